@@ -1,0 +1,1 @@
+"""Agents: each is one module with one typed config, found by name."""

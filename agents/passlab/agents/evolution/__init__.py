@@ -1,0 +1,1 @@
+"""Neuroevolution of a pass-ordering policy with LM-MA-ES."""

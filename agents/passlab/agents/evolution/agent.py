@@ -1,0 +1,116 @@
+"""Evolves a policy, after Heckel's "Neuroevolutionary Compiler Control for Code Optimization"."""
+
+import math
+from collections.abc import Mapping, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from passlab.agents.agent import Agent, Arrays
+from passlab.agents.evolution import policy
+from passlab.agents.evolution.policy import Parameters, PolicyConfig
+from passlab.compilers import scores
+from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.replay import Proposal
+from passlab.errors import PasslabError
+from passlab.programs.program import Program
+
+_JOBS_PER_SANDBOX = 4
+_JOB_BYTES = 4 << 20
+_SPECTRUM = "spectrum/"
+
+
+class EvolutionConfig(PolicyConfig):
+    population: int = Field(40, ge=2)
+    sigma: float = Field(0.1, gt=0)
+    """The first step size."""
+    batch: int | None = Field(32, ge=1)
+    """Programs drawn for each generation; all of them if null."""
+    fitness: Literal["ratio", "reward"] = "ratio"
+    """The mean over programs of: the log of R's term, or CompilerGym's reward."""
+    deploy: Literal["mean", "best"] = "mean"
+    """The policy is the distribution's mean, or the last generation's best individual."""
+
+
+class Evolution(Agent[EvolutionConfig]):
+    Config = EvolutionConfig
+    learns = True
+
+    def __init__(self, config: EvolutionConfig, pool: MeteredPool, seed: int) -> None:
+        super().__init__(config, pool, seed)
+        self._parameters: Parameters = np.zeros(config.parameter_count, np.float32)
+        self._spectra: Arrays = {}
+
+    @cached_property
+    def _search(self) -> Any:
+        from passlab.agents.evolution.strategy import Search
+
+        return Search(self.config.population, self.config.parameter_count, self.config.sigma, self.seed)
+
+    def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
+        config, search = self.config, self._search
+        if config.batch and config.batch < len(programs):
+            rng = np.random.default_rng((self.seed, search.generation))
+            programs = [programs[index] for index in rng.choice(len(programs), config.batch, replace=False)]
+        population = search.ask()
+        fitness = self.evaluate(population, programs)
+        search.tell(fitness)
+        self._parameters = search.mean if config.deploy == "mean" else population[fitness.argmax()]
+        return {"fitness/best": fitness.max(), "fitness/mean": fitness.mean(), "sigma": search.sigma}
+
+    def evaluate(self, population: Parameters, programs: Sequence[Program]) -> NDArray[np.float64]:
+        """Each individual's fitness, in which -Oz scores 1. It does not depend on how the work is shared."""
+        # A large program is split among several jobs, so that no sandbox is left with most of the work.
+        fair = sum(program.instructions for program in programs) / (_JOBS_PER_SANDBOX * self.pool.size)
+        rows, jobs = [], []
+        for row, program in enumerate(programs):
+            parts = math.ceil(max(program.instructions / fair, population.nbytes / _JOB_BYTES))
+            for members in np.array_split(np.arange(len(population)), min(parts, len(population))):
+                part = population[members[0] : members[-1] + 1]
+                jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=len(part)))
+                rows.append((row, members))
+        term = scores.ratio if self.config.fitness == "ratio" else scores.reward
+        terms = np.full((len(programs), len(population)), np.nan)
+        spectra: Arrays = {}
+        for (row, members), outcome in zip(rows, self.pool.run(jobs), strict=True):
+            if done := outcome.value:
+                terms[row, members] = [term(done.unoptimized, done.oz, cost) for cost in done.costs]
+                spectra[programs[row].digest] = done.spectrum + spectra.get(programs[row].digest, 0)
+        self._spectra |= spectra
+        terms = terms[~np.isnan(terms).any(axis=1)]  # a program that cannot be measured favours nobody
+        if not len(terms):
+            raise PasslabError(f"no program could be evaluated: {programs[-1].name}: {outcome.error}")
+        fitness: NDArray[np.float64] = (
+            np.exp(np.log(terms).mean(axis=0)) if self.config.fitness == "ratio" else terms.mean(axis=0)
+        )
+        return fitness
+
+    def solve(self, programs: Sequence[Program]) -> list[Proposal]:
+        task = partial(policy.solve, self.config, self._parameters)
+        return [
+            Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])
+        ]
+
+    def weights(self) -> Arrays:
+        return {f"layer{n}": layer for n, layer in enumerate(policy.layers_of(self.config, self._parameters))}
+
+    def load_weights(self, weights: Arrays) -> None:
+        self._parameters = np.concatenate([weights[f"layer{n}"].ravel() for n in range(len(weights))])
+
+    def training_state(self) -> Arrays:
+        state: Arrays = self._search.arrays()
+        return state | {_SPECTRUM + digest: spectrum for digest, spectrum in self._spectra.items()}
+
+    def load_training_state(self, state: Arrays) -> None:
+        self._search.load(state)
+        self._spectra = {k.removeprefix(_SPECTRUM): v for k, v in state.items() if k.startswith(_SPECTRUM)}
+
+    def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
+        from passlab.agents.evolution.analysis import write_analysis
+
+        seen = {p.digest: p for stage in stages for p in stage if p.digest in self._spectra}
+        write_analysis(folder, self.pool, list(seen.values()), self._spectra)

@@ -1,0 +1,101 @@
+"""The evolved policy, and its episodes. This runs inside sandboxes, on NumPy alone."""
+
+from contextlib import suppress
+from itertools import pairwise
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, PositiveInt, model_validator
+
+from passlab.compilers import observations
+from passlab.compilers.episodes import Episode, Rules
+from passlab.compilers.modules import PassError
+from passlab.compilers.passes import PASSES
+from passlab.compilers.states import State, StateGraph
+
+Parameters = NDArray[np.float32]
+
+
+class PolicyConfig(Rules):
+    """A perceptron scores the actions, and a step runs the `top_k` best, highest first."""
+
+    observation: str = "instcount_norm"
+    top_k: int = Field(16, ge=1)
+    max_steps: int = Field(4, ge=1)
+    patience: int | None = Field(1, ge=1)
+    hidden: tuple[PositiveInt, ...] = ()
+    """The widths of the hidden layers, which use ReLU."""
+    keep: Literal["best", "last"] = "best"
+    """Whether an episode's answer ends at its best step or at its last."""
+
+    @model_validator(mode="after")
+    def _check_observation(self) -> Self:
+        if self.observation not in observations.VECTORS:
+            raise ValueError(f"a perceptron needs a vector to observe: {', '.join(observations.VECTORS)}")
+        return self
+
+    @property
+    def shapes(self) -> list[tuple[int, int]]:
+        """Each layer's weights, with its biases as a last row."""
+        widths = self.observation_size, *self.hidden, len(self.choices)
+        return [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(rows * columns for rows, columns in self.shapes)
+
+
+def layers_of(config: PolicyConfig, parameters: Parameters) -> list[Parameters]:
+    ends = np.cumsum([rows * columns for rows, columns in config.shapes])
+    return [
+        part.reshape(shape)
+        for part, shape in zip(np.split(parameters, ends[:-1]), config.shapes, strict=True)
+    ]
+
+
+def choose(layers: list[Parameters], observation: NDArray[np.float32], top_k: int) -> list[int]:
+    for layer in layers[:-1]:
+        observation = np.maximum(observation @ layer[:-1] + layer[-1], 0)
+    scores = observation @ layers[-1][:-1] + layers[-1][-1]
+    actions: list[int] = np.argsort(-scores, kind="stable")[:top_k].tolist()
+    return actions
+
+
+def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chosen: list[int]) -> State:
+    """A pass that fails ends the episode before its step."""
+    layers, choices = layers_of(config, parameters), config.choices
+    state = best = graph.start
+    episode = Episode(config, graph.cost(state))
+    with suppress(PassError):
+        while not (episode.terminated or episode.truncated):
+            actions = choose(layers, episode.observe(state.features), config.top_k)
+            passes = [choices[action] for action in actions]
+            chosen += passes
+            after = graph.walk(passes, state)
+            if episode.record(actions, graph.cost(after)):
+                best = after
+            state = after
+    return best if config.keep == "best" else state
+
+
+def solve(config: PolicyConfig, parameters: Parameters, graph: StateGraph) -> tuple[int, ...]:
+    return _play(config, parameters, graph, []).sequence
+
+
+class Rollouts(NamedTuple):
+    """What several individuals did on one program."""
+
+    costs: list[int]
+    unoptimized: int
+    oz: int
+    spectrum: NDArray[np.int64]
+    """How often each pass was chosen."""
+
+
+def roll_out(config: PolicyConfig, population: Parameters, graph: StateGraph) -> Rollouts:
+    chosen: list[int] = []
+    costs = [int(graph.cost(_play(config, parameters, graph, chosen))) for parameters in population]
+    return Rollouts(
+        costs, int(graph.cost(graph.start)), graph.baseline(), np.bincount(chosen, minlength=len(PASSES))
+    )

@@ -1,0 +1,55 @@
+"""Finds agents by name. Another package adds one through the entry point."""
+
+import functools
+from collections.abc import Mapping
+from importlib import metadata
+from pkgutil import resolve_name
+from typing import Any, NamedTuple
+
+from passlab.agents.agent import Agent
+from passlab.compilers.jobs import MeteredPool
+from passlab.errors import InputError, unknown
+from passlab.settings import Settings
+
+ENTRY_POINT = "passlab.agents"
+_BUILT_IN = {
+    "greedy": "passlab.agents.search.greedy:GreedySearch",
+    "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
+    "random": "passlab.agents.search.random:RandomSearch",
+}
+
+
+@functools.cache
+def names() -> dict[str, str]:
+    return {point.name: point.value for point in metadata.entry_points(group=ENTRY_POINT)} | _BUILT_IN
+
+
+def find(name: str) -> type[Agent[Any]]:
+    if name not in names():
+        raise unknown("agent", name, names())
+    agent: type[Agent[Any]] = resolve_name(names()[name])
+    return agent
+
+
+class AgentSpec(NamedTuple):
+    """An agent's name with its checked config."""
+
+    name: str
+    config: Settings
+
+    @classmethod
+    def parse(cls, data: object) -> "AgentSpec":
+        """From a name, or from a mapping of `name` and options."""
+        options = {"name": data} if isinstance(data, str) else data
+        if not isinstance(options, Mapping) or not isinstance(options.get("name"), str):
+            raise InputError(f"give an agent's name, or a mapping with `name` in it: {', '.join(names())}")
+        name = options["name"]
+        return cls(
+            name, find(name).Config.parse({key: value for key, value in options.items() if key != "name"})
+        )
+
+    def dump(self) -> dict[str, Any]:
+        return {"name": self.name} | self.config.model_dump(mode="json")
+
+    def build(self, pool: MeteredPool, seed: int) -> Agent[Any]:
+        return find(self.name)(self.config, pool, seed)

@@ -1,0 +1,1 @@
+"""Agents that search each program afresh."""

@@ -1,0 +1,1 @@
+"""Toolchains, sandboxes, features, and running and checking programs."""

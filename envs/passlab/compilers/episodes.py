@@ -1,0 +1,91 @@
+"""The rules of a phase-ordering episode, shared by the environment and by rollouts inside sandboxes."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field, field_validator, model_validator
+
+from passlab.compilers import observations
+from passlab.compilers.features import Features
+from passlab.compilers.passes import PASSES, actions_of, names_of
+from passlab.errors import unknown
+from passlab.settings import Settings
+
+
+class Actions(Settings):
+    actions: tuple[str, ...] = ()
+    """The passes to choose from, by name or number; action i is then the i-th. All 124 if empty."""
+
+    @field_validator("actions", mode="before")
+    @classmethod
+    def _name_passes(cls, passes: Any) -> Any:
+        if isinstance(passes, str):
+            passes = passes.replace(",", " ").split()
+        if not isinstance(passes, Sequence | np.ndarray):
+            return () if passes is None else passes
+        return names_of(actions_of(p if isinstance(p, str) else int(p) for p in passes))
+
+    @cached_property
+    def choices(self) -> tuple[int, ...]:
+        """The pass that each action stands for."""
+        return actions_of(self.actions or PASSES)
+
+
+class Rules(Actions):
+    observation: str = "autophase"
+    top_k: int = Field(1, ge=1)
+    """Passes in one step."""
+    max_steps: int = Field(100, ge=1)
+    patience: int | None = Field(None, ge=1)
+    """The episode ends after this many steps in a row without a new lowest cost."""
+    history: bool = False
+    """Whether the observation ends with how often each action was taken, divided by `max_steps`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.observation not in observations.NAMES:
+            raise unknown("observation", self.observation, observations.NAMES)
+        if self.history and self.observation not in observations.VECTORS:
+            raise ValueError(f"history needs a vector to append to, and {self.observation} is not one")
+        if self.top_k > len(self.choices):
+            raise ValueError(
+                f"top_k is {self.top_k}, but there are only {len(self.choices)} actions: lower it"
+            )
+        return self
+
+    @property
+    def observation_size(self) -> int:
+        return observations.VECTORS[self.observation].size + self.history * len(self.choices)
+
+
+class Episode:
+    """Keeps an episode's count of steps, its patience and its history."""
+
+    def __init__(self, rules: Rules, cost: int) -> None:
+        self.rules, self.lowest = rules, cost
+        self.steps = self._stale = 0
+        self._taken = np.zeros(len(rules.choices), np.float32) if rules.history else None
+
+    def record(self, actions: Sequence[int], cost: int) -> bool:
+        """Counts a step, and returns whether it reached a new lowest cost."""
+        self.steps += 1
+        if self._taken is not None:
+            np.add.at(self._taken, list(actions), 1 / self.rules.max_steps)
+        improved = cost < self.lowest
+        self.lowest, self._stale = (cost, 0) if improved else (self.lowest, self._stale + 1)
+        return improved
+
+    @property
+    def terminated(self) -> bool:
+        return self._stale == self.rules.patience
+
+    @property
+    def truncated(self) -> bool:
+        return self.steps >= self.rules.max_steps and not self.terminated
+
+    def observe(self, features: Features) -> NDArray[Any]:
+        vector = observations.VECTORS[self.rules.observation](features)
+        return vector if self._taken is None else np.concatenate((vector, self._taken), dtype=np.float32)

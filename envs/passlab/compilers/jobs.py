@@ -1,0 +1,86 @@
+"""What is asked of a pool, and what comes back."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar, cast
+
+from passlab.compilers.modules import SandboxKind
+from passlab.errors import PasslabError
+from passlab.programs.program import Program
+
+T = TypeVar("T")
+
+
+class Setup(NamedTuple):
+    """What a job's passes run on, and what they are judged by."""
+
+    sandbox: SandboxKind = "clang"
+    reward: str = "instructions"
+    max_growth: float = 50.0
+    """A pass fails if it makes the module this many times its first size (taken as at least 200)."""
+    skip: bool = True
+    """Whether to recognise modules met before, at the price of the names of local values."""
+
+
+class Job(NamedTuple, Generic[T]):
+    """A picklable function to call in a sandbox, with its program's `StateGraph` if it has a program.
+
+    A job is run again if its sandbox dies, so it must have no side effects that matter.
+    """
+
+    task: Callable[..., T]
+    program: Program | None = None
+    setup: Setup = Setup()
+    work: float = 1.0
+    """Roughly how many episodes it is worth, for load balancing."""
+    lane: int | None = None
+    """Jobs of one lane always go to the same sandbox."""
+
+    @property
+    def size(self) -> float:
+        return self.work * (self.program.instructions if self.program else 1)
+
+
+class Outcome(NamedTuple, Generic[T]):
+    value: T | None
+    error: str = ""
+    cpu_seconds: float = 0.0
+    passes: int = 0
+    """How many passes LLVM really ran."""
+
+    def unwrap(self) -> T:
+        if self.error:
+            raise PasslabError(self.error)
+        return cast(T, self.value)
+
+
+class Pool(Protocol):
+    """One sandbox, one machine's, or a cluster's."""
+
+    @property
+    def size(self) -> int:
+        """The number of sandboxes."""
+
+    def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+        """Each job's outcome, in order. A crash or a hang in LLVM is an outcome, not an exception."""
+
+
+@dataclass
+class MeteredPool:
+    """A pool as one trial sees it: every job gets the trial's setup, and what it costs is added up."""
+
+    pool: Pool
+    setup: Setup = Setup()  # noqa: RUF009
+    cpu_seconds: float = 0.0
+    passes: int = 0
+
+    @property
+    def size(self) -> int:
+        return self.pool.size
+
+    def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+        setups = {True: self.setup, False: self.setup._replace(skip=False)}
+        outcomes = self.pool.run([job._replace(setup=setups[job.setup.skip]) for job in jobs])
+        self.cpu_seconds += sum(outcome.cpu_seconds for outcome in outcomes)
+        self.passes += sum(outcome.passes for outcome in outcomes)
+        return outcomes

@@ -1,0 +1,1 @@
+"""libLLVM 10, loaded into a sandbox process. Only sandboxes import this package."""

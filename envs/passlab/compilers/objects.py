@@ -1,0 +1,34 @@
+"""Turns a module into machine code."""
+
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from passlab.compilers import toolchain
+from passlab.compilers.modules import PassError
+from passlab.programs.program import Program
+
+
+def run_tool(command: Sequence[str | Path], stdin: bytes = b"", folder: Path | None = None) -> bytes:
+    """A tool's output. Raises PassError, with the line that says why, if the tool fails."""
+    done = subprocess.run(command, input=stdin, capture_output=True, cwd=folder, check=False)
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines() or [f"exit status {done.returncode}"]
+        causes = (line for line in lines if any(s in line.lower() for s in ("error", "undefined", "cannot")))
+        raise PassError(next(causes, lines[0]).replace(f"{toolchain.tool('')}/", ""))
+    return done.stdout
+
+
+def write_object(bitcode: bytes, path: Path) -> None:
+    run_tool([toolchain.tool("llc"), "-filetype=obj", "-relocation-model=pic", "-o", path], bitcode)
+
+
+def object_size(bitcode: bytes, program: Program | None = None) -> int:
+    """Bytes that the object adds to an image: its code, data and unwind tables."""
+    with tempfile.TemporaryDirectory(prefix="passlab-") as folder:
+        write_object(bitcode, path := Path(folder, "module.o"))
+        text, data, *_ = (
+            run_tool([toolchain.tool("llvm-size"), "--format=berkeley", path]).splitlines()[1].split()
+        )
+    return int(text) + int(data)

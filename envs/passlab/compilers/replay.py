@@ -1,0 +1,100 @@
+"""Turns a sequence into a result, by replaying it from scratch and checking what comes out."""
+
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from passlab.compilers import rewards
+from passlab.compilers.checking import check_behaviour
+from passlab.compilers.features import INSTRUCTIONS
+from passlab.compilers.jobs import Job, Outcome, Pool
+from passlab.compilers.modules import InvalidModuleError, PassError
+from passlab.compilers.passes import PASSES
+from passlab.compilers.scores import Result
+from passlab.compilers.states import StateGraph
+from passlab.programs.program import Program
+
+_MENDS = 4
+
+
+class Proposal(NamedTuple):
+    """An agent's answer for one program, before it is replayed, and what finding it cost."""
+
+    sequence: tuple[int, ...]
+    cpu_seconds: float = 0.0
+    passes: int = 0
+    error: str = ""
+
+    @classmethod
+    def of(cls, outcome: Outcome[tuple[int, ...]]) -> "Proposal":
+        return cls(outcome.value or (), outcome.cpu_seconds, outcome.passes, outcome.error)
+
+
+def replay(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
+    """Raises PassError if a pass fails, the IR is invalid or, with `run`, the program behaves differently."""
+    program, module = graph.program, graph.replay(sequence)
+    try:
+        module.verify()
+    except InvalidModuleError as error:
+        raise PassError(f"the IR is invalid: {str(error).splitlines()[0]}") from None
+    if graph.setup.reward == rewards.INSTRUCTIONS:
+        cost = int(module.features()[INSTRUCTIONS])
+    else:
+        cost = graph.measure(module.bitcode())
+    graph.beat()
+    not_run = check_behaviour(program, module.bitcode()) if run else None
+    return Result(
+        *(program.name, program.uri, program.suite, tuple(sequence), int(cost)),
+        unoptimized=int(graph.cost(graph.start)),
+        oz=graph.baseline(),
+        checked="ran" if not_run == "" else "verified",
+        note=f"not run: {not_run}" if not_run else "",
+        noise=getattr(cost, "noise", 0.0),
+    )
+
+
+def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
+    """Like `replay`, but a pass that breaks the program is dropped, and the note says so."""
+
+    def breaks(length: int) -> bool:
+        try:
+            replay(kept[:length], run, graph)
+        except PassError:
+            return True
+        return False
+
+    kept, notes = list(sequence), []
+    while True:
+        try:
+            result = replay(kept, run, graph)
+        except PassError as error:
+            if not kept:
+                raise
+            culprit = bisect_left(range(1, len(kept)), True, key=breaks)
+            notes.append(f"dropped {PASSES[kept[culprit]]}, after which {error}")
+            del kept[culprit : culprit + 1 if len(notes) < _MENDS else None]
+        else:
+            return replace(result, note="; ".join(filter(None, [*notes, result.note])))
+
+
+def failure(program: Program, cause: str) -> Result:
+    return Result(program.name, program.uri, program.suite, (), 0, 0, 0, "failed", cause)
+
+
+def confirm(
+    pool: Pool, programs: Sequence[Program], proposals: Sequence[Proposal], run: bool
+) -> list[Result]:
+    """One result for each program. With `run`, the programs that can run are run."""
+    pairs = list(zip(programs, proposals, strict=True))
+    outcomes = pool.run(
+        [Job(partial(replay_safely, found.sequence, run), program) for program, found in pairs]
+    )
+    results = []
+    for (program, proposal), outcome in zip(pairs, outcomes, strict=True):
+        result = outcome.value or failure(program, outcome.error)
+        if proposal.error:
+            result = replace(result, checked="failed", note=proposal.error)
+        results.append(replace(result, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes))
+    return results

@@ -1,0 +1,274 @@
+"""The modules that passes make of one program, as a graph. Jobs explore it inside a sandbox.
+
+Most passes change nothing, and many orders lead to the same module. The graph remembers where each pass led
+from each module, so LLVM only runs along edges that nobody has taken before.
+"""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from time import perf_counter
+from typing import NamedTuple
+
+from cachetools import LRUCache
+
+from passlab.compilers import rewards
+from passlab.compilers.features import INSTRUCTIONS, Features
+from passlab.compilers.jobs import Setup
+from passlab.compilers.ledger import IDLE, Crash, Ledger
+from passlab.compilers.modules import Level, Module, PassError, open_module
+from passlab.compilers.passes import PASSES
+from passlab.programs.program import Program
+
+_GRAPH_BYTES = 48 << 20
+_NODE_BYTES, _EDGE_BYTES = 900, 120
+_OPEN_BYTES = 48 << 20
+_MODULE_BYTES, _INSTRUCTION_BYTES = 200_000, 500
+# A snapshot takes about as long as opening a module three times.
+_SNAPSHOT_PRICE = 3.0
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    key: int
+    features: Features
+    instructions: int
+    cost: int | None = None
+    snapshot: bytes | None = None
+    debt: float | None = 0.0
+    """Seconds spent replaying passes to get back here; None once a snapshot has been tried."""
+
+
+class State(NamedTuple):
+    """A module, and the passes that led to it."""
+
+    node: Node
+    action: int = IDLE
+    parent: "State | None" = None
+
+    @property
+    def features(self) -> Features:
+        return self.node.features
+
+    @property
+    def instructions(self) -> int:
+        return self.node.instructions
+
+    @property
+    def sequence(self) -> tuple[int, ...]:
+        """Without the passes that are known to have changed nothing."""
+        actions, state = [], self
+        while state.parent is not None:
+            actions.append(state.action)
+            state = state.parent
+        return tuple(reversed(actions))
+
+
+@dataclass
+class Workspace:
+    """Everything that a sandbox remembers, within a bound."""
+
+    ledger: Ledger = field(default_factory=Ledger)
+    crashes: dict[Crash, str] = field(default_factory=dict)
+    baselines: "LRUCache[tuple[str, Setup, Level], int]" = field(default_factory=lambda: LRUCache(20_000))
+    _graphs: "OrderedDict[tuple[str, Setup], StateGraph]" = field(default_factory=OrderedDict)
+    _graph_bytes: int = 0
+    _open: "OrderedDict[Node, Module]" = field(default_factory=OrderedDict)
+    _open_bytes: int = 0
+
+    def graph(self, program: Program, setup: Setup) -> "StateGraph":
+        key = program.digest, setup
+        if key not in self._graphs:
+            self._graphs[key] = graph = StateGraph(program, setup, self)
+            self.charge(graph, len(program.bitcode) + _NODE_BYTES)
+        self._graphs.move_to_end(key)
+        return self._graphs[key]
+
+    def charge(self, graph: "StateGraph", size: int) -> None:
+        """Counts memory that a graph has taken, and makes room for it."""
+        graph.bytes += size
+        self._graph_bytes += size
+        while self._graph_bytes > _GRAPH_BYTES:
+            key, oldest = next(iter(self._graphs.items()))
+            self._graph_bytes -= oldest.bytes
+            oldest.forget()
+            if oldest is graph:
+                break
+            del self._graphs[key]
+
+    def take(self, node: Node) -> Module | None:
+        """The open module at a node, if there is one. The caller now owns it."""
+        module = self._open.pop(node, None)
+        if module is not None:
+            self._open_bytes -= _MODULE_BYTES + _INSTRUCTION_BYTES * node.instructions
+        return module
+
+    def keep(self, node: Node, module: Module) -> None:
+        self.take(node)
+        self._open[node] = module
+        self._open_bytes += _MODULE_BYTES + _INSTRUCTION_BYTES * node.instructions
+        while self._open_bytes > _OPEN_BYTES and len(self._open) > 1:
+            self.take(next(iter(self._open)))
+
+
+class StateGraph:
+    def __init__(self, program: Program, setup: Setup, workspace: Workspace) -> None:
+        self.program, self.setup = program, setup
+        self.bytes = 0
+        self._workspace, self._ledger = workspace, workspace.ledger
+        self._limit = setup.max_growth * max(program.instructions, 200)
+        self._edges: dict[int, Node | str] = {}
+        module = self._open(program.bitcode)
+        features = module.features()
+        root = Node(self._key(module, 0), features, features.item(INSTRUCTIONS))
+        self._nodes = {root.key: root}
+        workspace.keep(root, module)
+        self.start = State(root)
+
+    def step(self, state: State, action: int) -> State:
+        """The state after one pass: `state` itself if the pass is known to change nothing.
+
+        Raises PassError if the pass crashes, hangs or makes the module too large.
+        """
+        edge = state.node.key << 8 | action
+        target = self._edges.get(edge)
+        if target is None:
+            target = self._edges[edge] = self._explore(state, action)
+        if isinstance(target, str):
+            raise PassError(target)
+        return state if target.key == state.node.key else State(target, action, state)
+
+    def walk(self, sequence: Iterable[int], state: State | None = None) -> State:
+        state = state or self.start
+        for action in sequence:
+            state = self.step(state, action)
+        return state
+
+    def cost(self, state: State) -> int:
+        """What the setup's reward measures; lower is better. Raises PassError if it cannot be measured."""
+        if self.setup.reward == rewards.INSTRUCTIONS:
+            return state.node.instructions
+        if state.node.cost is None:
+            state.node.cost = self.measure(self.module(state).bitcode())
+        return state.node.cost
+
+    def baseline(self, level: Level = "Oz") -> int:
+        """The cost that a standard pipeline reaches."""
+        key = self.program.digest, self.setup, level
+        if key not in self._workspace.baselines:
+            self._ledger.beats += 1
+            if self.setup.reward == rewards.INSTRUCTIONS:
+                cost = self._open(self.program.bitcode).baseline(level)
+            else:
+                cost = self.measure(self.baseline_bitcode(level))
+            self._workspace.baselines[key] = cost
+        return int(self._workspace.baselines[key])
+
+    def baseline_bitcode(self, level: Level = "Oz") -> bytes:
+        from passlab.compilers.llvm.module import LlvmModule
+
+        module = LlvmModule(self.program.bitcode)
+        module.run_baseline(level)
+        return module.bitcode()
+
+    def measure(self, bitcode: bytes) -> int:
+        self.beat()
+        return rewards.find(self.setup.reward)(bitcode, self.program)
+
+    def beat(self) -> None:
+        """Restarts the deadline. Each pass does; a job that works long without a pass has to."""
+        self._ledger.beats += 1
+
+    def module(self, state: State) -> Module:
+        """The module at a state, to look at until the graph is next used."""
+        module = self._reach(state)
+        self._workspace.keep(state.node, module)
+        return module
+
+    def replay(self, sequence: Iterable[int]) -> Module:
+        """Runs every pass on a fresh module, with nothing skipped or remembered."""
+        module, key = open_module(self.setup.sandbox, self.program.bitcode), 0
+        for action in sequence:
+            self._run(module, key, action)
+            key = hash((key, action))
+        return module
+
+    def forget(self) -> None:
+        self._edges.clear()
+        self._nodes = {self.start.node.key: self.start.node}
+        self.bytes = 0
+
+    def _open(self, bitcode: bytes) -> Module:
+        began = perf_counter()
+        module = open_module(self.setup.sandbox, bitcode, names=not self.setup.skip)
+        self._open_seconds = perf_counter() - began
+        return module
+
+    def _key(self, module: Module, path_key: int) -> int:
+        fingerprint = module.fingerprint() if self.setup.skip else None
+        return path_key if fingerprint is None else fingerprint
+
+    def _run(self, module: Module, key: int, action: int) -> None:
+        crashes, ledger = self._workspace.crashes, self._ledger
+        if crashes and (cause := crashes.get((self.program.digest, key, action))):
+            raise PassError(f"{PASSES[action]} {cause}")
+        ledger.beats += 1
+        ledger.passes += 1
+        ledger.key, ledger.action = key, action
+        try:
+            module.run(action)
+        finally:
+            ledger.action = IDLE
+
+    def _explore(self, state: State, action: int) -> Node | str:
+        module = self._reach(state)
+        self._workspace.charge(self, _EDGE_BYTES)
+        try:
+            self._run(module, state.node.key, action)
+        except PassError as error:
+            return str(error)
+        key = self._key(module, hash((state.node.key, action)))
+        node = state.node if key == state.node.key else self._nodes.get(key)
+        if node is None:
+            features = module.features()
+            node = Node(key, features, features.item(INSTRUCTIONS))
+            if node.instructions > self._limit:
+                return f"{PASSES[action]} grew the module to {node.instructions} instructions, past the limit"
+            self._workspace.charge(self, _NODE_BYTES)
+            self._nodes[key] = node
+        self._workspace.keep(node, module)
+        return node
+
+    def _reach(self, state: State) -> Module:
+        """Replays from the nearest earlier state that is still open or has a snapshot."""
+        path = []
+        while (module := self._workspace.take(state.node)) is None:
+            if state.node.snapshot or state.parent is None:
+                module = self._open(state.node.snapshot or self.program.bitcode)
+                break
+            path.append(state)
+            state = state.parent
+        began = perf_counter()
+        for later in reversed(path):
+            self._run(module, state.node.key, later.action)
+            state = later
+            if self.setup.skip and self._pay_off(
+                state.node, module, perf_counter() - began, later is path[0]
+            ):
+                began = perf_counter()
+        return module
+
+    def _pay_off(self, node: Node, module: Module, seconds: float, branching: bool) -> bool:
+        """Takes a snapshot once replays to this node have cost more than one. True if it tried."""
+        if node.debt is None:
+            return False
+        # A state that was only passed through is less likely to be wanted again than one branched from.
+        node.debt += seconds if branching else seconds / 8
+        if node.debt < 2 * _SNAPSHOT_PRICE * self._open_seconds:
+            return False
+        node.debt = None
+        if taken := module.snapshot():
+            node.snapshot, copy = taken
+            self._workspace.keep(node, copy)
+            self._workspace.charge(self, len(node.snapshot))
+        return True

@@ -1,0 +1,161 @@
+"""passlab/PhaseOrdering-v0: choose LLVM's passes, one step at a time."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from gymnasium.error import ResetNeeded
+
+from passlab.compilers import observations
+from passlab.compilers.episodes import Episode, Rules
+from passlab.compilers.features import INSTRUCTIONS
+from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.passes import names_of
+from passlab.compilers.sandbox import Sandbox
+from passlab.compilers.setups import SetupConfig
+from passlab.compilers.views import begin, view
+from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Step, Work
+from passlab.errors import InputError, PasslabError, unknown
+from passlab.programs.invocations import InvocationConfig, with_invocations
+from passlab.programs.loading import load_programs
+from passlab.programs.program import Program
+
+ProgramSpec = str | os.PathLike[str] | Program
+
+
+class Unbounded(spaces.Space[Any]):
+    """IR text and graphs, which Gymnasium's own spaces would have to bound."""
+
+    def contains(self, x: Any) -> bool:
+        return x is not None
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Unbounded)
+
+
+def observation_space(rules: Rules) -> spaces.Space[Any]:
+    if rules.observation not in observations.VECTORS:
+        return Unbounded()
+    dtype = np.float32 if rules.history else observations.VECTORS[rules.observation].dtype
+    return spaces.Box(0, np.iinfo(np.int32).max, (rules.observation_size,), dtype)
+
+
+def _load(programs: ProgramSpec | Sequence[ProgramSpec], flags: Sequence[str], pool: Pool) -> list[Program]:
+    specs = [programs] if isinstance(programs, str | os.PathLike | Program) else programs
+    if not specs:
+        raise InputError("programs is empty: give at least one file, folder or dataset")
+    if isinstance(pool, Sandbox | LocalPool) or all(isinstance(spec, Program) for spec in specs):
+        return load_programs(specs, pool, flags)
+    with LocalPool() as local:  # a cluster cannot see this machine's files
+        return load_programs(specs, local, flags)
+
+
+class PhaseOrderingEnv(PooledEnv):
+    """The reward is the fall in cost, as a multiple of what -Oz achieves. docs/environment.md has the options."""
+
+    def __init__(
+        self,
+        programs: ProgramSpec | Sequence[ProgramSpec] = "builtin-train",
+        *,
+        flags: Sequence[str] = (),
+        invocation: Mapping[str, Any] | None = None,
+        pool: Pool | None = None,
+        **options: Any,
+    ) -> None:
+        self.rules = Rules.parse({k: v for k, v in options.items() if k not in SetupConfig.model_fields})
+        config = SetupConfig.parse({k: v for k, v in options.items() if k in SetupConfig.model_fields})
+        name = self.rules.observation
+        if name in observations.COMPILER_GYM_ONLY and config.sandbox != "compilergym":
+            raise InputError(f"the {name} observation needs sandbox='compilergym'")
+        # Skipping passes loses the names of values, which show in anything made from IR text.
+        self._extra = None if name in observations.VECTORS else name
+        self._setup = config.prepare()._replace(skip=self._extra is None)
+        with ExitStack() as owned:
+            pool = pool or owned.enter_context(Sandbox())
+            self.programs = _load(programs, flags, pool)
+            if invocation is not None:
+                self.programs = with_invocations(self.programs, {"*": InvocationConfig.parse(invocation)})
+            super().__init__(pool, owned.pop_all())
+        choices, k = len(self.rules.choices), self.rules.top_k
+        self.action_space = spaces.Discrete(choices) if k == 1 else spaces.MultiDiscrete([choices] * k)
+        self.observation_space = observation_space(self.rules)
+        self._episode: Episode | None = None
+        self.sequence = self.best_sequence = b""
+
+    @property
+    def passes(self) -> list[str]:
+        """The passes that have changed the module so far."""
+        return names_of(self.sequence)
+
+    def _choose(self, wanted: int | str | None) -> Program:
+        if not isinstance(wanted, str):
+            return self.programs[
+                int(self.np_random.integers(len(self.programs))) if wanted is None else wanted
+            ]
+        for program in self.programs:
+            if wanted in (program.name, program.uri):
+                return program
+        raise unknown("program", wanted, (program.name for program in self.programs))
+
+    def resetting(self, options: Info) -> Work[tuple[Any, Info]]:
+        self.program = self._choose(options.get("program"))
+        outcome = yield Job(partial(begin, self._extra), self.program, self._setup)
+        if outcome.value is None:
+            raise PasslabError(f"{self.program.name}: {outcome.error}")
+        self._oz, (self.sequence, self._cost, self._features, self._seen) = outcome.value
+        self._scale = max(self._cost - self._oz, 1)
+        self.best_sequence = self.sequence
+        self._episode = episode = Episode(self.rules, self._cost)
+        return self._look(episode)
+
+    def stepping(self, action: Any) -> Work[Step]:
+        episode, choices = self._episode, self.rules.choices
+        if episode is None:
+            raise ResetNeeded("call reset() before step()")
+        actions = [action] if type(action) is int else np.ravel(action).tolist()
+        if len(actions) != self.rules.top_k or not all(
+            type(a) is int and 0 <= a < len(choices) for a in actions
+        ):
+            raise InputError(f"the action {action!r} is not in {self.action_space}")
+        task = partial(view, self._extra, self.sequence + bytes([choices[a] for a in actions]))
+        outcome = yield Job(task, self.program, self._setup)
+        before = self._cost
+        if outcome.value is not None:
+            self.sequence, self._cost, self._features, self._seen = outcome.value
+        if episode.record(actions, self._cost):
+            self.best_sequence = self.sequence
+        observation, info = self._look(episode)
+        if outcome.error:
+            return observation, 0.0, True, False, info | {"error": outcome.error}
+        return observation, (before - self._cost) / self._scale, episode.terminated, episode.truncated, info
+
+    def _look(self, episode: Episode) -> tuple[Any, Info]:
+        features = np.frombuffer(self._features, np.int32)
+        info = {
+            "program": self.program.name,
+            "instructions": features.item(INSTRUCTIONS),
+            "cost": self._cost,
+            "oz": self._oz,
+        }
+        return self._seen if self._extra else episode.observe(features), info
+
+
+def make_vector_env(
+    num_envs: int = 1,
+    programs: ProgramSpec | Sequence[ProgramSpec] = "builtin-train",
+    *,
+    flags: Sequence[str] = (),
+    pool: Pool | None = None,
+    **options: Any,
+) -> PooledVectorEnv:
+    """Without a `pool`, it starts a sandbox for each core."""
+    with ExitStack() as owned:
+        pool = pool or owned.enter_context(LocalPool(min(num_envs, core_count())))
+        loaded = _load(programs, flags, pool)
+        envs = [PhaseOrderingEnv(loaded, pool=pool, **options) for _ in range(num_envs)]
+        return PooledVectorEnv(envs, owned.pop_all())

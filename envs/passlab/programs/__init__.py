@@ -1,0 +1,1 @@
+"""The Program value, datasets, and loading programs from files."""

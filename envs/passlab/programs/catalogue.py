@@ -1,0 +1,34 @@
+"""Every dataset that passlab knows by name."""
+
+import os
+from pathlib import Path
+
+from passlab.errors import InputError
+from passlab.programs.csmith import CSMITH
+from passlab.programs.dataset import Dataset
+from passlab.programs.published import PUBLISHED
+from passlab.programs.training_set import TRAINING_SET
+
+_CORPUS = Path(__file__).with_name("corpus")
+BUILT_IN = (
+    Dataset("builtin-train", "Self-checking C programs to train on", _CORPUS, "train", "Apache-2.0"),
+    Dataset("builtin-test", "Self-checking C programs that are held out", _CORPUS, "test", "Apache-2.0"),
+)
+
+
+def _users_datasets() -> list[Dataset]:
+    if not (setting := os.environ.get("PASSLAB_DATASETS")):
+        return []
+    root = Path(setting).expanduser().absolute()
+    if not root.is_dir():
+        raise InputError(f"PASSLAB_DATASETS is {setting}, which is not a folder: correct it or unset it")
+    suites = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith("."))
+    return [Dataset(suite.name, "From PASSLAB_DATASETS", suite) for suite in suites]
+
+
+def datasets() -> dict[str, Dataset]:
+    """A suite under PASSLAB_DATASETS takes the place of a published dataset of the same name."""
+    return {
+        dataset.name: dataset
+        for dataset in (*BUILT_IN, *TRAINING_SET, CSMITH, *PUBLISHED, *_users_datasets())
+    }

@@ -1,0 +1,83 @@
+"""A named set of programs."""
+
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from hashlib import sha256
+from pathlib import Path
+
+from passlab.compilers.installation import Installation
+from passlab.errors import unknown
+
+SUFFIXES = (".bc", ".ll", ".c", ".cpp", ".cc", ".cxx")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file that is to become a program."""
+
+    name: str
+    uri: str
+    suite: str
+    path: Path
+    flags: tuple[str, ...] = ()
+    required: bool = False
+    """Named by itself, so that a fault in it stops the command."""
+
+
+def program_files(folder: Path) -> list[Path]:
+    """The programs in a folder and below it, without hidden files such as editors and macOS leave."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        files += [
+            f"{parent}/{name}" for name in names if name.endswith(SUFFIXES) and not name.startswith(".")
+        ]
+    return [Path(file) for file in sorted(files)]
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """Programs in a folder, each named by its path there without the suffix."""
+
+    name: str
+    description: str
+    location: Path | Installation
+    subfolder: str = ""
+    licence: str = ""
+
+    @property
+    def installed(self) -> bool:
+        return isinstance(self.location, Path) or self.location.installed
+
+    def install(self) -> Path:
+        root = self.location if isinstance(self.location, Path) else self.location.ensure()
+        return root / self.subfolder
+
+    @cached_property
+    def _files(self) -> dict[str, Path]:
+        folder = self.install()
+        start = len(str(folder)) + 1
+        return {str(path)[start:].rpartition(".")[0]: path for path in program_files(folder)}
+
+    @property
+    def size(self) -> int | None:
+        """None for a dataset without end."""
+        return len(self._files)
+
+    def members(self) -> list[str]:
+        return list(self._files)
+
+    def sample(self, count: int) -> list[str]:
+        """The same `count` members on every machine."""
+        return sorted(sorted(self.members(), key=lambda name: sha256(os.fsencode(name)).digest())[:count])
+
+    def path(self, member: str) -> Path:
+        if member not in self._files:
+            raise unknown(f"program of {self.name}", member, self._files)
+        return self._files[member]
+
+    def source(self, member: str) -> Source:
+        return Source(
+            f"{self.name}/{member}", f"benchmark://{self.name}/{member}", self.name, self.path(member)
+        )

@@ -1,0 +1,64 @@
+"""How the user says to run a program."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pydantic import ConfigDict, Field
+
+from passlab.errors import InputError
+from passlab.programs.program import Invocation, Program
+from passlab.settings import Settings
+
+MAX_FILE_BYTES = 64 << 20
+
+
+class InvocationConfig(Settings):
+    model_config = ConfigDict(coerce_numbers_to_str=True)
+
+    arguments: tuple[str, ...] = ()
+    stdin: Path | None = None
+    """A file to give the program as standard input."""
+    inputs: tuple[Path, ...] = ()
+    """Files that the program finds in its folder: a path below the current folder as it is, another by name."""
+    libraries: tuple[str, ...] = ()
+    """Paths of .a, .o or .so files, or names as in -lNAME. The C, maths and C++ libraries are always there."""
+    seconds: float = Field(10.0, gt=0)
+    """The limit on one run."""
+
+    def read(self) -> Invocation:
+        files = [Path(name) for name in self.libraries if "/" in name or name.endswith((".a", ".o", ".so"))]
+        names = [name.removeprefix("-l") for name in self.libraries if Path(name) not in files]
+        below = [path.name if path.is_absolute() or ".." in path.parts else str(path) for path in self.inputs]
+        return Invocation(
+            self.arguments,
+            _read(self.stdin) if self.stdin else b"",
+            tuple(zip(below, map(_read, self.inputs), strict=True)),
+            tuple((path.name, _read(path)) for path in files),
+            tuple(names),
+            self.seconds,
+        )
+
+
+def _read(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"{path}: a program's input or library may be at most {MAX_FILE_BYTES >> 20} MB")
+        return path.read_bytes()
+    except OSError as error:
+        raise InputError(f"{path}: cannot read this input or library: {error.strerror}") from None
+
+
+def with_invocations(programs: Sequence[Program], configs: Mapping[str, InvocationConfig]) -> list[Program]:
+    """Gives each program the first config whose key matches its name, or the end of it, as a shell pattern."""
+    invocations = {pattern: config.read() for pattern, config in configs.items()}
+    updated = []
+    for program in programs:
+        matches = (
+            invocation
+            for pattern, invocation in invocations.items()
+            if program.name == pattern or fnmatchcase(f"/{program.name}", f"*/{pattern}")
+        )
+        updated.append(replace(program, invocation=next(matches, program.invocation)))
+    return updated

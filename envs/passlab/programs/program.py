@@ -1,0 +1,40 @@
+"""A program, as a value that can travel to any sandbox."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+
+@dataclass(frozen=True)
+class Invocation:
+    """How to link and run a program. Files are (name, content) pairs, since sandboxes share no disk."""
+
+    arguments: tuple[str, ...] = ()
+    stdin: bytes = b""
+    inputs: tuple[tuple[str, bytes], ...] = ()
+    library_files: tuple[tuple[str, bytes], ...] = ()
+    library_names: tuple[str, ...] = ()
+    seconds: float = 10.0
+
+
+@dataclass(frozen=True)
+class Program:
+    name: str
+    """`cbench-v1/qsort` for a program of a dataset, and the path as given for a file."""
+    uri: str
+    """`benchmark://cbench-v1/qsort` or `file:///...`, as in the leaderboard's CSV."""
+    suite: str
+    bitcode: bytes = field(repr=False)
+    instructions: int
+    invocation: Invocation = field(default=Invocation(), repr=False)
+
+    @cached_property
+    def digest(self) -> str:
+        """Names the content, by which sandboxes cache it."""
+        return hashlib.sha256(self.bitcode + repr(self.invocation).encode()).hexdigest()[:32]
+
+
+def corpus_hash(programs: Iterable[Program]) -> str:
+    """Equal for two sets of programs with the same content, whatever their names and order."""
+    return hashlib.sha256("".join(sorted(program.digest for program in programs)).encode()).hexdigest()[:16]

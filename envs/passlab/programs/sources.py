@@ -1,0 +1,60 @@
+"""Finds the files that a user's words for programs mean. Nothing here needs LLVM."""
+
+import os
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+from passlab.errors import InputError, unknown
+from passlab.programs.catalogue import datasets
+from passlab.programs.dataset import SUFFIXES, Dataset, Source, program_files
+
+_DATASET = re.compile(
+    r"(?:(?:benchmark|generator)://)?(?P<name>[^/:]+)(?::(?P<count>\d+)|/(?P<member>.+?))?/?"
+)
+
+
+def find_each(flags: Sequence[str] = ()) -> Callable[[str], list[Source]]:
+    """A function from a spec to its sources, which lists each dataset's folder only once."""
+    return partial(_find, known=datasets(), flags=tuple(flags))
+
+
+def find_sources(specs: Iterable[str | os.PathLike[str]], flags: Sequence[str] = ()) -> list[Source]:
+    """Each spec is a file, a folder, a dataset, `dataset:COUNT`, or `benchmark://dataset/program`."""
+    find = find_each(flags)
+    return list({source.uri: source for spec in specs for source in find(os.fspath(spec))}.values())
+
+
+def _find(spec: str, known: dict[str, Dataset], flags: tuple[str, ...]) -> list[Source]:
+    if not spec.strip():
+        raise InputError("a program's name is empty: give a file, a folder or a dataset")
+    path = Path(unquote(spec.removeprefix("file://")) if spec.startswith("file://") else spec).expanduser()
+    if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
+        files = program_files(path)
+        if not files:
+            raise InputError(f"{spec}: the folder holds no programs ({', '.join(SUFFIXES)})")
+        return [_file(file, path, flags) for file in files]
+    if os.path.isfile(path):  # noqa: PTH113
+        if path.suffix not in SUFFIXES:
+            raise InputError(f"{spec}: a program's name must end in one of {', '.join(SUFFIXES)}")
+        return [replace(_file(path, path.parent, flags), required=True)]
+    match = _DATASET.fullmatch(spec)
+    if not match or (match["name"] not in known and "://" not in spec and (path.suffix or match["member"])):
+        raise InputError(f"{spec}: no such file or folder; check the path, which starts from {Path.cwd()}")
+    if match["name"] not in known:
+        raise unknown("dataset or folder", match["name"], known)
+    dataset = known[match["name"]]
+    if match["member"]:
+        return [replace(dataset.source(match["member"]), required=True)]
+    members = dataset.sample(int(match["count"])) if match["count"] else dataset.members()
+    if not members:
+        raise InputError(f"{spec}: that is no programs at all")
+    return [dataset.source(member) for member in members]
+
+
+def _file(path: Path, folder: Path, flags: tuple[str, ...]) -> Source:
+    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
+    return Source(str(path), absolute.as_uri(), folder.resolve().name, absolute, flags)

@@ -1,0 +1,25 @@
+"""passlab doctor"""
+
+from typing import Annotated
+
+import typer
+
+from passlab.cli.options import Json
+from passlab.cli.output import print_json, print_table
+
+
+def doctor(
+    install: Annotated[
+        bool, typer.Option("--install", help="Install the toolchain now if it is missing.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Say what is installed, what is wrong, and how to fix it."""
+    from passlab.experiments.diagnosis import diagnose
+
+    findings = diagnose(install)
+    if json:
+        print_json(finding._asdict() for finding in findings)
+    else:
+        print_table(("check", "state", "detail"), findings)
+    raise typer.Exit(1 if any(finding.state == "broken" for finding in findings) else 0)

@@ -1,0 +1,36 @@
+"""The `passlab` command."""
+
+import logging
+import sys
+
+import typer
+
+from passlab.cli import datasets, doctor, run, ui, validate
+from passlab.errors import PasslabError
+
+app = typer.Typer(
+    help="Train, compare and apply learned compiler optimisation on real LLVM.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (run.run, validate.validate, ui.ui, doctor.doctor):
+    app.command()(command)
+app.add_typer(datasets.app, name="datasets")
+
+
+def main() -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("passlab: %(message)s"))
+    logging.getLogger("passlab").addHandler(handler)
+    logging.getLogger("passlab").propagate = False
+    try:
+        app()
+    except (PasslabError, OSError) as error:
+        print(f"passlab: {error}", file=sys.stderr)
+        sys.exit(error.exit_status if isinstance(error, PasslabError) else 1)
+
+
+if __name__ == "__main__":
+    main()

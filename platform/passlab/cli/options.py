@@ -1,0 +1,56 @@
+"""Options that several commands take."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    from passlab.programs.invocations import InvocationConfig
+
+Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines.")]
+Reward = Annotated[str, typer.Option(help="What to lower: instructions, size or runtime.")]
+Sandbox = Annotated[str, typer.Option(help="clang or compilergym.")]
+Includes = Annotated[
+    list[str] | None, typer.Option("-I", metavar="FOLDER", help="Headers for C and C++ files.")
+]
+Defines = Annotated[
+    list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="A macro for C and C++ files.")
+]
+Arguments = Annotated[list[str] | None, typer.Option("--arg", help="An argument to run the programs with.")]
+Stdin = Annotated[Path | None, typer.Option(help="A file to give the programs as standard input.")]
+Inputs = Annotated[list[Path] | None, typer.Option("--input", help="A file that the programs read.")]
+Libraries = Annotated[
+    list[str] | None, typer.Option("--library", "-l", help="A library's name or file to link.")
+]
+Invocations = Annotated[Path | None, typer.Option(help="A YAML file that says how to run each program.")]
+
+
+def clang_flags(includes: list[str] | None, defines: list[str] | None) -> list[str]:
+    return [f"-I{folder}" for folder in includes or ()] + [f"-D{macro}" for macro in defines or ()]
+
+
+def invocation_configs(
+    arguments: list[str] | None,
+    stdin: Path | None,
+    inputs: list[Path] | None,
+    libraries: list[str] | None,
+    file: Path | None,
+) -> "dict[str, InvocationConfig]":
+    """The file's patterns come first; the other options are for every program that they do not match."""
+    from passlab.programs.invocations import InvocationConfig
+
+    configs = {}
+    if file:
+        from passlab.experiments.config_files import read_mapping
+
+        configs = {str(k): InvocationConfig.parse(v, f"{file}: {k}") for k, v in read_mapping(file).items()}
+    rest = {
+        "arguments": arguments or (),
+        "stdin": stdin,
+        "inputs": inputs or (),
+        "libraries": libraries or (),
+    }
+    if any(rest.values()):
+        configs.setdefault("*", InvocationConfig.parse(rest))
+    return configs

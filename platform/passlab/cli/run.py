@@ -1,0 +1,63 @@
+"""passlab run"""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from passlab.cli.options import Json
+from passlab.cli.output import print_json, print_table, say
+
+
+def run(
+    config: Annotated[str, typer.Argument(help="A YAML file, or a preset such as quickstart.")],
+    overrides: Annotated[
+        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in seeds=[0,1,2].")
+    ] = None,
+    name: Annotated[str | None, typer.Option(help="The sweep's name in MLflow.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Continue the sweep of this name, or the latest.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Run a sweep: train agents, compare them with -Oz, and record it all in MLflow."""
+    from passlab.experiments.config_files import read_config
+
+    sweep_config = read_config(config, overrides or ())
+
+    from passlab.cli import progress
+    from passlab.experiments.sweep import choose_name, run_sweep
+
+    name = choose_name(Path(config).stem, name, resume)
+    if sys.stderr.isatty():
+        say(f"Starting {name}")
+    with progress.showing() as notify:
+        sweep = run_sweep(sweep_config, name, resume, notify)
+    if json:
+        print_json(
+            {
+                "run_id": trial.run_id,
+                "agent": trial.config.agent.name,
+                "score": trial.score,
+                "seed": trial.config.seed,
+                "status": trial.status,
+                "error": trial.error,
+                "parent_run_id": sweep.run_id,
+                "config": trial.config.model_dump(mode="json"),
+                "metrics": trial.latest,
+            }
+            for trial in sweep.trials
+        )
+    else:
+        print_table(
+            (*progress.COLUMNS, "run"), ([*progress.row(trial), trial.run_id[:8]] for trial in sweep.trials)
+        )
+    failed = [trial for trial in sweep.trials if trial.status == "failed"]
+    for trial in failed:
+        say(f"passlab: {trial.label} seed={trial.config.seed} failed: {trial.error}")
+    if sweep.complete:
+        say(f"-Oz scores R = 1 and M = 0. `passlab ui` shows this sweep as {name}.")
+    else:
+        say(f"Interrupted. To continue, run the same command with --resume --name '{name}'.")
+    raise typer.Exit(130 if not sweep.complete else 1 if failed else 0)

@@ -1,0 +1,1 @@
+"""The Ray actor pool, and starting and joining Ray."""

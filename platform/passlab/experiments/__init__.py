@@ -1,0 +1,1 @@
+"""Configs, sweeps, evaluation and reports."""

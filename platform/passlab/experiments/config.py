@@ -1,0 +1,162 @@
+"""What a sweep's YAML file may say. docs/configs.md is the guide."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from passlab.agents.registry import AgentSpec
+from passlab.compilers.sandbox import Limits
+from passlab.compilers.setups import SetupConfig
+from passlab.errors import InputError, unknown
+from passlab.experiments import spaces
+from passlab.programs.invocations import InvocationConfig
+from passlab.settings import Settings
+
+AgentField = Annotated[AgentSpec, PlainValidator(AgentSpec.parse), PlainSerializer(AgentSpec.dump)]
+Seed = Annotated[NonNegativeInt, Field(lt=2**31)]
+DEFAULT_ITERATIONS = 20
+
+
+class Budget(Settings):
+    """Training ends at the first limit that it reaches. Only training counts towards them."""
+
+    iterations: PositiveInt | None = None
+    seconds: PositiveFloat | None = None
+    cpu_seconds: PositiveFloat | None = None
+    """In the trial and in the sandboxes together."""
+    passes: PositiveInt | None = None
+    """Passes that LLVM really ran."""
+
+
+class Stage(Settings):
+    programs: tuple[str, ...] = Field(min_length=1)
+    iterations: PositiveInt
+
+    @property
+    def title(self) -> str:
+        return ", ".join(self.programs)
+
+
+class TrialConfig(SetupConfig):
+    """Any value here may be a search space."""
+
+    agent: AgentField = Field("lm-ma-es", validate_default=True)  # type: ignore[assignment]
+    seed: Seed = 0
+    train: tuple[str, ...] = ()
+    """Programs to train on; builtin-train if there is no schedule either."""
+    schedule: tuple[Stage, ...] = ()
+    """Sets of programs to train on in turn, with what the agent has learnt carried across."""
+    validation: tuple[str, ...] = ()
+    """Held-out programs by which Tune compares trials. Without them it goes by the training score."""
+    test: tuple[str, ...] = ()
+    """Held-out programs that are only reported."""
+    budget: Budget = Budget()
+    evaluate_every: PositiveInt = 5
+    """Iterations between one evaluation and checkpoint and the next."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.train and self.schedule:
+            raise ValueError("give train or schedule, not both")
+        return self
+
+    @property
+    def stages(self) -> list[tuple[tuple[str, ...], int | None]]:
+        """Each stage's programs, and its iterations unless only the budget ends it."""
+        if self.schedule:
+            return [(stage.programs, stage.iterations) for stage in self.schedule]
+        return [(self.train or ("builtin-train",), DEFAULT_ITERATIONS if self.budget == Budget() else None)]
+
+    @property
+    def program_specs(self) -> list[str]:
+        return [*(spec for specs, _ in self.stages for spec in specs), *self.validation, *self.test]
+
+
+class PoolConfig(Settings):
+    sandboxes: PositiveInt | None = None
+    """On each node; by default, one for each core."""
+    deadline: PositiveFloat = Limits.deadline
+    """Seconds that one pass may take."""
+    memory_mb: int = Field(Limits.memory_mb, ge=512)
+    """For each sandbox."""
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.deadline, self.memory_mb)
+
+
+class TuneConfig(Settings):
+    samples: PositiveInt = 1
+    """Draws from the random spaces. Each is run for every grid point and seed."""
+    search: Literal["random", "optuna"] = "random"
+    scheduler: Literal["fifo", "asha"] = "fifo"
+    grace: PositiveInt = 5
+    """ASHA stops no trial before this many iterations."""
+    reduction: float = Field(3, gt=1)
+    """ASHA keeps one trial in this many at each rung."""
+    metric: Literal["R", "M", "oz_ratio"] = "R"
+    concurrent: PositiveInt | None = None
+    """Trials at a time; by default, one for each core."""
+
+
+class SweepSettings(Settings):
+    """What all of a sweep's trials share."""
+
+    seeds: tuple[Seed, ...] = ()
+    """Every trial is run once with each."""
+    flags: tuple[str, ...] = ()
+    """For clang, on C and C++ files, such as -Iinclude and -DNDEBUG."""
+    invocations: dict[str, InvocationConfig] = Field(default_factory=dict)
+    """How to run the programs whose names match each pattern."""
+    pool: PoolConfig = PoolConfig()
+    tune: TuneConfig = TuneConfig()
+
+
+@dataclass(frozen=True)
+class SweepConfig:
+    settings: SweepSettings
+    space: dict[str, Any]
+    """A TrialConfig that still holds its search spaces."""
+    examples: list[TrialConfig]
+    """Trials that between them have every option of the space."""
+
+    @classmethod
+    def parse(cls, data: dict[str, Any]) -> "SweepConfig":
+        shared, known = SweepSettings.model_fields, [*SweepSettings.model_fields, *TrialConfig.model_fields]
+        for key in data:
+            if key not in known:
+                raise unknown("key", str(key), known)
+        settings = SweepSettings.parse({key: value for key, value in data.items() if key in shared})
+        space = {key: value for key, value in data.items() if key not in shared}
+        if "seed" in space and settings.seeds:
+            raise InputError("give seed or seeds, not both: seeds=[3] runs one seed")
+        config = cls(settings, space, [TrialConfig.parse(example) for example in spaces.examples(space)])
+        if settings.tune.search == "optuna":
+            _check_for_optuna(space)
+        return config
+
+    def dump(self) -> dict[str, Any]:
+        return self.space | self.settings.model_dump(mode="json")
+
+
+def _check_for_optuna(space: dict[str, Any]) -> None:
+    found = list(spaces.find(space))
+    if not found:
+        raise InputError(
+            "tune.search: Optuna needs something to search, such as `sigma: {loguniform: [0.01, 1]}`"
+        )
+    for key, name, nested in found:
+        if nested or name in (spaces.GRID, "randn", "qrandn", "qloguniform", "qlograndint"):
+            what = "a space inside a choice" if nested else name
+            raise InputError(
+                f"{key}: Optuna cannot search {what}; use choice or a range, or tune.search=random"
+            )

@@ -1,0 +1,103 @@
+"""Reads a config from a file or a preset, and applies KEY=VALUE overrides."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+
+from passlab.agents import registry
+from passlab.errors import InputError, unknown
+from passlab.experiments import spaces
+from passlab.experiments.config import SweepConfig
+
+_MAX_BYTES = 1 << 20
+
+
+def presets() -> dict[str, Path]:
+    # A link to tune_configs/, which a wheel holds as a folder.
+    return {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
+
+
+def _parse(text: str | bytes, where: str) -> Any:
+    try:
+        return YAML(typ="safe", pure=True).load(
+            text
+        )  # YAML 1.2, in which 1e-5 is a number and `no` is a word
+    except MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        hint = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
+        raise InputError(f"{where}{line}: not valid YAML: {error.problem}{hint}") from None
+    except YAMLError as error:
+        raise InputError(
+            f"{where}: not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8"
+        ) from None
+
+
+def read_mapping(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path}: a config may be at most {_MAX_BYTES >> 20} MB")
+        data = _parse(path.read_bytes(), str(path))
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    if not isinstance(data, dict):
+        raise InputError(f"{path}: a config is a mapping of keys to values, such as `agent: lm-ma-es`")
+    return data
+
+
+def _takes(agent: Any, key: str) -> bool:
+    name = agent.get("name") if isinstance(agent, dict) else agent
+    return not isinstance(name, str) or key == "name" or key in registry.find(name).Config.model_fields
+
+
+def _assign(node: Any, keys: list[str], value: Any, in_agent: bool = False) -> Any:
+    if not keys:
+        return value
+    key, rest = keys[0], keys[1:]
+    name = spaces.space_name(node)
+    if name in (spaces.GRID, spaces.CHOICE) and key != name and isinstance(options := node[name], list):
+        # Of several agents, only those that have the option get it.
+        wanted = [not in_agent or _takes(option, key) for option in options]
+        if not any(wanted):
+            wanted[0] = True  # to be refused there, by name
+        return {
+            name: [
+                _assign(o, keys, value, in_agent) if w else o for o, w in zip(options, wanted, strict=True)
+            ]
+        }
+    if isinstance(node, list):
+        if not key.isdecimal() or int(key) >= len(node):
+            raise InputError(f"'{key}' is not a place in a list of {len(node)}; count from 0")
+        return [_assign(item, rest, value) if index == int(key) else item for index, item in enumerate(node)]
+    if not isinstance(node, dict):
+        node = {"name": node or "lm-ma-es"} if in_agent else {}
+    return node | {key: _assign(node.get(key), rest, value, key == "agent")}
+
+
+def override(data: dict[str, Any], assignments: Iterable[str]) -> dict[str, Any]:
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key:
+            raise InputError(f"'{assignment}' is not KEY=VALUE, as in agent.population=100")
+        # Each of a pair replaces the other.
+        pairs = {"seed": "seeds", "seeds": "seed", "train": "schedule", "schedule": "train"}
+        data = {name: value for name, value in data.items() if name != pairs.get(key)}
+        data = _assign(data, key.split("."), _parse(text, assignment))
+    return data
+
+
+def read_config(name: str, assignments: Iterable[str] = ()) -> SweepConfig:
+    if os.path.isfile(name):  # noqa: PTH113
+        path = Path(name)
+    elif name in presets():
+        path = presets()[name]
+    else:
+        raise unknown("config file or preset", name, presets())
+    data = override(read_mapping(path), assignments)
+    try:
+        return SweepConfig.parse(data)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None

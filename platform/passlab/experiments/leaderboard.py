@@ -1,0 +1,86 @@
+"""The CSV of CompilerGym's leaderboard: benchmark, reward, walltime, commandline."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from passlab.compilers.passes import actions_of, names_of
+from passlab.compilers.scores import Result
+from passlab.errors import InputError
+
+COLUMNS = ("benchmark", "reward", "walltime", "commandline")
+_NEEDED = ("benchmark", "reward", "commandline")
+_MAX_BYTES = 256 << 20
+
+
+class Row(NamedTuple):
+    line: int
+    benchmark: str
+    reward: str
+    """As written, since its digits say how exactly it is meant. Empty if the row claims none."""
+    sequence: tuple[int, ...]
+
+
+def commandline(sequence: Sequence[int]) -> str:
+    """How the leaderboard writes a sequence. `opt` itself shares analyses between passes, and may differ."""
+    return " ".join(["opt", *names_of(sequence), "input.bc", "-o", "output.bc"])
+
+
+def write(path: Path, results: Iterable[Result]) -> None:
+    with path.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file)
+        writer.writerow(COLUMNS)
+        writer.writerows((r.uri, r.reward, r.cpu_seconds, commandline(r.sequence)) for r in results)
+
+
+def _row(line: int, benchmark: str, reward: str, command: str) -> Row:
+    if not benchmark:
+        raise InputError("the benchmark is empty")
+    try:
+        if reward and not math.isfinite(float(reward)):
+            raise ValueError(reward)
+    except ValueError:
+        raise InputError(f"the reward '{reward}' is not a number such as 1.05") from None
+    words = command.split()
+    if words[:1] != ["opt"] or words[-3:] != ["input.bc", "-o", "output.bc"]:
+        raise InputError("the commandline is not of the form `opt -sroa ... input.bc -o output.bc`")
+    return Row(line, benchmark, reward, actions_of(words[1:-3]))
+
+
+def read(path: Path) -> list[Row]:
+    try:
+        if path.stat().st_size > _MAX_BYTES:
+            raise InputError(f"{path}: it is larger than the limit of {_MAX_BYTES >> 20} MB; split it")
+        text = path.read_text(encoding="utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: it is not UTF-8 text; save it as CSV UTF-8") from None
+    csv.field_size_limit(_MAX_BYTES)
+    # A spreadsheet may use another separator, and a person may put a title above the header.
+    for separator in ",;\t|":
+        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        records = ([cell.strip() for cell in record] for record in reader)
+        header = next((h for r in records if set(_NEEDED) <= set(h := [cell.lower() for cell in r])), None)
+        if header:
+            break
+    else:
+        raise InputError(f"{path}: it has no header row; the first row must be {','.join(COLUMNS)}")
+    rows = []
+    for record in records:
+        if not any(record) or record[0].startswith("#") or [cell.lower() for cell in record] == header:
+            continue
+        try:
+            if any(record[len(header) :]):
+                raise InputError(f"it has {len(record)} cells, and the header has {len(header)}")
+            cells = dict(zip(header, record, strict=False))
+            benchmark, reward, command = (cells.get(name, "") for name in _NEEDED)
+            rows.append(_row(reader.line_num, benchmark, reward.replace(",", "."), command))
+        except InputError as error:
+            raise InputError(f"{path}, line {reader.line_num}: {error}") from None
+    if not rows:
+        raise InputError(f"{path}: it has no rows below its header")
+    return rows

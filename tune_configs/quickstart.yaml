@@ -1,0 +1,10 @@
+# Evolves a policy on the built-in programs and compares it with two searches. It downloads no dataset.
+agent:
+  grid_search:
+    - lm-ma-es
+    - greedy
+    - random
+train: builtin-train
+test: builtin-test
+budget:
+  iterations: 15
