@@ -4,7 +4,7 @@ train: chstone-v0
 test: cbench-v1
 budget:
   seconds: 300
-evaluate_every: 20
+evaluate_every: 50
 seeds: [0, 1, 2]
 tune:
   concurrent: 1

@@ -3,6 +3,7 @@
 agent:
   name: lm-ma-es
   observation: instcount_norm
+  actions: []  # all 124
   hidden: [64, 64, 64]
   population: 40
   top_k: {grid_search: [1, 5, 10]}

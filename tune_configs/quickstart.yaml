@@ -7,4 +7,5 @@ agent:
 train: builtin-train
 test: builtin-test
 budget:
-  iterations: 15
+  iterations: 30
+evaluate_every: 10

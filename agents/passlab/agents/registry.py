@@ -15,6 +15,8 @@ ENTRY_POINT = "passlab.agents"
 _BUILT_IN = {
     "greedy": "passlab.agents.search.greedy:GreedySearch",
     "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
+    "miner": "passlab.agents.search.mining:Miner",
+    "search": "passlab.agents.search.agent:Search",
     "random": "passlab.agents.search.random:RandomSearch",
 }
 

@@ -29,6 +29,9 @@ PASSES = tuple(
     """.split()  # noqa: SIM905
 )
 _ACTIONS = {name: action for action, name in enumerate(PASSES)}
+# These change what a program means: they drop exception handlers and make atomic operations plain.
+UNSAFE = frozenset(_ACTIONS[name] for name in ("-lowerinvoke", "-loweratomic"))
+SAFE_PASSES = tuple(name for action, name in enumerate(PASSES) if action not in UNSAFE)
 
 
 def action_of(name: str | int) -> int:

@@ -11,12 +11,12 @@ from passlab.compilers.checking import check_behaviour
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.compilers.modules import InvalidModuleError, PassError
-from passlab.compilers.passes import PASSES
+from passlab.compilers.passes import PASSES, UNSAFE
 from passlab.compilers.scores import Result
 from passlab.compilers.states import StateGraph
 from passlab.programs.program import Program
 
-_MENDS = 4
+_MENDS = 5
 
 
 class Proposal(NamedTuple):
@@ -65,7 +65,9 @@ def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Resu
             return True
         return False
 
-    kept, notes = list(sequence), []
+    # No test run can be counted on to throw an exception or to race, so these go without one.
+    kept = [action for action in sequence if action not in UNSAFE]
+    notes = [f"dropped {PASSES[action]}, which changes behaviour" for action in UNSAFE.intersection(sequence)]
     while True:
         try:
             result = replay(kept, run, graph)

@@ -79,6 +79,7 @@ class _Process:
         self.pid = self._child.pid
         self.ready = False
         self.stop = weakref.finalize(self, _kill, self._child, os.getpid())
+        weakref.finalize(self, self._log.close)
 
     def exchange(self, message: object, deadline: float) -> Any:
         try:

@@ -8,7 +8,7 @@ from passlab.errors import PasslabError
 
 VERSION = "10.0.0"
 TARGET = "x86_64-conda-linux-gnu"
-_GCC = "9.5.0"
+_GCC = "9.4.0"  # clang 10 rejects 9.5's <valarray>
 _PACKAGES = (
     # This build exactly: llvm/memory.py knows its data layout.
     f"libllvm10 =={VERSION} hc9558a2_0",

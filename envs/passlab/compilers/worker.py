@@ -11,6 +11,7 @@ import traceback
 from multiprocessing.connection import Connection
 from typing import Any
 
+from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.jobs import Job
 from passlab.compilers.ledger import Ledger
 from passlab.compilers.shipping import Missing, ProgramStore
@@ -26,12 +27,6 @@ def _die_with(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.25)
     os.killpg(0, signal.SIGKILL)
-
-
-def cpu_seconds() -> float:
-    """CPU time of this process and of the tools that it has run."""
-    children = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return time.process_time() + children.ru_utime + children.ru_stime
 
 
 def _run(job: Job[Any], workspace: Workspace) -> tuple[Any, str, float, int]:

@@ -96,7 +96,8 @@ def load_sources(sources: Sequence[Source], pool: Pool) -> tuple[list[Program], 
     programs, faults = [], {}
     for source, outcome in zip(sources, outcomes, strict=True):
         if outcome.value is not None:
-            programs.append(Program(source.name, source.uri, source.suite, *outcome.value))
+            names = source.name, source.uri, source.suite
+            programs.append(Program(*names, *outcome.value, load_seconds=outcome.cpu_seconds))
         elif outcome.error.startswith("the sandbox"):
             faults[source] = f"{outcome.error} while reading it; it may be corrupt or from a newer LLVM"
         else:

@@ -28,6 +28,8 @@ class Program:
     bitcode: bytes = field(repr=False)
     instructions: int
     invocation: Invocation = field(default=Invocation(), repr=False)
+    load_seconds: float = field(default=0.0, compare=False)
+    """The CPU time that compiling and reading it took."""
 
     @cached_property
     def digest(self) -> str:

@@ -34,9 +34,6 @@ class Host:
             jobs = self._store.unpack(shipment)
         return jobs if isinstance(jobs, Missing) else [tuple(outcome) for outcome in self._pool.run(jobs)]
 
-    def sandbox_pids(self) -> list[int | None]:
-        return [sandbox.pid for sandbox in self._pool.sandboxes]
-
 
 class RayPool:
     """A handle on the hosts, which can be sent to any process of the cluster."""

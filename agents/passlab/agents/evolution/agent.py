@@ -25,10 +25,10 @@ _SPECTRUM = "spectrum/"
 
 
 class EvolutionConfig(PolicyConfig):
-    population: int = Field(40, ge=2)
+    population: int = Field(24, ge=2)
     sigma: float = Field(0.1, gt=0)
     """The first step size."""
-    batch: int | None = Field(32, ge=1)
+    batch: int | None = Field(4, ge=1)
     """Programs drawn for each generation; all of them if null."""
     fitness: Literal["ratio", "reward"] = "ratio"
     """The mean over programs of: the log of R's term, or CompilerGym's reward."""

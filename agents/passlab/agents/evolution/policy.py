@@ -17,11 +17,24 @@ from passlab.compilers.states import State, StateGraph
 Parameters = NDArray[np.float32]
 
 
+# The passes that tend to remove instructions, and those that clear the way for them.
+REDUCING_PASSES = tuple(
+    """
+    -adce -aggressive-instcombine -argpromotion -bdce -correlated-propagation -deadargelim -dse -early-cse
+    -early-cse-memssa -flattencfg -functionattrs -globaldce -globalopt -gvn -gvn-hoist -indvars -inferattrs
+    -inline -instcombine -instsimplify -ipsccp -jump-threading -licm -load-store-vectorizer -loop-deletion
+    -loop-idiom -loop-reroll -loop-rotate -lower-expect -mem2reg -memcpyopt -mergefunc -mldst-motion
+    -nary-reassociate -newgvn -reassociate -simplifycfg -slp-vectorizer -sroa -tailcallelim
+    """.split()  # noqa: SIM905
+)
+
+
 class PolicyConfig(Rules):
     """A perceptron scores the actions, and a step runs the `top_k` best, highest first."""
 
+    actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "instcount_norm"
-    top_k: int = Field(16, ge=1)
+    top_k: int = Field(20, ge=1)
     max_steps: int = Field(4, ge=1)
     patience: int | None = Field(1, ge=1)
     hidden: tuple[PositiveInt, ...] = ()

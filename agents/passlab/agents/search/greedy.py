@@ -10,12 +10,14 @@ from passlab.agents.agent import Agent
 from passlab.compilers.episodes import Actions
 from passlab.compilers.jobs import Job
 from passlab.compilers.modules import PassError
+from passlab.compilers.passes import SAFE_PASSES
 from passlab.compilers.replay import Proposal
 from passlab.compilers.states import StateGraph
 from passlab.programs.program import Program
 
 
 class GreedyConfig(Actions):
+    actions: tuple[str, ...] = SAFE_PASSES
     max_steps: int = Field(100, ge=1)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from passlab.compilers import clock
 from passlab.compilers.compilergym.installation import python_command
 from passlab.compilers.features import Features
 from passlab.compilers.modules import Level, PassError
@@ -31,7 +32,8 @@ class _Bridge:
         released, self.released = self.released, []
         try:
             self._connection.send((released, method, *arguments))
-            value, error = self._connection.recv()
+            with clock.waiting():
+                value, error = self._connection.recv()
         except (EOFError, OSError):
             value, error = None, "its process ended"
         if error:
@@ -54,6 +56,12 @@ class CompilerGymModule:
         self._bridge: _Bridge | None = None
 
     def _call(self, method: str, *arguments: object) -> Any:
+        try:
+            return self._attempt(method, *arguments)
+        except PassError:  # the service may have been killed, through no fault of this module
+            return self._attempt(method, *arguments)
+
+    def _attempt(self, method: str, *arguments: object) -> Any:
         bridge = _Bridge.current = _Bridge.current or _Bridge()
         if bridge is not self._bridge:
             bridge.call("open", self._number, self._bitcode)

@@ -1,0 +1,70 @@
+"""Makes new sequences out of good ones."""
+
+import random
+from bisect import bisect
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passlab.agents.search.knowledge import START
+
+MAX_LENGTH = 120
+# How often each move is tried.
+MOVES = {
+    "insert": 3.0,
+    "delete": 1.0,
+    "replace": 1.0,
+    "shift": 1.0,
+    "extend": 2.0,
+    "append": 1.0,
+    "prepend": 1.0,
+    "splice": 2.0,
+    "graft": 2.0,
+}
+
+
+class Breeder:
+    def __init__(self, transitions: NDArray[np.float64], rng: random.Random) -> None:
+        self._rows, self._rng = [memoryview(row) for row in transitions], rng  # type: ignore[arg-type]
+
+    def walk(self, after: bytes, length: int) -> bytes:
+        """Passes that have tended to help after the last of `after`, and after each other."""
+        action, actions = after[-1] if after else START, bytearray()
+        for _ in range(length):
+            row = self._rows[action]
+            actions.append(action := bisect(row, self._rng.random() * row[-1]))
+        return bytes(actions)
+
+    def _span(self, mean: float) -> int:
+        return 1 + int(self._rng.expovariate(1 / mean))
+
+    def breed(self, parent: bytes, mates: Sequence[bytes]) -> bytes:
+        rng = self._rng
+        [move] = rng.choices(list(MOVES), MOVES.values())  # type: ignore[arg-type]
+        self.move = move
+        mate = rng.choice(mates)
+        at, mate_at = rng.randint(0, len(parent)), rng.randint(0, len(mate))
+        head, rest = parent[:at], parent[at:]
+        match move:
+            case "insert":
+                child = head + self.walk(head, self._span(2)) + rest
+            case "delete":
+                child = head + rest[self._span(2) :]
+            case "replace":
+                child = head + self.walk(head, self._span(2)) + rest[self._span(2) :]
+            case "shift":
+                others, to = head + rest[1:], rng.randint(0, len(parent))
+                child = others[:to] + rest[:1] + others[to:]
+            case "extend":
+                child = parent + self.walk(parent, 4 + self._span(8))
+            case "append":
+                child = parent + mate[mate_at * rng.randint(0, 1) :]
+            case "prepend":
+                child = mate[: self._span(6)] + parent
+            case "splice":
+                child = head + mate[mate_at * rng.randint(0, 1) :]
+            case _:
+                child = head + mate[mate_at : mate_at + self._span(5)] + rest
+        # A change may leave work for passes that the parent had no need of.
+        return (child + self.walk(child, 3))[:MAX_LENGTH]

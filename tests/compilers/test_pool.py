@@ -1,0 +1,58 @@
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import tasks
+from passlab.compilers.jobs import Job
+from passlab.compilers.placement import Placement
+from passlab.compilers.shipping import Missing, ProgramStore, ship
+
+
+def sized(program, sizes):
+    return [Job(tasks.pid, replace(program, bitcode=bytes([n]), instructions=s)) for n, s in enumerate(sizes)]
+
+
+def test_programs_that_differ_a_thousandfold_are_balanced(small):
+    jobs = sized(small[0], [50] * 100 + [50_000, 20_000, 20_000, 5_000])
+    placement = Placement([1, 1])
+    shares = placement.share(jobs)
+    assert [sum(jobs[index].size for index in share) for share in shares] == [50_000, 50_000]
+    assert all(jobs[share[0]].size >= 20_000 for share in shares)
+    assert placement.share(jobs) == shares
+
+
+def test_places_get_work_in_proportion_to_their_sandboxes(small):
+    assert [len(share) for share in Placement([3, 1]).share(sized(small[0], [100] * 40))] == [30, 10]
+
+
+def test_an_idle_sandbox_takes_over_work(pool):
+    pool.run([Job(tasks.pid, lane=lane) for lane in range(2)])
+    slow, *quick = pool.run([Job(partial(tasks.nap, 2.0), work=1.5), *[Job(tasks.pid)] * 9])
+    assert slow.value not in {outcome.value for outcome in quick}
+
+
+def test_a_lane_keeps_its_sandbox(pool):
+    pids = [outcome.value for outcome in pool.run([Job(tasks.pid, lane=lane) for lane in range(6)])]
+    assert pids == pids[:2] * 3
+    assert pids[0] != pids[1]
+
+
+def test_threads_share_the_pool_and_get_their_own_answers(pool):
+    def ask(base):
+        return [outcome.value for outcome in pool.run([Job(partial(pow, base, n)) for n in range(20)])]
+
+    with ThreadPoolExecutor(5) as threads:
+        assert list(threads.map(ask, range(5))) == [[base**n for n in range(20)] for base in range(5)]
+
+
+def test_a_program_is_sent_once(small):
+    store, sent = ProgramStore(1), []
+
+    def send(shipment):
+        sent.extend(shipment[1])
+        jobs = store.unpack(shipment)
+        return jobs if isinstance(jobs, Missing) else [job.program for job in jobs]
+
+    for _ in range(3):
+        assert ship([Job(tasks.pid, program) for program in small * 2], send) == small * 2
+    assert sorted(program.name for program in sent) == sorted(program.name for program in small)

@@ -1,0 +1,118 @@
+"""Whatever the graph skips, it gives what a replay from scratch gives."""
+
+from functools import partial
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import tasks
+from passlab.agents.evolution.policy import REDUCING_PASSES
+from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.passes import PASSES, actions_of
+from passlab.compilers.sandbox import Sandbox
+
+# -mergereturn reports no change when it has made one.
+actions = st.sampled_from(actions_of([*REDUCING_PASSES, "-mergereturn", "-reg2mem"])) | st.integers(
+    0, len(PASSES) - 1
+)
+
+
+@st.composite
+def families(draw):
+    """Sequences that share prefixes and meet again, as a search's do."""
+    parent = draw(st.lists(actions, min_size=10, max_size=30))
+    edits = draw(
+        st.lists(st.tuples(st.integers(0, 30), st.lists(actions, max_size=3)), min_size=3, max_size=6)
+    )
+    return [parent, *(parent[:at] + new + parent[at + 1 :] for at, new in edits)]
+
+
+@given(index=st.integers(0, 3), family=families())
+def test_skipping_equals_replay(pool, small, index, family):
+    [outcome] = pool.run([Job(partial(tasks.skipped_and_replayed, family), small[index])])
+    for skipped, replayed, shortened in outcome.unwrap():
+        assert skipped == replayed == shortened
+
+
+@given(index=st.integers(0, 3), family=families())
+def test_snapshots_and_eviction_change_nothing(pool, small, index, family):
+    task = partial(tasks.with_small_caches, partial(tasks.skipped_and_replayed, family))
+    triples, held = pool.run([Job(task, small[index], Setup(max_growth=49))])[0].unwrap()
+    assert held <= 60_000
+    for skipped, replayed, shortened in triples:
+        assert skipped == replayed == shortened
+
+
+def test_known_edges_run_no_pass(small):
+    def passes_run(*names):
+        return sandbox.run([Job(partial(tasks.trace, actions_of(names)), small[0])])[0].passes
+
+    with Sandbox() as sandbox:
+        assert passes_run("sroa", "barrier", "barrier", "barrier", "instcombine") == 3
+        assert passes_run("sroa", "instcombine") == 0
+        assert passes_run("barrier", "sroa", "barrier", "instcombine") == 1
+
+
+def test_growth_is_limited(pool, c_program):
+    program = c_program("int f(int *a) { int s = 0;" + "if (a[s]) s += a[1];" * 60 + "return s; }")
+    bloat = actions_of(["sroa", "instcombine", "gvn", "break-crit-edges", "reg2mem"])
+    [outcome] = pool.run([Job(partial(tasks.trace, bloat), program, Setup(max_growth=1.001))])
+    assert "-reg2mem grew the module" in outcome.error
+
+
+MODULE = """
+@g = internal global [2 x i8] c"ab"
+declare i32 @h(i32)
+define i32 @f(i32 %a, i32* %p, double %d) #0 {
+entry:
+  %x = add nsw i32 %a, 1
+  %y = mul i32 %a, %x
+  %l = load i32, i32* %p, align 4, !range !0
+  %c = icmp slt i32 %y, %l
+  %e = fadd double %d, 1.5
+  %r = call i32 @h(i32 signext %x)
+  %s = insertvalue {i32, i32} undef, i32 %r, 0
+  call void asm "nop", ""()
+  br i1 %c, label %one, label %two
+one:
+  br label %two
+two:
+  %v = phi i32 [%x, %entry], [%y, %one]
+  ret i32 %v
+}
+attributes #0 = { nounwind "key"="value" }
+!0 = !{i32 0, i32 9}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("add nsw", "add"),
+        ("%a, 1", "%a, 2"),
+        ("slt", "sgt"),
+        ("align 4", "align 2"),
+        ("i32 9", "i32 8"),
+        (", !range !0", ""),
+        ("1.5", "2.5"),
+        ("signext", "zeroext"),
+        ("%r, 0", "%r, 1"),
+        ('"nop"', '"hlt"'),
+        ("asm", "asm sideeffect"),
+        ("nounwind", "noinline"),
+        ('"value"', '"other"'),
+        ('c"ab"', 'c"ac"'),
+        ("internal global", "internal constant"),
+        ("internal", "weak"),
+        ("@h", "@abs"),
+        ("[%x, %entry], [%y, %one]", "[%x, %one], [%y, %entry]"),
+        ("ret i32 %v", "ret i32 %v\n  uselistorder i32 %a, {1, 0}"),
+    ],
+)
+def test_the_fingerprint_sees(pool, old, new):
+    [outcome] = pool.run(
+        [Job(partial(tasks.fingerprints, MODULE, MODULE.replace("%y", "%z"), MODULE.replace(old, new)))]
+    )
+    original, renamed, changed = outcome.unwrap()
+    assert original == renamed != changed

@@ -1,0 +1,264 @@
+"""`passlab run` and `passlab ui`, on real Ray and MLflow."""
+
+import contextlib
+import json
+import os
+import pty
+import signal
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+from types import SimpleNamespace
+
+import psutil
+import pytest
+
+from commands import PASSLAB, alive, descendants, environment, passlab, records, refusal, start, wait_until
+from passlab.agents import storage
+from passlab.cluster import local
+from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.replay import confirm
+from passlab.compilers.scores import score
+from passlab.programs.loading import load_programs
+from passlab.tracking.store import connect
+
+TRAIN, TEST = "builtin-train/csv_stream", "builtin-test/lru_cache"
+TINY = ["quickstart", f"train={TRAIN}", f"test={TEST}", "agent.population=6", "agent.episodes=2"]
+EVOLVE = ["quickstart", "agent=lm-ma-es", f"train={TRAIN}", "test=[]", "agent.population=6"]
+
+
+def children(parent_id):
+    client = connect()
+    experiment = client.get_run(parent_id).info.experiment_id
+    return client.search_runs([experiment], f"tags.`mlflow.parentRunId` = '{parent_id}'")
+
+
+def artifacts(run_id):
+    return {info.path for info in connect().list_artifacts(run_id)}
+
+
+def steps(run_id, metric):
+    return [point.step for point in connect().get_metric_history(run_id, metric)]
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    """A default run, with every process and socket that it had."""
+    log = tmp_path_factory.mktemp("offline") / "log"
+    variables = {"PYTHONPATH": str(Path(__file__).with_name("offline")), "OFFLINE_LOG": str(log)}
+    process = start(
+        "run", *TINY, "budget.iterations=4", "evaluate_every=2", "--json", "--name", "watched", **variables
+    )
+    processes, sockets = {psutil.Process(process.pid)}, set()
+    while process.poll() is None:
+        processes |= descendants(process)
+        for member in processes:
+            with contextlib.suppress(psutil.Error):
+                sockets |= set(member.net_connections())
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(0.3)
+    output, errors = process.communicate()
+    trials = records(subprocess.CompletedProcess([], process.returncode, output, errors))
+    trials = {trial["agent"]: trial for trial in trials}
+    return SimpleNamespace(
+        trials=trials, errors=errors, processes=processes, sockets=sockets, log=log.read_text()
+    )
+
+
+def test_a_default_run_stays_on_loopback_and_contacts_nothing(watched):
+    assert set(watched.log.splitlines()) == {"mocked"}
+    assert sum(found.status == psutil.CONN_LISTEN for found in watched.sockets) >= 3
+    addresses = {address.ip for found in watched.sockets for address in (found.laddr, found.raddr) if address}
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_the_bootstrap_file_is_what_stops_rays_metadata_queries(monkeypatch, tmp_path):
+    from ray._common.usage import usage_lib
+
+    queries = []
+    monkeypatch.setattr(usage_lib, "get_cloud_from_metadata_requests", lambda: queries.append(1) or "unknown")
+    usage_lib.get_cluster_config_to_report(str(local._ray_home() / "ray_bootstrap_config.yaml"))
+    assert not queries
+    usage_lib.get_cluster_config_to_report(str(tmp_path / "ray_bootstrap_config.yaml"))
+    assert queries
+
+
+def test_no_process_is_left_after_a_normal_end(watched):
+    assert len(watched.processes) > 8
+    assert not alive(watched.processes)
+
+
+def test_progress_is_plain_lines_without_a_terminal(watched):
+    assert "lm-ma-es seed=0: running, iterations 2," in watched.errors
+    assert "\x1b" not in watched.errors
+
+
+def test_each_trial_is_a_child_run_with_its_record(watched):
+    assert watched.trials.keys() == {"lm-ma-es", "greedy", "random"}
+    trial = watched.trials["lm-ma-es"]
+    runs = {run.info.run_id: run for run in children(trial["parent_run_id"])}
+    assert runs.keys() == {trial["run_id"] for trial in watched.trials.values()}
+    assert {run.info.status for run in [*runs.values(), connect().get_run(trial["parent_run_id"])]} == {
+        "FINISHED"
+    }
+    data = runs[trial["run_id"]].data
+    assert (data.params["agent.population"], data.params["agent.sigma"], data.params["seed"]) == (
+        "6",
+        "0.1",
+        "0",
+    )
+    assert data.tags["version.llvm"] == "10.0.0"
+    assert data.tags["corpus.train"] != data.tags["corpus.test"]
+    assert data.metrics["test/R"] == trial["score"]
+    assert data.metrics["test/oz_cost"] == 213 != data.metrics["train/oz_cost"]
+    assert (steps(trial["run_id"], "fitness/best"), steps(trial["run_id"], "test/R")) == (
+        [1, 2, 3, 4],
+        [2, 4],
+    )
+    assert {"config.yaml", "weights.safetensors", "test.csv", "learning_curve.png"} <= artifacts(
+        trial["run_id"]
+    )
+    assert {"config.yaml", "scores.png", "fitness.png"} <= artifacts(trial["parent_run_id"])
+
+
+def test_the_recorded_weights_and_results_give_the_recorded_score(watched, pool, tmp_path):
+    trial = watched.trials["lm-ma-es"]
+    folder = Path(connect().download_artifacts(trial["run_id"], "", str(tmp_path)))
+    agent, programs = (
+        storage.load_agent(folder / storage.WEIGHTS, MeteredPool(pool)),
+        load_programs([TEST], pool),
+    )
+    assert score(confirm(pool, programs, agent.solve(programs), run=False))["R"] == trial["score"]
+    [verdict] = records(passlab("validate", folder / "test.csv", "--json"))
+    assert verdict["reward"] == pytest.approx(trial["score"])
+    assert json.loads((folder / "test.json").read_text())[0]["checked"] == verdict["checked"]
+
+
+def test_a_name_is_not_reused(watched):
+    assert "already a sweep 'watched'" in refusal(passlab("run", *TINY, "--name", "watched"))
+    assert "another config" in refusal(passlab("run", *TINY, "--name", "watched", "--resume"))
+
+
+def test_the_ui_serves_the_runs_on_loopback(watched):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        assert "--port" in refusal(passlab("ui", "--port", port))
+    run_id = watched.trials["lm-ma-es"]["run_id"]
+
+    def fetch(path):
+        with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}") as reply:
+            return reply.read()
+
+    with start("ui", "--port", port) as process:
+        try:
+            assert process.stdout.readline().startswith(f"http://127.0.0.1:{port}/")
+            assert b"lm-ma-es seed=0" in wait_until(lambda: fetch(f"api/2.0/mlflow/runs/get?run_id={run_id}"))
+            assert fetch(f"get-artifact?path=learning_curve.png&run_uuid={run_id}").startswith(b"\x89PNG")
+            family = descendants(process)
+            assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {
+                "127.0.0.1"
+            }
+        finally:
+            process.kill()
+    wait_until(lambda: not alive(family), 10)
+
+
+def stop_midway(arguments, number):
+    with start("run", *arguments) as process:
+        next(line for line in process.stderr if "iterations 4," in line)
+        family = descendants(process)
+        os.killpg(process.pid, number)
+        process.wait()
+        wait_until(lambda: not alive(family), 10)
+        return process.returncode
+
+
+def test_after_sigkill_or_ctrl_c_nothing_is_left_and_the_sweep_resumes(pool, tmp_path):
+    from passlab.agents.registry import AgentSpec
+
+    arguments = [*EVOLVE, "budget.iterations=40", "evaluate_every=2", "--json", "--name", "broken"]
+    assert stop_midway(arguments, signal.SIGKILL) == -signal.SIGKILL
+    with start("run", *arguments, "--resume") as process:
+        next(line for line in process.stderr if "iterations 12," in line)
+        family = descendants(process)
+        os.killpg(process.pid, signal.SIGINT)
+        [interrupted] = map(json.loads, process.communicate()[0].splitlines())
+    assert (process.returncode, interrupted["status"], alive(family)) == (130, "interrupted", [])
+    assert connect().get_run(interrupted["run_id"]).info.status == "KILLED"
+
+    [trial] = records(passlab("run", *arguments, "--resume"))
+    [run] = children(trial["parent_run_id"])
+    assert (run.info.run_id, run.info.status) == (interrupted["run_id"], "FINISHED")
+    assert steps(run.info.run_id, "fitness/best") == list(range(1, 41))
+    unbroken = AgentSpec.parse(trial["config"]["agent"]).build(MeteredPool(pool), 0)
+    programs = load_programs([TRAIN], pool)
+    for _ in range(40):
+        unbroken.train(programs)
+    weights, _ = storage.load(
+        Path(connect().download_artifacts(run.info.run_id, storage.WEIGHTS, str(tmp_path)))
+    )
+    assert (weights["layer0"] == unbroken.weights()["layer0"]).all()
+
+
+def test_a_schedule_and_a_grid_over_seeds_on_a_terminal():
+    schedule = f"schedule=[{{programs: {TRAIN}, iterations: 2}}, {{programs: {TEST}, iterations: 1}}]"
+    arguments = [*EVOLVE, schedule, "agent.top_k={grid_search: [1, 5]}", "seeds=[3,4]", "--name", "staged"]
+    ours, theirs = pty.openpty()
+    variables = environment(TERM="xterm", COLUMNS="160")
+    with subprocess.Popen(
+        [*PASSLAB, "run", *arguments], stdout=subprocess.PIPE, stderr=theirs, env=variables
+    ) as process:
+        os.close(theirs)
+        shown = b""
+        with contextlib.suppress(OSError):
+            while chunk := os.read(ours, 1 << 16):
+                shown += chunk
+        table = process.stdout.read().decode()
+    assert process.returncode == 0, shown
+    assert b"Ctrl-C stops the sweep" in shown
+    rows = sorted(line.split()[1:5] for line in table.splitlines()[2:])
+    assert rows == [[f"top_k={k}", seed, "finished", "3"] for k in (1, 5) for seed in "34"]
+    [parent] = connect().search_runs(["1"], "attributes.run_name = 'staged'")
+    assert "wall_time.png" in artifacts(parent.info.run_id)
+    stages = connect().get_metric_history(children(parent.info.run_id)[0].info.run_id, "stage")
+    assert [point.value for point in stages] == [0, 0, 1]
+
+
+@pytest.mark.parametrize("seeds", ["[]", pytest.param("[5,6]", marks=pytest.mark.slow)])
+def test_optuna_suggests_and_asha_stops(seeds):
+    overrides = [
+        f"train={TRAIN}",
+        f"validation={TEST}",
+        "agent.population=4",
+        "agent.top_k={randint: [1, 9]}",
+    ]
+    overrides += [
+        "budget.iterations=4",
+        "evaluate_every=1",
+        "tune.grace=1",
+        "tune.samples=6",
+        f"seeds={seeds}",
+    ]
+    trials = records(passlab("run", "optuna-asha", *overrides, "--json"))
+    assert len({trial["config"]["agent"]["sigma"] for trial in trials}) == 6
+    assert sorted(trial["seed"] for trial in trials) == sorted(6 * (json.loads(seeds) or [0]))
+    assert {trial["status"] for trial in trials} == {"finished", "stopped"}
+    assert all(storage.WEIGHTS in artifacts(trial["run_id"]) for trial in trials)
+
+
+def test_a_failed_trial_is_recorded_and_the_others_go_on():
+    agents = "agent={grid_search: [{name: miner, instructions: [1, 2]}, greedy]}"
+    done = passlab("run", "quickstart", agents, f"train={TRAIN}", "test=[]", "--json")
+    trials = {trial["agent"]: trial for trial in records(done, status=1)}
+    assert (trials["miner"]["status"], trials["greedy"]["status"]) == ("failed", "finished")
+    assert "miner seed=0 failed: no training program has 1 to 2 instructions" in done.stderr
+    assert "Traceback" not in done.stderr
+    assert connect().get_run(trials["miner"]["run_id"]).info.status == "FAILED"
+
+
+@pytest.mark.slow
+def test_the_quickstart_beats_oz():
+    trials = {trial["agent"]: trial for trial in records(passlab("run", "quickstart", "--json"))}
+    assert trials["lm-ma-es"]["score"] > 1
+    assert trials["lm-ma-es"]["metrics"]["test/cost"] < trials["lm-ma-es"]["metrics"]["test/oz_cost"]

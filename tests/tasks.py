@@ -1,0 +1,111 @@
+"""Jobs for the tests, in a module that sandboxes can import."""
+
+import ctypes
+import os
+import signal
+import time
+from pathlib import Path
+
+from passlab.compilers.modules import PassError
+
+
+def pid(graph=None):
+    return os.getpid()
+
+
+def nap(seconds, graph=None):
+    time.sleep(seconds)
+    return os.getpid()
+
+
+def segfault(graph=None):
+    ctypes.string_at(0)
+
+
+def allocate(megabytes):
+    return len(bytearray(megabytes << 20))
+
+
+def buggy():
+    return 1 / 0
+
+
+def die_once(marker):
+    if not Path(marker).exists():
+        Path(marker).touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+    return "survived"
+
+
+def trace(actions, graph):
+    state, counts = graph.start, []
+    for action in actions:
+        state = graph.step(state, action)
+        counts.append(state.instructions)
+    baselines = graph.start.instructions, graph.baseline("Oz"), graph.baseline("O3")
+    return baselines, counts, state.features.tolist()
+
+
+def skipped_and_replayed(sequences, graph):
+    """Final features three ways: through the graph, from scratch, and from scratch without the no-ops."""
+    states = [graph.walk(sequence) for sequence in sequences]
+    return [
+        [state.features.tolist(), *(graph.replay(s).features().tolist() for s in (sequence, state.sequence))]
+        for state, sequence in zip(states, sequences, strict=True)
+    ]
+
+
+def fingerprints(*texts):
+    from passlab.compilers.llvm.module import LlvmModule
+
+    return [LlvmModule(text.encode()).fingerprint() for text in texts]
+
+
+def with_broken_pass(broken, how, actions, graph):
+    """Steps through `actions` in a process where one pass misbehaves, and says how each step went."""
+    from passlab.compilers.llvm import library
+
+    real = library.run_pass
+    library.run_pass = lambda module, info, action: how() if action == broken else real(module, info, action)
+    state, steps = graph.start, []
+    try:
+        for action in actions:
+            try:
+                state = graph.step(state, action)
+                steps.append(state.instructions)
+            except PassError as error:
+                steps.append(str(error))
+    finally:
+        library.run_pass = real
+    return steps
+
+
+def with_small_caches(task, graph):
+    from passlab.compilers import states
+
+    bounds = states._GRAPH_BYTES, states._OPEN_BYTES, states._SNAPSHOT_PRICE
+    states._GRAPH_BYTES, states._OPEN_BYTES, states._SNAPSHOT_PRICE = 60_000, 1, 0.0
+    try:
+        return task(graph), graph.bytes
+    finally:
+        states._GRAPH_BYTES, states._OPEN_BYTES, states._SNAPSHOT_PRICE = bounds
+
+
+def with_miscompiling_pass(broken, task, graph):
+    """Makes one pass replace the module with a program that prints something else."""
+    from passlab.compilers.llvm.module import LlvmModule
+
+    real = LlvmModule.run
+
+    def run(module, action):
+        if action != broken:
+            return real(module, action)
+        other = LlvmModule(module.text().replace("right", "wrong").encode())
+        module.__dict__, other.__dict__ = other.__dict__, module.__dict__
+        return None
+
+    LlvmModule.run = run
+    try:
+        return task(graph)
+    finally:
+        LlvmModule.run = real
