@@ -19,9 +19,7 @@ def environment(**extra):
 
 def passlab(*arguments, cwd=None, **variables):
     command = [*PASSLAB, *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, cwd=cwd, env=environment(**variables), check=False
-    )
+    return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=environment(**variables), check=False)
 
 
 def start(*arguments, **variables):

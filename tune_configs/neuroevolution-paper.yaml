@@ -13,6 +13,7 @@ agent:
   sigma: 1.0
   batch: null
   fitness: reward
+  cautious_steps: 0
   keep: last
   deploy: best
 schedule:

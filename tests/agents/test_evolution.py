@@ -32,9 +32,7 @@ def minimise_ellipsoid(strategy, generations=20_000):
 
     start = strategy.init(jax.random.key(0), jnp.ones(128), params)
     start = jax.tree.map(lambda leaf: jnp.asarray(leaf, jnp.result_type(leaf)), start)
-    return float(
-        jax.lax.scan(generation, start, jax.random.split(jax.random.key(1), generations))[0].best_fitness
-    )
+    return float(jax.lax.scan(generation, start, jax.random.split(jax.random.key(1), generations))[0].best_fitness)
 
 
 def test_it_converges_where_the_stock_class_does_not():

@@ -17,17 +17,13 @@ from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.program import Invocation
 
 pytestmark = pytest.mark.usefixtures("confined")
-HEADERS = "".join(
-    f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "time", "unistd", "arpa/inet")
-)
+HEADERS = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "time", "unistd", "arpa/inet"))
 SEQUENCE = actions_of(["sroa", "instcombine", "simplifycfg"])
 
 
 @pytest.fixture
 def main(c_program):
-    return lambda body, before="": c_program(
-        f"{HEADERS}{before}\nint main(int argc, char **argv) {{ {body} }}"
-    )
+    return lambda body, before="": c_program(f"{HEADERS}{before}\nint main(int argc, char **argv) {{ {body} }}")
 
 
 def behaviour(pool, program):
@@ -122,28 +118,20 @@ def test_arguments_inputs_and_libraries(pool, main, tmp_path, monkeypatch):
     body = 'int a, b; fscanf(fopen(argv[1], "r"), "%d", &a); scanf("%d", &b); return twice(a) + b + strlen(argv[2]);'
     options = {"arguments": ["data/in put.txt", "$(x)"], "inputs": "data/in put.txt", "stdin": "typed"}
     config = InvocationConfig.parse(options | {"libraries": ["twice.o", "m"]})
-    [program] = with_invocations(
-        [main(body, "int twice(int);")], {"other.c": InvocationConfig(), "program.c": config}
-    )
+    [program] = with_invocations([main(body, "int twice(int);")], {"other.c": InvocationConfig(), "program.c": config})
     assert behaviour(pool, program).status == 2 * 20 + 1 + 4
 
 
 def test_size_is_the_objects_code_and_data(pool, c_program):
-    programs = [
-        c_program(f"char zeros[9000]; char data[{n}] = {{1}}; int f() {{ return 1; }}") for n in (1000, 3000)
-    ]
-    smaller, larger = confirm(
-        MeteredPool(pool, Setup(reward="size")), programs, [Proposal(())] * 2, run=False
-    )
+    programs = [c_program(f"char zeros[9000]; char data[{n}] = {{1}}; int f() {{ return 1; }}") for n in (1000, 3000)]
+    smaller, larger = confirm(MeteredPool(pool, Setup(reward="size")), programs, [Proposal(())] * 2, run=False)
     assert 1000 < smaller.cost < 1100
     assert larger.cost - smaller.cost == 2000
 
 
 def test_an_agent_lowers_size(pool, small):
     metered = MeteredPool(pool, Setup(reward="size"))
-    agent = AgentSpec.parse({"name": "greedy", "actions": ["sroa", "instcombine", "simplifycfg"]}).build(
-        metered, 0
-    )
+    agent = AgentSpec.parse({"name": "greedy", "actions": ["sroa", "instcombine", "simplifycfg"]}).build(metered, 0)
     [result] = confirm(metered, small[:1], agent.solve(small[:1]), run=True)
     assert small[0].instructions < result.cost < result.unoptimized
 
@@ -160,6 +148,4 @@ def test_run_time_is_a_reward_with_a_stated_noise(pool, main):
 def test_a_measurement_ignores_outliers():
     measurement = Measurement.of([1, 2, 98, 99, 100, 100, 101, 102, 5000, 9000])
     assert measurement == 100
-    assert measurement.noise == pytest.approx(
-        (26 / 9) ** 0.5 / (0.6 * 10**0.5) / 100
-    )  # 26: squared deviations
+    assert measurement.noise == pytest.approx((26 / 9) ** 0.5 / (0.6 * 10**0.5) / 100)  # 26: squared deviations

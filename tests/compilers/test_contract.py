@@ -45,9 +45,7 @@ def make(pool, programs, **options):
 
 
 def service_processes(sandbox):
-    return [
-        p for p in psutil.Process(sandbox.pid).children(recursive=True) if p.name().startswith("compiler_gym")
-    ]
+    return [p for p in psutil.Process(sandbox.pid).children(recursive=True) if p.name().startswith("compiler_gym")]
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -66,9 +64,7 @@ def test_an_agent_gets_the_same_results_on_both(sandbox, small):
     results = []
     for kind in KINDS:
         pool = MeteredPool(sandbox, SetupConfig(sandbox=kind).prepare())
-        agent = AgentSpec.parse({"name": "lm-ma-es", "population": 4, "top_k": 8, "max_steps": 2}).build(
-            pool, 0
-        )
+        agent = AgentSpec.parse({"name": "lm-ma-es", "population": 4, "top_k": 8, "max_steps": 2}).build(pool, 0)
         fitness = agent.train(small[:1])
         [result] = confirm(pool, small[:1], agent.solve(small[:1]), run=True)
         results.append((fitness, result.cost, result.oz, result.checked))
@@ -80,9 +76,7 @@ def test_an_agent_gets_the_same_results_on_both(sandbox, small):
 @given(index=st.integers(0, 31), sequence=st.lists(st.integers(0, len(PASSES) - 1), min_size=20, max_size=60))
 def test_both_kinds_agree_on_random_sequences(sandbox, built_in, index, sequence):
     setups = [SetupConfig(sandbox=kind).prepare() for kind in KINDS]
-    ours, theirs = sandbox.run(
-        [Job(partial(tasks.trace, sequence), built_in[index], setup) for setup in setups]
-    )
+    ours, theirs = sandbox.run([Job(partial(tasks.trace, sequence), built_in[index], setup) for setup in setups])
     assert ours.unwrap() == theirs.unwrap()
 
 

@@ -24,9 +24,7 @@ assert (Installation("thing", "a thing", build).ensure() / "last").exists()
 
 
 def install(cache, marker):
-    return subprocess.Popen(
-        [sys.executable, "-c", INSTALL, marker], env=environment(PASSLAB_CACHE=str(cache))
-    )
+    return subprocess.Popen([sys.executable, "-c", INSTALL, marker], env=environment(PASSLAB_CACHE=str(cache)))
 
 
 def test_processes_that_start_together_install_once(tmp_path):

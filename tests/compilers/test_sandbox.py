@@ -44,9 +44,9 @@ def test_a_job_outlives_a_pass_that_kills_its_sandbox(sandbox, small, how, cause
     task = partial(tasks.with_broken_pass, action_of("gvn"), how, actions_of(["sroa", "gvn", "instcombine"]))
     first, failed, last = sandbox.run([Job(task, small[0])])[0].unwrap()
     assert failed == f"-gvn {cause}"
-    assert [first, last] == sandbox.run(
-        [Job(partial(tasks.trace, actions_of(["sroa", "instcombine"])), small[0])]
-    )[0].value[1]
+    assert [first, last] == sandbox.run([Job(partial(tasks.trace, actions_of(["sroa", "instcombine"])), small[0])])[
+        0
+    ].value[1]
 
 
 def test_a_job_whose_sandbox_is_killed_runs_again(sandbox, tmp_path):

@@ -7,24 +7,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tasks
-from passlab.agents.evolution.policy import REDUCING_PASSES
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.passes import PASSES, actions_of
+from passlab.compilers.passes import PASSES, REDUCING_PASSES, actions_of
 from passlab.compilers.sandbox import Sandbox
 
 # -mergereturn reports no change when it has made one.
-actions = st.sampled_from(actions_of([*REDUCING_PASSES, "-mergereturn", "-reg2mem"])) | st.integers(
-    0, len(PASSES) - 1
-)
+actions = st.sampled_from(actions_of([*REDUCING_PASSES, "-mergereturn", "-reg2mem"])) | st.integers(0, len(PASSES) - 1)
 
 
 @st.composite
 def families(draw):
     """Sequences that share prefixes and meet again, as a search's do."""
     parent = draw(st.lists(actions, min_size=10, max_size=30))
-    edits = draw(
-        st.lists(st.tuples(st.integers(0, 30), st.lists(actions, max_size=3)), min_size=3, max_size=6)
-    )
+    edits = draw(st.lists(st.tuples(st.integers(0, 30), st.lists(actions, max_size=3)), min_size=3, max_size=6))
     return [parent, *(parent[:at] + new + parent[at + 1 :] for at, new in edits)]
 
 

@@ -27,9 +27,7 @@ def test_exponents_are_numbers(read):
     assert config.space["agent"]["sigma"] == {"loguniform": [1e-5, 0.1]}
 
 
-@pytest.mark.parametrize(
-    "encode", [lambda text: codecs.BOM_UTF8 + text.encode(), lambda text: text.encode("utf-16")]
-)
+@pytest.mark.parametrize("encode", [lambda text: codecs.BOM_UTF8 + text.encode(), lambda text: text.encode("utf-16")])
 def test_a_file_from_windows_reads_the_same(read, encode):
     text = "agent: greedy\n\nseeds: [1, 2]\n"
     assert read(encode(text.replace("\n", "\r\n"))) == read(text)
@@ -37,10 +35,8 @@ def test_a_file_from_windows_reads_the_same(read, encode):
 
 def test_overrides(read):
     text = "schedule: [{programs: builtin-train, iterations: 5}]\nseeds: [1, 2]"
-    [trial] = read(
-        text, "schedule.0.iterations=7", "agent.hidden=[8,8]", "seed=4", "budget.seconds=1.5"
-    ).examples
-    assert (trial.stages, trial.agent.config.hidden) == ([(("builtin-train",), 7)], (8, 8))
+    [trial] = read(text, "schedule.0.iterations=7", "agent.hidden=[8,8]", "seed=4", "budget.seconds=1.5").examples
+    assert (trial.stages[0].iterations, trial.agent.config.hidden) == (7, (8, 8))
     assert (trial.seed, trial.budget.seconds) == (4, 1.5)
 
 

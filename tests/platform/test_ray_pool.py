@@ -29,8 +29,7 @@ def test_fitness_is_the_same_as_on_one_machine(cluster, pool, small):
 
 def test_a_vector_env_steps_through_it(cluster, pool, small):
     envs = [
-        gymnasium.make_vec("passlab.envs:passlab/PhaseOrdering-v0", 6, programs=small, pool=p)
-        for p in (cluster, pool)
+        gymnasium.make_vec("passlab.envs:passlab/PhaseOrdering-v0", 6, programs=small, pool=p) for p in (cluster, pool)
     ]
     np.testing.assert_equal(*(env.reset(seed=0) for env in envs))
     np.testing.assert_equal(*(env.step(np.array([111, 53, 39, 10, 103, 7])) for env in envs))

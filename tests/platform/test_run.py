@@ -20,6 +20,7 @@ from passlab.cluster import local
 from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.replay import confirm
 from passlab.compilers.scores import score
+from passlab.experiments.policies import read_policy
 from passlab.programs.loading import load_programs
 from passlab.tracking.store import connect
 
@@ -47,9 +48,7 @@ def watched(tmp_path_factory):
     """A default run, with every process and socket that it had."""
     log = tmp_path_factory.mktemp("offline") / "log"
     variables = {"PYTHONPATH": str(Path(__file__).with_name("offline")), "OFFLINE_LOG": str(log)}
-    process = start(
-        "run", *TINY, "budget.iterations=4", "evaluate_every=2", "--json", "--name", "watched", **variables
-    )
+    process = start("run", *TINY, "budget.iterations=4", "evaluate_every=2", "--json", "--name", "watched", **variables)
     processes, sockets = {psutil.Process(process.pid)}, set()
     while process.poll() is None:
         processes |= descendants(process)
@@ -61,9 +60,7 @@ def watched(tmp_path_factory):
     output, errors = process.communicate()
     trials = records(subprocess.CompletedProcess([], process.returncode, output, errors))
     trials = {trial["agent"]: trial for trial in trials}
-    return SimpleNamespace(
-        trials=trials, errors=errors, processes=processes, sockets=sockets, log=log.read_text()
-    )
+    return SimpleNamespace(trials=trials, errors=errors, processes=processes, sockets=sockets, log=log.read_text())
 
 
 def test_a_default_run_stays_on_loopback_and_contacts_nothing(watched):
@@ -99,9 +96,7 @@ def test_each_trial_is_a_child_run_with_its_record(watched):
     trial = watched.trials["lm-ma-es"]
     runs = {run.info.run_id: run for run in children(trial["parent_run_id"])}
     assert runs.keys() == {trial["run_id"] for trial in watched.trials.values()}
-    assert {run.info.status for run in [*runs.values(), connect().get_run(trial["parent_run_id"])]} == {
-        "FINISHED"
-    }
+    assert {run.info.status for run in [*runs.values(), connect().get_run(trial["parent_run_id"])]} == {"FINISHED"}
     data = runs[trial["run_id"]].data
     assert (data.params["agent.population"], data.params["agent.sigma"], data.params["seed"]) == (
         "6",
@@ -116,9 +111,7 @@ def test_each_trial_is_a_child_run_with_its_record(watched):
         [1, 2, 3, 4],
         [2, 4],
     )
-    assert {"config.yaml", "weights.safetensors", "test.csv", "learning_curve.png"} <= artifacts(
-        trial["run_id"]
-    )
+    assert {"config.yaml", "weights.safetensors", "test.csv", "learning_curve.png"} <= artifacts(trial["run_id"])
     assert {"config.yaml", "scores.png", "fitness.png"} <= artifacts(trial["parent_run_id"])
 
 
@@ -126,7 +119,7 @@ def test_the_recorded_weights_and_results_give_the_recorded_score(watched, pool,
     trial = watched.trials["lm-ma-es"]
     folder = Path(connect().download_artifacts(trial["run_id"], "", str(tmp_path)))
     agent, programs = (
-        storage.load_agent(folder / storage.WEIGHTS, MeteredPool(pool)),
+        read_policy(folder / storage.WEIGHTS).build(MeteredPool(pool), 0),
         load_programs([TEST], pool),
     )
     assert score(confirm(pool, programs, agent.solve(programs), run=False))["R"] == trial["score"]
@@ -156,9 +149,7 @@ def test_the_ui_serves_the_runs_on_loopback(watched):
             assert b"lm-ma-es seed=0" in wait_until(lambda: fetch(f"api/2.0/mlflow/runs/get?run_id={run_id}"))
             assert fetch(f"get-artifact?path=learning_curve.png&run_uuid={run_id}").startswith(b"\x89PNG")
             family = descendants(process)
-            assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {
-                "127.0.0.1"
-            }
+            assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
         finally:
             process.kill()
     wait_until(lambda: not alive(family), 10)
@@ -195,9 +186,7 @@ def test_after_sigkill_or_ctrl_c_nothing_is_left_and_the_sweep_resumes(pool, tmp
     programs = load_programs([TRAIN], pool)
     for _ in range(40):
         unbroken.train(programs)
-    weights, _ = storage.load(
-        Path(connect().download_artifacts(run.info.run_id, storage.WEIGHTS, str(tmp_path)))
-    )
+    weights, _ = storage.load(Path(connect().download_artifacts(run.info.run_id, storage.WEIGHTS, str(tmp_path))))
     assert (weights["layer0"] == unbroken.weights()["layer0"]).all()
 
 

@@ -132,7 +132,5 @@ def test_the_command_lists_describes_and_installs():
     [described] = records(passlab("datasets", "describe", "builtin-test", "--json"))
     assert described["programs"] == 10
     assert 200 < described["fewest_instructions"] < described["most_instructions"]
-    assert (
-        records(passlab("datasets", "install", "builtin-test", "--json"))[0]["folder"] == described["folder"]
-    )
+    assert records(passlab("datasets", "install", "builtin-test", "--json"))[0]["folder"] == described["folder"]
     assert "did you mean 'npb-v0'" in refusal(passlab("datasets", "install", "npb"))

@@ -20,9 +20,7 @@ def write(path, content):
 
 
 def assemble(text):
-    return subprocess.run(
-        [toolchain.tool("llvm-as")], input=text.encode(), capture_output=True, check=True
-    ).stdout
+    return subprocess.run([toolchain.tool("llvm-as")], input=text.encode(), capture_output=True, check=True).stdout
 
 
 def test_each_kind_of_file(pool, tmp_path):

@@ -117,9 +117,7 @@ def test_a_function_keeps_its_callees_and_constants_only(built: dict[str, bytes]
     assert "@mix" not in text
 
 
-def test_a_build_elsewhere_is_identical(
-    packages: list[Package], built: dict[str, bytes], tmp_path: Path
-) -> None:
+def test_a_build_elsewhere_is_identical(packages: list[Package], built: dict[str, bytes], tmp_path: Path) -> None:
     build(packages, tmp_path)
     assert modules(tmp_path) == built
 

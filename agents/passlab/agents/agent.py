@@ -21,6 +21,7 @@ class Agent(ABC, Generic[C]):
 
     Config: ClassVar[type[Settings]] = Settings
     learns: ClassVar[bool] = False
+    uses_gpu: ClassVar[bool] = False
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
         self.config, self.pool, self.seed = config, pool, seed
@@ -37,15 +38,18 @@ class Agent(ABC, Generic[C]):
         """All that `solve` needs."""
         return {}
 
-    def load_weights(self, weights: Arrays) -> None:  # noqa: B027
+    def load_weights(self, weights: Arrays) -> None:
         """The inverse of `weights`."""
 
     def training_state(self) -> Arrays:
         """What `train` needs, beside the weights, to go on where it left off."""
         return {}
 
-    def load_training_state(self, state: Arrays) -> None:  # noqa: B027
+    def load_training_state(self, state: Arrays) -> None:
         """The inverse of `training_state`. Called after `load_weights`."""
 
-    def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:  # noqa: B027
+    def close(self) -> None:
+        """Frees what training holds."""
+
+    def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
         """Figures and tables of the agent's own, for the end of its run."""

@@ -13,9 +13,12 @@ from passlab.settings import Settings
 
 ENTRY_POINT = "passlab.agents"
 _BUILT_IN = {
+    "actor-critic": "passlab.agents.rl.agents:ActorCritic",
     "greedy": "passlab.agents.search.greedy:GreedySearch",
     "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
     "miner": "passlab.agents.search.mining:Miner",
+    "ppo": "passlab.agents.rl.agents:Ppo",
+    "reinforce": "passlab.agents.rl.agents:Reinforce",
     "search": "passlab.agents.search.agent:Search",
     "random": "passlab.agents.search.random:RandomSearch",
 }
@@ -46,9 +49,7 @@ class AgentSpec(NamedTuple):
         if not isinstance(options, Mapping) or not isinstance(options.get("name"), str):
             raise InputError(f"give an agent's name, or a mapping with `name` in it: {', '.join(names())}")
         name = options["name"]
-        return cls(
-            name, find(name).Config.parse({key: value for key, value in options.items() if key != "name"})
-        )
+        return cls(name, find(name).Config.parse({key: value for key, value in options.items() if key != "name"}))
 
     def dump(self) -> dict[str, Any]:
         return {"name": self.name} | self.config.model_dump(mode="json")

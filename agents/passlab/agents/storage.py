@@ -12,20 +12,22 @@ import safetensors.numpy
 from passlab.agents.agent import Agent, Arrays
 from passlab.agents.registry import AgentSpec
 from passlab.compilers import toolchain
-from passlab.compilers.jobs import MeteredPool
 from passlab.errors import InputError
 
 FORMAT = 1
 WEIGHTS = "weights.safetensors"
 
 
+def shipped(agent: str) -> Path:
+    """Where the weights are, if passlab comes with some for this agent."""
+    return Path(__file__).with_name("trained") / f"{agent}.safetensors"
+
+
 def save(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
     """Either the whole file appears, or what was there stays."""
     header = {"passlab": json.dumps({"format": FORMAT, "toolchain": f"llvm-{toolchain.VERSION}", **facts})}
     draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(
-        safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}, header)
-    )
+    draft.write_bytes(safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}, header))
     draft.replace(path)
 
 
@@ -37,19 +39,9 @@ def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
     except (OSError, KeyError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: not a whole file of passlab's weights ({error})") from None
     if facts["format"] > FORMAT:
-        raise InputError(
-            f"{path}: its format, {facts['format']}, is from a newer passlab; upgrade to read it"
-        )
+        raise InputError(f"{path}: its format, {facts['format']}, is from a newer passlab; upgrade to read it")
     return arrays, facts
 
 
 def save_agent(path: Path, spec: AgentSpec, agent: Agent[Any]) -> None:
     save(path, agent.weights(), {"agent": spec.dump(), "seed": agent.seed})
-
-
-def load_agent(path: Path, pool: MeteredPool, seed: int | None = None) -> Agent[Any]:
-    """An agent that is ready to solve programs."""
-    weights, facts = load(path)
-    agent = AgentSpec.parse(facts.get("agent")).build(pool, facts["seed"] if seed is None else seed)
-    agent.load_weights(weights)
-    return agent

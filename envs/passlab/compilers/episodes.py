@@ -43,22 +43,22 @@ class Rules(Actions):
     """The episode ends after this many steps in a row without a new lowest cost."""
     history: bool = False
     """Whether the observation ends with how often each action was taken, divided by `max_steps`."""
+    mask: bool = False
+    """Whether it then ends with a 0 for each action that is known to change nothing now, and 1 for the others."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.observation not in observations.NAMES:
             raise unknown("observation", self.observation, observations.NAMES)
-        if self.history and self.observation not in observations.VECTORS:
-            raise ValueError(f"history needs a vector to append to, and {self.observation} is not one")
+        if (self.history or self.mask) and self.observation not in observations.VECTORS:
+            raise ValueError(f"history and mask need a vector to append to, and {self.observation} is not one")
         if self.top_k > len(self.choices):
-            raise ValueError(
-                f"top_k is {self.top_k}, but there are only {len(self.choices)} actions: lower it"
-            )
+            raise ValueError(f"top_k is {self.top_k}, but there are only {len(self.choices)} actions: lower it")
         return self
 
     @property
     def observation_size(self) -> int:
-        return observations.VECTORS[self.observation].size + self.history * len(self.choices)
+        return observations.VECTORS[self.observation].size + (self.history + self.mask) * len(self.choices)
 
 
 class Episode:
@@ -68,19 +68,25 @@ class Episode:
         self.rules, self.lowest = rules, cost
         self.steps = self._stale = 0
         self._taken = np.zeros(len(rules.choices), np.float32) if rules.history else None
+        self._untried = np.ones(len(rules.choices), np.float32) if rules.mask else None
 
-    def record(self, actions: Sequence[int], cost: int) -> bool:
+    def record(self, actions: Sequence[int], cost: int, changed: bool = True) -> bool:
         """Counts a step, and returns whether it reached a new lowest cost."""
         self.steps += 1
         if self._taken is not None:
             np.add.at(self._taken, list(actions), 1 / self.rules.max_steps)
+        if self._untried is not None:
+            if changed:
+                self._untried[:] = 1
+            else:
+                self._untried[list(actions)] = 0
         improved = cost < self.lowest
         self.lowest, self._stale = (cost, 0) if improved else (self.lowest, self._stale + 1)
         return improved
 
     @property
     def terminated(self) -> bool:
-        return self._stale == self.rules.patience
+        return self._stale == self.rules.patience or (self._untried is not None and not self._untried.any())
 
     @property
     def truncated(self) -> bool:
@@ -88,4 +94,5 @@ class Episode:
 
     def observe(self, features: Features) -> NDArray[Any]:
         vector = observations.VECTORS[self.rules.observation](features)
-        return vector if self._taken is None else np.concatenate((vector, self._taken), dtype=np.float32)
+        extras = [extra for extra in (self._taken, self._untried) if extra is not None]
+        return np.concatenate((vector, *extras), dtype=np.float32) if extras else vector

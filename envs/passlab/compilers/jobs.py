@@ -1,7 +1,9 @@
 """What is asked of a pool, and what comes back."""
 
+import threading
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, Protocol, TypeVar, cast
 
 from passlab.compilers.modules import SandboxKind
@@ -20,6 +22,8 @@ class Setup(NamedTuple):
     """A pass fails if it makes the module this many times its first size (taken as at least 200)."""
     skip: bool = True
     """Whether to recognise modules met before, at the price of the names of local values."""
+    owner: str = ""
+    """Jobs share what their sandbox has learnt about a program only if their setups are equal, owner included."""
 
 
 class Job(NamedTuple, Generic[T]):
@@ -73,6 +77,9 @@ class MeteredPool:
     setup: Setup = Setup()  # noqa: RUF009
     cpu_seconds: float = 0.0
     passes: int = 0
+    waited: float = 0.0
+    """Seconds of wall time."""
+    _lock: threading.Lock = field(default_factory=threading.Lock, init=False, repr=False)
 
     @property
     def size(self) -> int:
@@ -80,7 +87,11 @@ class MeteredPool:
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         setups = {True: self.setup, False: self.setup._replace(skip=False)}
+        began = time.perf_counter()
         outcomes = self.pool.run([job._replace(setup=setups[job.setup.skip]) for job in jobs])
-        self.cpu_seconds += sum(outcome.cpu_seconds for outcome in outcomes)
-        self.passes += sum(outcome.passes for outcome in outcomes)
+        seconds, passes = sum(o.cpu_seconds for o in outcomes), sum(o.passes for o in outcomes)
+        with self._lock:
+            self.cpu_seconds += seconds
+            self.passes += passes
+            self.waited += time.perf_counter() - began
         return outcomes

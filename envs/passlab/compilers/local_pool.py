@@ -51,11 +51,7 @@ class LocalPool:
             self._changed.notify_all()
         try:
             # The last to finish are waited for first, so that this thread is woken seldom.
-            done = {
-                i: o
-                for group, future in reversed(submitted)
-                for i, o in zip(group, future.result(), strict=True)
-            }
+            done = {i: o for group, future in reversed(submitted) for i, o in zip(group, future.result(), strict=True)}
         finally:
             for _, future in submitted:
                 future.cancel()

@@ -28,7 +28,5 @@ def object_size(bitcode: bytes, program: Program | None = None) -> int:
     """Bytes that the object adds to an image: its code, data and unwind tables."""
     with tempfile.TemporaryDirectory(prefix="passlab-") as folder:
         write_object(bitcode, path := Path(folder, "module.o"))
-        text, data, *_ = (
-            run_tool([toolchain.tool("llvm-size"), "--format=berkeley", path]).splitlines()[1].split()
-        )
+        text, data, *_ = run_tool([toolchain.tool("llvm-size"), "--format=berkeley", path]).splitlines()[1].split()
     return int(text) + int(data)

@@ -32,6 +32,18 @@ _ACTIONS = {name: action for action, name in enumerate(PASSES)}
 # These change what a program means: they drop exception handlers and make atomic operations plain.
 UNSAFE = frozenset(_ACTIONS[name] for name in ("-lowerinvoke", "-loweratomic"))
 SAFE_PASSES = tuple(name for action, name in enumerate(PASSES) if action not in UNSAFE)
+# The passes that most often remove instructions from the training set, or clear the way for others to.
+REDUCING_PASSES = tuple(
+    """
+    -aggressive-instcombine -correlated-propagation -deadargelim -dse -early-cse -early-cse-memssa
+    -elim-avail-extern -functionattrs -globalopt -gvn -gvn-hoist -indvars -inline -instcombine -ipsccp
+    -jump-threading -licm -load-store-vectorizer -loop-rotate -lower-expect -mem2reg -memcpyopt -mergefunc
+    -mldst-motion -nary-reassociate -newgvn -reassociate -simplifycfg -slp-vectorizer -speculative-execution
+    -sroa
+    """.split()  # noqa: SIM905
+)
+# Those of them that shrink some programs a lot, but grow more programs than they shrink.
+RISKY_PASSES = ("-inline", "-licm", "-load-store-vectorizer", "-loop-rotate")
 
 
 def action_of(name: str | int) -> int:

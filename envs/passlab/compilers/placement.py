@@ -33,9 +33,7 @@ class Placement:
         for index in sorted(sizes, key=sizes.__getitem__, reverse=True):
             program = jobs[index].program
             homes = self._homes.setdefault(program.digest, []) if program else []
-            roomy = (
-                p for p in homes if not loads[p] or loads[p] + sizes[index] / self._capacities[p] <= full
-            )
+            roomy = (p for p in homes if not loads[p] or loads[p] + sizes[index] / self._capacities[p] <= full)
             place = next(roomy, None)
             if place is None:
                 place = min(places, key=loads.__getitem__)

@@ -10,10 +10,11 @@ from passlab.compilers import rewards
 from passlab.compilers.checking import check_behaviour
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.jobs import Job, Outcome, Pool
-from passlab.compilers.modules import InvalidModuleError, PassError
+from passlab.compilers.modules import InvalidModuleError, Module, PassError
 from passlab.compilers.passes import PASSES, UNSAFE
-from passlab.compilers.scores import Result
+from passlab.compilers.scores import Result, Trace
 from passlab.compilers.states import StateGraph
+from passlab.programs.dataset import Source
 from passlab.programs.program import Program
 
 _MENDS = 5
@@ -26,14 +27,14 @@ class Proposal(NamedTuple):
     cpu_seconds: float = 0.0
     passes: int = 0
     error: str = ""
+    trace: Trace = ()
 
     @classmethod
     def of(cls, outcome: Outcome[tuple[int, ...]]) -> "Proposal":
         return cls(outcome.value or (), outcome.cpu_seconds, outcome.passes, outcome.error)
 
 
-def replay(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
-    """Raises PassError if a pass fails, the IR is invalid or, with `run`, the program behaves differently."""
+def _checked(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result, Module]:
     program, module = graph.program, graph.replay(sequence)
     try:
         module.verify()
@@ -45,22 +46,23 @@ def replay(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
         cost = graph.measure(module.bitcode())
     graph.beat()
     not_run = check_behaviour(program, module.bitcode()) if run else None
-    return Result(
+    result = Result(
         *(program.name, program.uri, program.suite, tuple(sequence), int(cost)),
         unoptimized=int(graph.cost(graph.start)),
-        oz=graph.baseline(),
+        oz=0,
         checked="ran" if not_run == "" else "verified",
         note=f"not run: {not_run}" if not_run else "",
         noise=getattr(cost, "noise", 0.0),
     )
+    return result, module
 
 
-def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
-    """Like `replay`, but a pass that breaks the program is dropped, and the note says so."""
+def mend(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result, Module]:
+    """Drops each pass that breaks the program, and says so in the note. The result lacks -Oz's cost."""
 
     def breaks(length: int) -> bool:
         try:
-            replay(kept[:length], run, graph)
+            _checked(kept[:length], run, graph)
         except PassError:
             return True
         return False
@@ -70,7 +72,7 @@ def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Resu
     notes = [f"dropped {PASSES[action]}, which changes behaviour" for action in UNSAFE.intersection(sequence)]
     while True:
         try:
-            result = replay(kept, run, graph)
+            result, module = _checked(kept, run, graph)
         except PassError as error:
             if not kept:
                 raise
@@ -78,25 +80,33 @@ def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Resu
             notes.append(f"dropped {PASSES[kept[culprit]]}, after which {error}")
             del kept[culprit : culprit + 1 if len(notes) < _MENDS else None]
         else:
-            return replace(result, note="; ".join(filter(None, [*notes, result.note])))
+            return replace(result, note="; ".join(filter(None, [*notes, result.note]))), module
 
 
-def failure(program: Program, cause: str) -> Result:
+def replay(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
+    """Raises PassError if a pass fails, the IR is invalid or, with `run`, the program behaves differently."""
+    return replace(_checked(sequence, run, graph)[0], oz=graph.baseline())
+
+
+def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
+    """Like `replay`, but without the passes that break the program."""
+    return replace(mend(sequence, run, graph)[0], oz=graph.baseline())
+
+
+def failure(program: Program | Source, cause: str) -> Result:
     return Result(program.name, program.uri, program.suite, (), 0, 0, 0, "failed", cause)
 
 
-def confirm(
-    pool: Pool, programs: Sequence[Program], proposals: Sequence[Proposal], run: bool
-) -> list[Result]:
+def confirm(pool: Pool, programs: Sequence[Program], proposals: Sequence[Proposal], run: bool) -> list[Result]:
     """One result for each program. With `run`, the programs that can run are run."""
     pairs = list(zip(programs, proposals, strict=True))
-    outcomes = pool.run(
-        [Job(partial(replay_safely, found.sequence, run), program) for program, found in pairs]
-    )
+    outcomes = pool.run([Job(partial(replay_safely, found.sequence, run), program) for program, found in pairs])
     results = []
     for (program, proposal), outcome in zip(pairs, outcomes, strict=True):
         result = outcome.value or failure(program, outcome.error)
         if proposal.error:
             result = replace(result, checked="failed", note=proposal.error)
-        results.append(replace(result, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes))
+        results.append(
+            replace(result, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes, trace=proposal.trace)
+        )
     return results

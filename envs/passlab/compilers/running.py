@@ -83,7 +83,5 @@ def execute(bitcode: bytes, invocation: Invocation, times: int = 1) -> list[Exec
         request = [invocation.arguments, times, invocation.seconds, MEMORY_BYTES, OUTPUT_BYTES]
         done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True, check=False)
     if done.returncode:
-        raise PassError(
-            done.stderr.strip().rpartition("\n")[2] or f"it ended its supervisor ({done.returncode})"
-        )
+        raise PassError(done.stderr.strip().rpartition("\n")[2] or f"it ended its supervisor ({done.returncode})")
     return [Execution(Behaviour(*fields), seconds) for *fields, seconds in json.loads(done.stdout)]

@@ -12,6 +12,7 @@ import time
 import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from multiprocessing import Pipe
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ from passlab.compilers.toolchain import TOOLCHAIN
 from passlab.errors import PasslabError
 
 _START_SECONDS = 300
+_DEADLINE_INSTRUCTIONS = 100_000
 _KILLS_PER_JOB = 3
 _CRASHES_PER_JOB = 20
 _CRASHES_KEPT = 10_000
@@ -32,7 +34,8 @@ _LOG_BYTES = 1 << 20
 @dataclass(frozen=True)
 class Limits:
     deadline: float = 60.0
-    """Seconds that a pass, or any other stretch of work between two passes, may take."""
+    """Seconds that a pass, or any other stretch of work between two passes, may take.
+    A program of more than 100,000 instructions gets more in proportion."""
     memory_mb: int = 4096
 
 
@@ -140,30 +143,27 @@ class Sandbox:
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         kills = crashes = 0
+        largest = max((job.program.instructions for job in jobs if job.program), default=0)
+        send = partial(self._send, self._limits.deadline * max(1, largest / _DEADLINE_INSTRUCTIONS))
         while True:
             if self._closed:
                 raise PasslabError("the sandbox is closed")
             process = self._process = self._process or _Process()
             try:
-                return [Outcome(*fields) for fields in ship(jobs, self._send)]
+                return [Outcome(*fields) for fields in ship(jobs, send)]
             except _DiedError as death:
                 self._discard()
                 if not process.ready and not death.from_outside:
-                    raise PasslabError(
-                        f"a sandbox {death.cause} while starting: run `passlab doctor`"
-                    ) from None
+                    raise PasslabError(f"a sandbox {death.cause} while starting: run `passlab doctor`") from None
                 if death.from_outside and (kills := kills + 1) < _KILLS_PER_JOB:
                     continue
-                if (
-                    self._blame(jobs, process.ledger, death.cause)
-                    and (crashes := crashes + 1) < _CRASHES_PER_JOB
-                ):
+                if self._blame(jobs, process.ledger, death.cause) and (crashes := crashes + 1) < _CRASHES_PER_JOB:
                     continue
                 if len(jobs) == 1:
                     return [Outcome(None, f"the sandbox {death.cause}")]
                 return [outcome for job in jobs for outcome in self.run([job])]
 
-    def _send(self, shipment: Shipment) -> Any:
+    def _send(self, deadline: float, shipment: Shipment) -> Any:
         process = self._process
         if process is None:
             raise PasslabError("the sandbox is closed")
@@ -171,7 +171,7 @@ class Sandbox:
             if not process.ready:
                 process.exchange((self._limits.memory_mb, self._crashes), _START_SECONDS)
                 process.ready = True
-            reply = process.exchange(shipment, self._limits.deadline)
+            reply = process.exchange(shipment, deadline)
         except KeyboardInterrupt:
             self._discard()  # its reply would be taken for the next request's
             raise

@@ -10,6 +10,8 @@ from typing import Literal
 from passlab.compilers.passes import names_of
 
 Check = Literal["ran", "verified", "failed"]
+Trace = tuple[tuple[float, int], ...]
+"""The CPU seconds and the cost at each new best of a search."""
 # A geometric mean cannot take a program that gained nothing, so such a program counts as this.
 REWARD_FLOOR = 0.01
 
@@ -45,6 +47,7 @@ class Result:
     passes_run: int = 0
     noise: float = 0.0
     """The standard error of a measured cost, as a share of it."""
+    trace: Trace = ()
 
     @property
     def passes(self) -> list[str]:
@@ -72,7 +75,7 @@ def by_suite(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 
 def score(results: Sequence[Result]) -> dict[str, float]:
-    """-Oz itself scores R = 1, M = 0 and oz_ratio = 1. A failed program counts as left unoptimised."""
+    """-Oz itself scores R = 1, M = 0 and oz_ratio = 1. A failed program stays in, at the floor in R."""
     return {
         "R": geometric_mean(result.ratio for result in results),
         "M": fmean(fmean(result.saving for result in suite) for suite in by_suite(results).values()),

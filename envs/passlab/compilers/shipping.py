@@ -21,9 +21,7 @@ def ship(jobs: Sequence[Job[Any]], send: Callable[[Shipment], R | Missing]) -> R
     packed = [(job.task, job.program and job.program.digest, tuple(job.setup), *job[3:]) for job in jobs]
     programs: dict[str, Program] = {}
     while isinstance(reply := send((packed, list(programs.values()))), Missing):
-        programs |= {
-            j.program.digest: j.program for j in jobs if j.program and j.program.digest in reply.digests
-        }
+        programs |= {j.program.digest: j.program for j in jobs if j.program and j.program.digest in reply.digests}
     return reply
 
 
@@ -47,6 +45,4 @@ class ProgramStore:
 
 def _bytes(program: Program) -> int:
     run = program.invocation
-    return (
-        len(program.bitcode) + len(run.stdin) + sum(len(data) for _, data in run.inputs + run.library_files)
-    )
+    return len(program.bitcode) + len(run.stdin) + sum(len(data) for _, data in run.inputs + run.library_files)

@@ -20,9 +20,9 @@ from passlab.compilers.modules import Level, Module, PassError, open_module
 from passlab.compilers.passes import PASSES
 from passlab.programs.program import Program
 
-_GRAPH_BYTES = 48 << 20
+_GRAPH_BYTES = 32 << 20
 _NODE_BYTES, _EDGE_BYTES = 900, 120
-_OPEN_BYTES = 48 << 20
+_OPEN_BYTES = 32 << 20
 _MODULE_BYTES, _INSTRUCTION_BYTES = 200_000, 500
 # A snapshot takes about as long as opening a module three times.
 _SNAPSHOT_PRICE = 3.0
@@ -252,9 +252,7 @@ class StateGraph:
         for later in reversed(path):
             self._run(module, state.node.key, later.action)
             state = later
-            if self.setup.skip and self._pay_off(
-                state.node, module, perf_counter() - began, later is path[0]
-            ):
+            if self.setup.skip and self._pay_off(state.node, module, perf_counter() - began, later is path[0]):
                 began = perf_counter()
         return module
 

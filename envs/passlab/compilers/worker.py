@@ -60,13 +60,11 @@ def serve(connection: Connection, ledger: Ledger) -> None:
         try:
             jobs = store.unpack(pickle.loads(message))
             outcomes = []
-            for ledger.job, job in enumerate([] if isinstance(jobs, Missing) else jobs):  # noqa: B007
+            for ledger.job, job in enumerate([] if isinstance(jobs, Missing) else jobs):
                 outcomes.append(_run(job, workspace))
             reply = pickle.dumps(jobs if isinstance(jobs, Missing) else outcomes, pickle.HIGHEST_PROTOCOL)
         except Exception:
-            reply = pickle.dumps(
-                RuntimeError(f"a job raised an error in its sandbox:\n{traceback.format_exc()}")
-            )
+            reply = pickle.dumps(RuntimeError(f"a job raised an error in its sandbox:\n{traceback.format_exc()}"))
         connection.send_bytes(reply)
 
 

@@ -1,7 +1,7 @@
 """passlab/PhaseOrdering-v0: choose LLVM's passes, one step at a time."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from gymnasium.error import ResetNeeded
 from passlab.compilers import observations
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.features import INSTRUCTIONS
-from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.jobs import Job, Outcome, Pool, T
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.passes import names_of
 from passlab.compilers.sandbox import Sandbox
@@ -41,7 +41,7 @@ class Unbounded(spaces.Space[Any]):
 def observation_space(rules: Rules) -> spaces.Space[Any]:
     if rules.observation not in observations.VECTORS:
         return Unbounded()
-    dtype = np.float32 if rules.history else observations.VECTORS[rules.observation].dtype
+    dtype = np.float32 if rules.history or rules.mask else observations.VECTORS[rules.observation].dtype
     return spaces.Box(0, np.iinfo(np.int32).max, (rules.observation_size,), dtype)
 
 
@@ -86,6 +86,7 @@ class PhaseOrderingEnv(PooledEnv):
         self.observation_space = observation_space(self.rules)
         self._episode: Episode | None = None
         self.sequence = self.best_sequence = b""
+        self.cpu_seconds, self.passes_run = 0.0, 0
 
     @property
     def passes(self) -> list[str]:
@@ -94,17 +95,21 @@ class PhaseOrderingEnv(PooledEnv):
 
     def _choose(self, wanted: int | str | None) -> Program:
         if not isinstance(wanted, str):
-            return self.programs[
-                int(self.np_random.integers(len(self.programs))) if wanted is None else wanted
-            ]
+            return self.programs[int(self.np_random.integers(len(self.programs))) if wanted is None else wanted]
         for program in self.programs:
             if wanted in (program.name, program.uri):
                 return program
         raise unknown("program", wanted, (program.name for program in self.programs))
 
+    def _request(self, task: Callable[..., T]) -> Work[Outcome[T]]:
+        outcome = yield Job(task, self.program, self._setup)
+        self.cpu_seconds += outcome.cpu_seconds
+        self.passes_run += outcome.passes
+        return outcome
+
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]:
         self.program = self._choose(options.get("program"))
-        outcome = yield Job(partial(begin, self._extra), self.program, self._setup)
+        outcome = yield from self._request(partial(begin, self._extra))
         if outcome.value is None:
             raise PasslabError(f"{self.program.name}: {outcome.error}")
         self._oz, (self.sequence, self._cost, self._features, self._seen) = outcome.value
@@ -118,16 +123,14 @@ class PhaseOrderingEnv(PooledEnv):
         if episode is None:
             raise ResetNeeded("call reset() before step()")
         actions = [action] if type(action) is int else np.ravel(action).tolist()
-        if len(actions) != self.rules.top_k or not all(
-            type(a) is int and 0 <= a < len(choices) for a in actions
-        ):
+        if len(actions) != self.rules.top_k or not all(type(a) is int and 0 <= a < len(choices) for a in actions):
             raise InputError(f"the action {action!r} is not in {self.action_space}")
         task = partial(view, self._extra, self.sequence + bytes([choices[a] for a in actions]))
-        outcome = yield Job(task, self.program, self._setup)
-        before = self._cost
+        outcome = yield from self._request(task)
+        before, length = self._cost, len(self.sequence)
         if outcome.value is not None:
             self.sequence, self._cost, self._features, self._seen = outcome.value
-        if episode.record(actions, self._cost):
+        if episode.record(actions, self._cost, changed=len(self.sequence) > length):
             self.best_sequence = self.sequence
         observation, info = self._look(episode)
         if outcome.error:

@@ -11,6 +11,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from passlab.compilers.jobs import Job, Outcome, Pool
+from passlab.errors import PasslabError
 
 R = TypeVar("R")
 Info = dict[str, Any]
@@ -48,6 +49,13 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
     @abstractmethod
     def stepping(self, action: Any) -> Work[Step]: ...
 
+    def trying_reset(self) -> Work[tuple[Any, Info]]:
+        """Gives no observation, and an `error`, where a reset would raise one."""
+        try:
+            return (yield from self.resetting({}))
+        except PasslabError as error:
+            return None, {"error": str(error)}
+
     def reseed(self, seed: int | None) -> None:
         super().reset(seed=seed)
 
@@ -65,8 +73,8 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
 class PooledVectorEnv(VectorEnv[Any, Any, Any]):
     """Steps all its environments in one request to their pool. One that has ended resets on its next step."""
 
-    def __init__(self, envs: Sequence[PooledEnv], owned: ExitStack) -> None:
-        self.envs, self.num_envs, self._owned = envs, len(envs), owned
+    def __init__(self, envs: Sequence[PooledEnv], owned: ExitStack | None = None) -> None:
+        self.envs, self.num_envs, self._owned = envs, len(envs), owned or ExitStack()
         self.metadata = {"autoreset_mode": AutoresetMode.NEXT_STEP}
         self.single_observation_space, self.single_action_space = (
             envs[0].observation_space,
@@ -88,13 +96,9 @@ class PooledVectorEnv(VectorEnv[Any, Any, Any]):
         batch = concatenate(space, observations, create_empty_array(space, self.num_envs))
         return batch, np.array(rewards), np.array(terminated), np.array(truncated), _batch_infos(infos)
 
-    def reset(
-        self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None
-    ) -> tuple[Any, Info]:
+    def reset(self, *, seed: int | Sequence[int | None] | None = None, options: Info | None = None) -> tuple[Any, Info]:
         for index, env in enumerate(self.envs):
-            env.reseed(
-                seed[index] if isinstance(seed, Sequence) else None if seed is None else int(seed) + index
-            )
+            env.reseed(seed[index] if isinstance(seed, Sequence) else None if seed is None else int(seed) + index)
         observations, *_, infos = self._complete([self._restarting(env, options or {}) for env in self.envs])
         return observations, infos
 

@@ -28,7 +28,4 @@ def _users_datasets() -> list[Dataset]:
 
 def datasets() -> dict[str, Dataset]:
     """A suite under PASSLAB_DATASETS takes the place of a published dataset of the same name."""
-    return {
-        dataset.name: dataset
-        for dataset in (*BUILT_IN, *TRAINING_SET, CSMITH, *PUBLISHED, *_users_datasets())
-    }
+    return {dataset.name: dataset for dataset in (*BUILT_IN, *TRAINING_SET, CSMITH, *PUBLISHED, *_users_datasets())}

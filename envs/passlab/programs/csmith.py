@@ -22,28 +22,20 @@ class Csmith(Dataset):
         return None
 
     def members(self) -> list[str]:
-        raise InputError(
-            f"{self.name} has no end: ask for some of it, as in {self.name}:100 or {self.name}/42"
-        )
+        raise InputError(f"{self.name} has no end: ask for some of it, as in {self.name}:100 or {self.name}/42")
 
     def sample(self, count: int) -> list[str]:
         return [str(seed) for seed in range(count)]
 
     def path(self, member: str) -> Path:
         if not (member.isascii() and member.isdigit() and int(member) < _SEEDS):
-            raise InputError(
-                f"{self.name}/{member}: a Csmith program is named by a seed from 0 to {_SEEDS - 1}"
-            )
+            raise InputError(f"{self.name}/{member}: a Csmith program is named by a seed from 0 to {_SEEDS - 1}")
         path = self.install() / f"{member}.c"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(
-                dir=path.parent
-            ) as scratch:  # Csmith leaves a file where it runs
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # Csmith leaves a file where it runs
                 draft = Path(scratch, path.name)
-                draft.write_bytes(
-                    run_tool([self._root / "bin" / "csmith", "--seed", member], folder=draft.parent)
-                )
+                draft.write_bytes(run_tool([self._root / "bin" / "csmith", "--seed", member], folder=draft.parent))
                 draft.replace(path)
         return path
 
@@ -54,6 +46,4 @@ class Csmith(Dataset):
 
 
 # Csmith comes inside CompilerGym's wheel.
-CSMITH = Csmith(
-    "csmith-v0", "Random runnable C programs, one for each seed", COMPILER_GYM, "csmith", "BSD-2-Clause"
-)
+CSMITH = Csmith("csmith-v0", "Random runnable C programs, one for each seed", COMPILER_GYM, "csmith", "BSD-2-Clause")

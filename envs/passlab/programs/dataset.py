@@ -30,9 +30,7 @@ def program_files(folder: Path) -> list[Path]:
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [
-            f"{parent}/{name}" for name in names if name.endswith(SUFFIXES) and not name.startswith(".")
-        ]
+        files += [f"{parent}/{name}" for name in names if name.endswith(SUFFIXES) and not name.startswith(".")]
     return [Path(file) for file in sorted(files)]
 
 
@@ -78,6 +76,4 @@ class Dataset:
         return self._files[member]
 
     def source(self, member: str) -> Source:
-        return Source(
-            f"{self.name}/{member}", f"benchmark://{self.name}/{member}", self.name, self.path(member)
-        )
+        return Source(f"{self.name}/{member}", f"benchmark://{self.name}/{member}", self.name, self.path(member))

@@ -23,9 +23,7 @@ MAX_FILE_BYTES = 256 << 20
 UNOPTIMISED = ("-O1", "-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-llvm-optzns")
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _NEWER_IR = re.compile(r"\b(ptr|noundef|poison|mustprogress|memory\(|sret\(|Producer: '\D*(1[1-9]|[2-9]\d))")
-_FOR_NEWER_IR = (
-    f"it is from a newer LLVM than {toolchain.VERSION}, so give passlab the C or C++ source instead"
-)
+_FOR_NEWER_IR = f"it is from a newer LLVM than {toolchain.VERSION}, so give passlab the C or C++ source instead"
 
 logger = logging.getLogger(__name__)
 
@@ -48,9 +46,7 @@ def _read(path: Path, flags: Sequence[str]) -> bytes:
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
     except PassError as error:
-        fix = (
-            "add its folder with -I" if "file not found" in str(error) else "correct the source or its flags"
-        )
+        fix = "add its folder with -I" if "file not found" in str(error) else "correct the source or its flags"
         raise InputError(f"{str(error).replace(f'{path.parent}/', '')}; {fix}") from None
 
 
@@ -59,9 +55,7 @@ def _explain(message: str, data: bytes) -> str:
     if _NEWER_IR.search(message):
         return f"{_FOR_NEWER_IR} ({cause})"
     if data.startswith(_BITCODE_MAGIC):
-        return (
-            f"the bitcode is truncated, corrupt or from a newer LLVM ({cause}); write it again with LLVM 10"
-        )
+        return f"the bitcode is truncated, corrupt or from a newer LLVM ({cause}); write it again with LLVM 10"
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "it is UTF-16 text; save it as UTF-8"
     return f"it is not valid LLVM 10 IR ({cause}); correct it, or give passlab the C or C++ source"
@@ -78,9 +72,7 @@ def normalise(data: bytes) -> tuple[bytes, int]:
     except InvalidModuleError as error:
         raise InputError(_explain(str(error), data)) from None
     if not (instructions := int(module.features()[INSTRUCTIONS])):
-        raise InputError(
-            "the module is empty; give one that defines a function (clang drops unused static ones)"
-        )
+        raise InputError("the module is empty; give one that defines a function (clang drops unused static ones)")
     return module.bitcode(), instructions
 
 
@@ -105,12 +97,18 @@ def load_sources(sources: Sequence[Source], pool: Pool) -> tuple[list[Program], 
     return programs, faults
 
 
-def load_usable(sources: Sequence[Source], pool: Pool) -> list[Program]:
-    """Raises InputError for a bad file that is named by itself. One in a folder or dataset is logged and skipped."""
+def load_and_report(sources: Sequence[Source], pool: Pool) -> tuple[list[Program], dict[Source, str]]:
+    """Like `load_sources`, but raises InputError for a bad file that is named by itself, or if all are bad."""
     programs, faults = load_sources(sources, pool)
     for source, fault in faults.items():
         if source.required or not programs:
             raise InputError(f"{source.name}: {fault}")
+    return programs, faults
+
+
+def load_usable(sources: Sequence[Source], pool: Pool) -> list[Program]:
+    """Like `load_and_report`, but a bad file in a folder or dataset is logged and skipped."""
+    programs, faults = load_and_report(sources, pool)
     for source, fault in faults.items():
         logger.warning("skipped %s: %s", source.name, fault)
     return programs
@@ -121,5 +119,6 @@ def load_programs(
 ) -> list[Program]:
     """The programs that files, folders and dataset names stand for."""
     given = list(specs)
-    sources = find_sources([spec for spec in given if not isinstance(spec, Program)], flags)
-    return [spec for spec in given if isinstance(spec, Program)] + load_usable(sources, pool)
+    programs = [spec for spec in given if isinstance(spec, Program)]
+    names = [spec for spec in given if not isinstance(spec, Program)]
+    return programs + load_usable(find_sources(names, flags), pool) if names else programs

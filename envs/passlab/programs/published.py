@@ -69,9 +69,7 @@ def archived(
     arrange: Arrange = Path.rename,
 ) -> Dataset:
     """A dataset that is the folder `inner` of a tar archive."""
-    installation = Installation(
-        f"datasets/{name}", name, partial(_install, name, url, sha256, inner, arrange)
-    )
+    installation = Installation(f"datasets/{name}", name, partial(_install, name, url, sha256, inner, arrange))
     return Dataset(name, description, installation, _PROGRAMS, licence)
 
 

@@ -12,9 +12,7 @@ from passlab.errors import InputError, unknown
 from passlab.programs.catalogue import datasets
 from passlab.programs.dataset import SUFFIXES, Dataset, Source, program_files
 
-_DATASET = re.compile(
-    r"(?:(?:benchmark|generator)://)?(?P<name>[^/:]+)(?::(?P<count>\d+)|/(?P<member>.+?))?/?"
-)
+_DATASET = re.compile(r"(?:(?:benchmark|generator)://)?(?P<name>[^/:]+)(?::(?P<count>\d+)|/(?P<member>.+?))?/?")
 
 
 def find_each(flags: Sequence[str] = ()) -> Callable[[str], list[Source]]:

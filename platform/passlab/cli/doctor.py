@@ -9,9 +9,7 @@ from passlab.cli.output import print_json, print_table
 
 
 def doctor(
-    install: Annotated[
-        bool, typer.Option("--install", help="Install the toolchain now if it is missing.")
-    ] = False,
+    install: Annotated[bool, typer.Option("--install", help="Install the toolchain now if it is missing.")] = False,
     json: Json = False,
 ) -> None:
     """Say what is installed, what is wrong, and how to fix it."""

@@ -8,21 +8,20 @@ import typer
 if TYPE_CHECKING:
     from passlab.programs.invocations import InvocationConfig
 
+AGENTS = "an agent's name, an MLflow run's id, models:/NAME@ALIAS, or a file of weights."
+Programs = Annotated[
+    list[str], typer.Argument(metavar="PROGRAM...", help="Files (.c, .cpp, .ll, .bc), folders or datasets.")
+]
+Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the random choices.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines.")]
 Reward = Annotated[str, typer.Option(help="What to lower: instructions, size or runtime.")]
 Sandbox = Annotated[str, typer.Option(help="clang or compilergym.")]
-Includes = Annotated[
-    list[str] | None, typer.Option("-I", metavar="FOLDER", help="Headers for C and C++ files.")
-]
-Defines = Annotated[
-    list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="A macro for C and C++ files.")
-]
+Includes = Annotated[list[str] | None, typer.Option("-I", metavar="FOLDER", help="Headers for C and C++ files.")]
+Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="A macro for C and C++ files.")]
 Arguments = Annotated[list[str] | None, typer.Option("--arg", help="An argument to run the programs with.")]
 Stdin = Annotated[Path | None, typer.Option(help="A file to give the programs as standard input.")]
 Inputs = Annotated[list[Path] | None, typer.Option("--input", help="A file that the programs read.")]
-Libraries = Annotated[
-    list[str] | None, typer.Option("--library", "-l", help="A library's name or file to link.")
-]
+Libraries = Annotated[list[str] | None, typer.Option("--library", "-l", help="A library's name or file to link.")]
 Invocations = Annotated[Path | None, typer.Option(help="A YAML file that says how to run each program.")]
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from passlab.cli.output import say, table
+from passlab.experiments.exercises import SUCCESS
 from passlab.experiments.summaries import TrialSummary
 
 COLUMNS = (
@@ -35,7 +36,8 @@ def row(trial: TrialSummary) -> list[object]:
         (f"{split}/oz_cost", ".0f"),
     ]
     numbers = [format(trial.latest[key], style) if key in trial.latest else "" for key, style in cells]
-    return [trial.label, trial.config.seed, trial.status, *numbers]
+    success = f", success {trial.latest[SUCCESS]:.1%}" if SUCCESS in trial.latest else ""
+    return [trial.label, trial.config.seed, trial.status + success, *numbers]
 
 
 def _line(trial: TrialSummary) -> None:

@@ -16,9 +16,7 @@ def run(
         list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in seeds=[0,1,2].")
     ] = None,
     name: Annotated[str | None, typer.Option(help="The sweep's name in MLflow.")] = None,
-    resume: Annotated[
-        bool, typer.Option("--resume", help="Continue the sweep of this name, or the latest.")
-    ] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep of this name, or the latest.")] = False,
     json: Json = False,
 ) -> None:
     """Run a sweep: train agents, compare them with -Oz, and record it all in MLflow."""
@@ -27,6 +25,7 @@ def run(
     sweep_config = read_config(config, overrides or ())
 
     from passlab.cli import progress
+    from passlab.experiments.summaries import STAGE_COLUMNS
     from passlab.experiments.sweep import choose_name, run_sweep
 
     name = choose_name(Path(config).stem, name, resume)
@@ -38,7 +37,7 @@ def run(
         print_json(
             {
                 "run_id": trial.run_id,
-                "agent": trial.config.agent.name,
+                "agent": trial.config.agent_of(len(trial.config.stages) - 1).name,
                 "score": trial.score,
                 "seed": trial.config.seed,
                 "status": trial.status,
@@ -49,15 +48,15 @@ def run(
             }
             for trial in sweep.trials
         )
+    elif stages := [row for trial in sweep.trials for row in trial.stage_rows()]:
+        print_table(STAGE_COLUMNS, stages)
     else:
-        print_table(
-            (*progress.COLUMNS, "run"), ([*progress.row(trial), trial.run_id[:8]] for trial in sweep.trials)
-        )
+        print_table((*progress.COLUMNS, "run"), ([*progress.row(trial), trial.run_id[:8]] for trial in sweep.trials))
     failed = [trial for trial in sweep.trials if trial.status == "failed"]
     for trial in failed:
         say(f"passlab: {trial.label} seed={trial.config.seed} failed: {trial.error}")
     if sweep.complete:
-        say(f"-Oz scores R = 1 and M = 0. `passlab ui` shows this sweep as {name}.")
+        say(f"`passlab ui` shows this sweep as {name}.")
     else:
         say(f"Interrupted. To continue, run the same command with --resume --name '{name}'.")
     raise typer.Exit(130 if not sweep.complete else 1 if failed else 0)

@@ -33,9 +33,7 @@ def validate(
     how = options.invocation_configs(arguments, stdin, inputs, libraries, invocations)
     setup = SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare()
     with LocalPool() as pool:
-        verdicts = validation.validate(
-            rows, MeteredPool(pool, setup), options.clang_flags(includes, defines), how
-        )
+        verdicts = validation.validate(rows, MeteredPool(pool, setup), options.clang_flags(includes, defines), how)
     if json:
         print_json(
             {

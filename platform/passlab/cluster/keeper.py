@@ -18,9 +18,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 @contextlib.contextmanager
-def kept(
-    command: Sequence[str], environment: Mapping[str, str], **streams: Any
-) -> Iterator["subprocess.Popen[str]"]:
+def kept(command: Sequence[str], environment: Mapping[str, str], **streams: Any) -> Iterator["subprocess.Popen[str]"]:
     """The command's TMPDIR is a private folder, which goes when it does."""
     keeper = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(os.getpid()), *command],

@@ -18,7 +18,7 @@ from passlab.errors import PasslabError
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
+    "RAY_ENABLE_AUTO_CONNECT": "0",  # or a stray call could start a Ray without these settings
 }
 _PRIVATE = {
     # Despite its name, this is what binds Ray to 127.0.0.1 on Linux.

@@ -49,9 +49,7 @@ class RayPool:
         with ThreadPoolExecutor(len(self.hosts)) as threads:
             replies = threads.map(_run_on, self.hosts, [[jobs[index] for index in share] for share in shares])
             done = {
-                i: o
-                for share, reply in zip(shares, replies, strict=True)
-                for i, o in zip(share, reply, strict=True)
+                i: o for share, reply in zip(shares, replies, strict=True) for i, o in zip(share, reply, strict=True)
             }
         return [done[index] for index in range(len(jobs))]
 
@@ -69,9 +67,7 @@ def ray_pool(
     nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
     sizes = [sandboxes or max(1, int(node["Resources"]["CPU"])) for node in nodes]
     # A host reserves no CPU: on a small machine, a pool that held them all would starve the trials.
-    actor = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, max_restarts=-1, max_task_retries=3)(
-        Host
-    )
+    actor = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, max_restarts=-1, max_task_retries=3)(Host)
     hosts = [
         actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote(
             size, limits or Limits(), sandbox_kinds

@@ -13,9 +13,11 @@ from pydantic import (
     model_validator,
 )
 
+from passlab.agents import registry
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.sandbox import Limits
 from passlab.compilers.setups import SetupConfig
+from passlab.envs.synthesis.tasks import SynthesisTask, parse_task
 from passlab.errors import InputError, unknown
 from passlab.experiments import spaces
 from passlab.programs.invocations import InvocationConfig
@@ -38,12 +40,23 @@ class Budget(Settings):
 
 
 class Stage(Settings):
-    programs: tuple[str, ...] = Field(min_length=1)
-    iterations: PositiveInt
+    programs: tuple[str, ...] = ()
+    environment: Annotated[SynthesisTask | None, PlainValidator(lambda data: data and parse_task(data))] = None
+    """A synthesis task, instead of programs to optimise."""
+    iterations: PositiveInt | None
+    """If null, only the budget ends the stage."""
+    agent: AgentField | None = None
+    """A new agent to go on with, instead of the one so far."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if bool(self.programs) == bool(self.environment):
+            raise ValueError("a stage needs either programs or an environment")
+        return self
 
     @property
     def title(self) -> str:
-        return ", ".join(self.programs)
+        return f"{self.environment.name} ({self.environment.reward})" if self.environment else ", ".join(self.programs)
 
 
 class TrialConfig(SetupConfig):
@@ -67,18 +80,34 @@ class TrialConfig(SetupConfig):
     def _check(self) -> Self:
         if self.train and self.schedule:
             raise ValueError("give train or schedule, not both")
+        *earlier, last = self.stages
+        if not all(stage.iterations for stage in earlier) or not (last.iterations or self.budget != Budget()):
+            raise ValueError("schedule: a stage would never end; give it iterations")
+        if len({bool(stage.environment) for stage in self.stages}) > 1 or (last.environment and self.held_out):
+            raise ValueError("a schedule of synthesis tasks takes no programs: remove them, and validation and test")
+        for index, stage in enumerate(self.stages):
+            name = self.agent_of(index).name
+            if stage.environment and not hasattr(registry.find(name), "practise"):
+                raise ValueError(f"{name} cannot write programs: use ppo, reinforce or actor-critic")
+            if stage.agent and not registry.find(name).learns:
+                raise ValueError(f"schedule.{index}.agent: {name} does not learn, so it cannot take over a stage")
         return self
 
     @property
-    def stages(self) -> list[tuple[tuple[str, ...], int | None]]:
-        """Each stage's programs, and its iterations unless only the budget ends it."""
-        if self.schedule:
-            return [(stage.programs, stage.iterations) for stage in self.schedule]
-        return [(self.train or ("builtin-train",), DEFAULT_ITERATIONS if self.budget == Budget() else None)]
+    def stages(self) -> tuple[Stage, ...]:
+        iterations = DEFAULT_ITERATIONS if self.budget == Budget() else None
+        return self.schedule or (Stage(programs=self.train or ("builtin-train",), iterations=iterations),)
+
+    def agent_of(self, stage: int) -> AgentSpec:
+        return next((earlier.agent for earlier in self.schedule[stage::-1] if earlier.agent), self.agent)
 
     @property
-    def program_specs(self) -> list[str]:
-        return [*(spec for specs, _ in self.stages for spec in specs), *self.validation, *self.test]
+    def trained_on(self) -> tuple[str, ...]:
+        return tuple(spec for stage in self.stages for spec in stage.programs)
+
+    @property
+    def held_out(self) -> tuple[str, ...]:
+        return self.validation + self.test
 
 
 class PoolConfig(Settings):
@@ -151,12 +180,8 @@ class SweepConfig:
 def _check_for_optuna(space: dict[str, Any]) -> None:
     found = list(spaces.find(space))
     if not found:
-        raise InputError(
-            "tune.search: Optuna needs something to search, such as `sigma: {loguniform: [0.01, 1]}`"
-        )
+        raise InputError("tune.search: Optuna needs something to search, such as `sigma: {loguniform: [0.01, 1]}`")
     for key, name, nested in found:
         if nested or name in (spaces.GRID, "randn", "qrandn", "qloguniform", "qlograndint"):
             what = "a space inside a choice" if nested else name
-            raise InputError(
-                f"{key}: Optuna cannot search {what}; use choice or a range, or tune.search=random"
-            )
+            raise InputError(f"{key}: Optuna cannot search {what}; use choice or a range, or tune.search=random")

@@ -23,17 +23,13 @@ def presets() -> dict[str, Path]:
 
 def _parse(text: str | bytes, where: str) -> Any:
     try:
-        return YAML(typ="safe", pure=True).load(
-            text
-        )  # YAML 1.2, in which 1e-5 is a number and `no` is a word
+        return YAML(typ="safe", pure=True).load(text)  # YAML 1.2, in which 1e-5 is a number and `no` is a word
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
         raise InputError(f"{where}{line}: not valid YAML: {error.problem}{hint}") from None
     except YAMLError as error:
-        raise InputError(
-            f"{where}: not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8"
-        ) from None
+        raise InputError(f"{where}: not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from None
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
@@ -63,11 +59,7 @@ def _assign(node: Any, keys: list[str], value: Any, in_agent: bool = False) -> A
         wanted = [not in_agent or _takes(option, key) for option in options]
         if not any(wanted):
             wanted[0] = True  # to be refused there, by name
-        return {
-            name: [
-                _assign(o, keys, value, in_agent) if w else o for o, w in zip(options, wanted, strict=True)
-            ]
-        }
+        return {name: [_assign(o, keys, value, in_agent) if w else o for o, w in zip(options, wanted, strict=True)]}
     if isinstance(node, list):
         if not key.isdecimal() or int(key) >= len(node):
             raise InputError(f"'{key}' is not a place in a list of {len(node)}; count from 0")

@@ -45,9 +45,7 @@ def _machine() -> tuple[State, str]:
 
 def _libraries() -> tuple[State, str]:
     try:
-        return "ok", ", ".join(
-            f"{n} {metadata.version(n)}" for n in ("passlab", "ray", "mlflow", "evosax", "numba")
-        )
+        return "ok", ", ".join(f"{n} {metadata.version(n)}" for n in ("passlab", "ray", "mlflow", "evosax", "numba"))
     except metadata.PackageNotFoundError as error:
         return "broken", f"{error.name} is missing: install passlab again with pip"
 

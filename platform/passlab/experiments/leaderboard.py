@@ -2,8 +2,10 @@
 
 import csv
 import io
+import json
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,6 +36,13 @@ def write(path: Path, results: Iterable[Result]) -> None:
         writer = csv.writer(file)
         writer.writerow(COLUMNS)
         writer.writerows((r.uri, r.reward, r.cpu_seconds, commandline(r.sequence)) for r in results)
+
+
+def write_with_details(path: Path, results: Sequence[Result]) -> None:
+    """Also writes what the CSV has no column for, such as each result's check, to a JSON file beside it."""
+    write(path, results)
+    records = [asdict(result) | {"sequence": result.passes} for result in results]
+    path.with_suffix(".json").write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
 
 
 def _row(line: int, benchmark: str, reward: str, command: str) -> Row:

@@ -1,24 +1,29 @@
-"""The figures of a trial and of a sweep."""
+"""The figures of a trial, of a sweep and of an evaluation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
+from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
 
 from passlab.agents.figures import drawing
-from passlab.experiments.summaries import TrialSummary
+from passlab.compilers.scores import score
+from passlab.experiments.exercises import SUCCESS
+from passlab.experiments.statistics import Seeds, at_budget
+from passlab.experiments.summaries import STAGE_COLUMNS, TrialSummary
 
 _LEGEND_ENTRIES = 10
+_TABLE_ROWS = 60
 
 
-def _mark_oz(axes: Axes) -> None:
-    axes.axhline(1, color="grey", linestyle="--", linewidth=1, label="-Oz")
+def _mark_oz(axes: Axes, level: float = 1) -> None:
+    axes.axhline(level, color="grey", linestyle="--", linewidth=1, label="-Oz")
 
 
 def _mark_stages(axes: Axes, trial: TrialSummary) -> None:
-    ends = [0, *accumulate(stage.iterations for stage in trial.config.schedule)]
+    ends = [0, *accumulate(stage.iterations or 0 for stage in trial.config.schedule)]
     for start, stage in zip(ends, trial.config.schedule, strict=False):
         if start:
             axes.axvline(start + 0.5, color="black", linewidth=0.7)
@@ -66,8 +71,51 @@ def _plot_wall_time(path: Path, trials: Sequence[TrialSummary]) -> None:
             axes.legend()
 
 
+def _plot_synthesis(folder: Path, trials: Sequence[TrialSummary]) -> None:
+    stages = trials[0].config.stages
+    with drawing(folder / "synthesis.png", 1 + 3.6 * len(stages), 6) as figure:
+        for stage, column in enumerate(figure.subplots(2, len(stages), squeeze=False, sharex="col").T):
+            for axes, metric in zip(column, ("return", SUCCESS), strict=True):
+                for trial in trials:
+                    points = [m for _, m in trial.history if m["stage"] == stage and metric in m]
+                    axes.plot([m["episodes"] for m in points], [m[metric] for m in points], linewidth=1)
+            column[0].set(title=stages[stage].title, ylabel="mean reward")
+            column[1].set(xlabel="episodes", ylabel="success", ylim=(0, 1.03))
+    rows = [row for trial in trials for row in trial.stage_rows()][:_TABLE_ROWS]
+    with drawing(folder / "stages.png", 11, 0.6 + 0.25 * len(rows)) as figure:
+        (axes := figure.subplots()).axis("off")
+        table = axes.table(rows, colLabels=[name.lstrip(">") for name in STAGE_COLUMNS], loc="center", cellLoc="left")
+        table.auto_set_column_width(range(len(STAGE_COLUMNS)))
+
+
+def plot_budgets(path: Path, results: Mapping[str, Seeds]) -> None:
+    """A line for each search, up to the time that it took, and a point for each agent that is not one."""
+    with drawing(path, 10, 4) as figure:
+        for axes, name in zip(figure.subplots(1, 2), ("R", "M"), strict=True):
+            finals = []
+            for label, seeds in results.items():
+                every = [result for each in seeds for result in each]
+                if any(result.trace for result in every):
+                    budgets = np.geomspace(0.02, 1, 25) * max(result.cpu_seconds for result in every)
+                else:
+                    budgets = np.array([fmean(result.cpu_seconds for result in every)])
+                curve = [fmean(score([at_budget(r, b) for r in each])[name] for each in seeds) for b in budgets]
+                axes.plot(budgets, curve, "o-", markevery=[-1], label=label)
+                finals.append(curve[-1])
+            oz = float(name == "R")
+            _mark_oz(axes, oz)
+            low, high = min(*finals, oz), max(*finals, oz)
+            margin = max(high - low, 0.01)
+            axes.set(xscale="log", xlabel="CPU seconds for each program", ylabel=name)
+            axes.set_ylim(low - margin / 2, high + margin / 10)  # a search's first moments are far below
+        axes.legend()
+
+
 def plot_sweep(folder: Path, trials: Sequence[TrialSummary]) -> None:
     if not (trials := [trial for trial in trials if trial.history]):
+        return
+    if writers := [trial for trial in trials if trial.config.stages[0].environment]:
+        _plot_synthesis(folder, writers)
         return
     with drawing(folder / "scores.png") as figure:
         _curves(figure.subplots(), trials, f"{trials[0].split}/R", "cpu_seconds")

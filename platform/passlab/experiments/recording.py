@@ -33,26 +33,26 @@ def _label(config: TrialConfig, sweep: SweepConfig) -> str:
     varied = {key for key, *_ in spaces.find(sweep.space)}
     for example in sweep.examples:
         if example.agent.name == config.agent.name:
-            varied |= {
-                key for key, value in flatten(example.model_dump(mode="json")) if values.get(key) != value
-            }
+            varied |= {key for key, value in flatten(example.model_dump(mode="json")) if values.get(key) != value}
     words = [
         f"{key.removeprefix('agent.')}={f'{value:.3g}' if isinstance(value, float) else value}"
         for key, value in values.items()
         if key in varied - {"seed", "agent.name"}
     ]
-    return " ".join([config.agent.name, *words])
+    agents = dict.fromkeys(config.agent_of(stage).name for stage in range(len(config.stages)))
+    return " ".join([", ".join(agents), *words])
 
 
 def _cause(trial: Any) -> str:
-    lines = str(trial.get_error() or "its process ended").strip().splitlines()
-    return re.sub(r"^passlab\.[\w.]+Error: ", "", lines[-1])
+    """passlab's own message, or else the last line of the traceback and where the rest is."""
+    text = Path(trial.error_file).read_text().strip()
+    if messages := re.findall(r"^passlab\.[\w.]+Error: (.*)", text, re.MULTILINE):
+        return str(messages[-1])
+    return f"{text.splitlines()[-1]} (the traceback is in {trial.storage.trial_fs_path})"
 
 
 class Recorder(tune.Callback):
-    def __init__(
-        self, parent: Run, sweep: SweepConfig, corpus: Corpus, notify: Callable[[TrialSummary], None]
-    ) -> None:
+    def __init__(self, parent: Run, sweep: SweepConfig, corpus: Corpus, notify: Callable[[TrialSummary], None]) -> None:
         self._parent, self._sweep, self._corpus, self._notify = parent, sweep, corpus, notify
         self._runs: dict[str, Run] = {}
         self._copies: Counter[str] = Counter()
@@ -68,12 +68,9 @@ class Recorder(tune.Callback):
             self._copies[digest] += 1
             key = f"{self._parent.id}-{digest}-{self._copies[digest]}"
             run = Run.open(self._parent.client, key, f"{label} seed={config.seed}"[:250], self._parent)
-            splits = {"train": [spec for specs, _ in config.stages for spec in specs]}
-            splits |= {"validation": list(config.validation), "test": list(config.test)}
+            splits = {"train": config.trained_on, "validation": config.validation, "test": config.test}
             hashes = {
-                f"corpus.{s}": corpus_hash(programs_of(self._corpus, specs))
-                for s, specs in splits.items()
-                if specs
+                f"corpus.{s}": corpus_hash(programs_of(self._corpus, specs)) for s, specs in splits.items() if specs
             }
             run.describe(resolved, hashes)
             self._runs[trial.trial_id] = run
@@ -105,7 +102,7 @@ class Recorder(tune.Callback):
         if trial.checkpoint:
             with trial.checkpoint.as_directory() as folder:
                 run.attach(Path(folder, ARTIFACTS))
-        if len(summary.history) > 1:
+        if len(summary.history) > 1 and "train/R" in summary.latest:
             with tempfile.TemporaryDirectory() as folder:
                 plots.plot_trial(Path(folder), summary)
                 run.attach(Path(folder))
@@ -113,8 +110,8 @@ class Recorder(tune.Callback):
         run.end(_STATUSES[status], summary.error)
         self._notify(summary)
 
-    def finish(self, trials: list[Any], complete: bool) -> None:
-        """Ends every run that is still open, and then the parent."""
+    def finish(self, trials: list[Any]) -> None:
+        """Ends every run that is still open, and then the parent. There are no `trials` if Tune was cut short."""
         for trial in trials:
             if trial.status == "TERMINATED" and trial.trial_id not in self.summaries:  # before a resume
                 self._end(trial, "finished" if trial.last_result.get("reached_end") else "stopped")
@@ -126,4 +123,4 @@ class Recorder(tune.Callback):
             plots.plot_sweep(Path(folder), list(self.summaries.values()))
             self._parent.attach(Path(folder))
         failed = any(summary.status == "failed" for summary in self.summaries.values())
-        self._parent.end("KILLED" if not complete else "FAILED" if failed else "FINISHED")
+        self._parent.end("KILLED" if not trials else "FAILED" if failed else "FINISHED")

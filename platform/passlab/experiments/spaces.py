@@ -1,9 +1,10 @@
 """Search spaces in configs: a mapping whose one key is the name of one of Tune's functions."""
 
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
-from passlab.errors import InputError
+from passlab.errors import InputError, unknown
 
 GRID, CHOICE = "grid_search", "choice"
 _ARGUMENTS = {
@@ -34,16 +35,12 @@ def _extremes(name: str, arguments: Any, where: str) -> list[Any]:
     expected = _ARGUMENTS[name]
     numbers = isinstance(arguments, list) and all(type(value) in (int, kind) for value in arguments)
     if not numbers or len(arguments) != len(expected):
-        raise InputError(
-            f"{where}: {name} takes [{', '.join(expected)}], as {'whole ' * (kind is int)}numbers"
-        )
+        raise InputError(f"{where}: {name} takes [{', '.join(expected)}], as {'whole ' * (kind is int)}numbers")
     low, high, *step = arguments
     if name.endswith("randn"):
         return [float(low)]
     if low >= high or ("log" in name and low <= 0) or min(step, default=1) <= 0:
-        raise InputError(
-            f"{where}: {name} needs {'0 < ' * ('log' in name)}low < high{' and step > 0' * len(step)}"
-        )
+        raise InputError(f"{where}: {name} needs {'0 < ' * ('log' in name)}low < high{' and step > 0' * len(step)}")
     if kind is int:
         return [low, high if step else high - 1]
     # The middle value has a fraction, so that an option for whole numbers refuses the space.
@@ -55,6 +52,8 @@ def examples(node: Any, where: str = "") -> Iterator[Any]:
     if name := space_name(node):
         for option in _extremes(name, node[name], where):
             yield from examples(option, where)
+    elif isinstance(node, dict) and len(node) == 1 and get_close_matches(key := str(*node), NAMES, cutoff=0.85):
+        raise InputError(f"{where}: {unknown('search space', key, NAMES)}")
     elif isinstance(node, dict | list) and node:
         keys = list(node) if isinstance(node, dict) else range(len(node))
         columns = [list(examples(node[key], f"{where}.{key}".lstrip("."))) for key in keys]

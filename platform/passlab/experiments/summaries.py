@@ -3,7 +3,10 @@
 from dataclasses import dataclass, field
 
 from passlab.experiments.config import TrialConfig
-from passlab.experiments.training import History, Metrics
+from passlab.experiments.exercises import SUCCESS, Metrics
+from passlab.experiments.training import History
+
+STAGE_COLUMNS = ("trial", ">seed", "stage", ">episodes", ">success", "of the last policy")
 
 
 @dataclass
@@ -28,7 +31,18 @@ class TrialSummary:
 
     @property
     def score(self) -> float | None:
-        return self.latest.get(f"{self.split}/R")
+        return self.latest.get(f"{self.split}/R", self.latest.get(SUCCESS))
+
+    def stage_rows(self) -> list[list[str]]:
+        """How each synthesis stage ended, under STAGE_COLUMNS."""
+        rows = []
+        for stage, metrics in {int(m["stage"]): m for _, m in self.history if SUCCESS in m}.items():
+            others = {k.removeprefix("synthesis/"): v for k, v in metrics.items() if k.startswith("synthesis/")}
+            success = others.pop("success")
+            rest = ", ".join(f"{name.replace('_', ' ')} {value:.3g}" for name, value in others.items())
+            where = self.label, str(self.config.seed), self.config.stages[stage].title
+            rows.append([*where, f"{metrics['episodes']:.0f}", f"{success:.1%}", rest])
+        return rows
 
     def series(self, metric: str, against: str = "iteration") -> tuple[list[float], list[float]]:
         points = [(metrics[against], metrics[metric]) for _, metrics in self.history if metric in metrics]

@@ -15,6 +15,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from passlab import paths
+from passlab.agents import registry
 from passlab.cluster.local import ray_session
 from passlab.compilers import rewards
 from passlab.compilers.jobs import Job, Pool, Setup
@@ -36,6 +37,7 @@ _RECORD = "sweep.json"
 _FORMAT = 1
 _TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # MLflow has it all
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",  # which would make an interrupted sweep look finished
     "TUNE_GLOBAL_CHECKPOINT_S": "5",
     "TUNE_WARN_EXCESSIVE_EXPERIMENT_CHECKPOINT_SYNC_THRESHOLD_S": "0",
     "RAY_AIR_NEW_OUTPUT": "0",
@@ -59,32 +61,27 @@ def sweeps_folder() -> Path:
 def load_corpus(config: SweepConfig) -> Corpus:
     """Everything that can be wrong with the programs is found here, before Ray starts."""
     settings, find = config.settings, find_each(config.settings.flags)
-    sources = {spec: find(spec) for trial in config.examples for spec in trial.program_specs}
+    sources = {spec: find(spec) for trial in config.examples for spec in trial.trained_on + trial.held_out}
     for trial in config.examples:
         trial.prepare()
     with LocalPool(limits=settings.pool.limits) as pool:
         corpus = {
-            spec: with_invocations(load_usable(found, pool), settings.invocations)
-            for spec, found in sources.items()
+            spec: with_invocations(load_usable(found, pool), settings.invocations) for spec, found in sources.items()
         }
         programs = programs_of(corpus, list(corpus))
         for reward in {trial.reward for trial in config.examples} - {rewards.INSTRUCTIONS}:
             outcomes = pool.run([Job(first_cost, program, Setup(reward=reward)) for program in programs])
-            if all(outcome.error for outcome in outcomes):
+            if outcomes and all(outcome.error for outcome in outcomes):
                 raise InputError(f"{programs[0].name}: {outcomes[0].error}; choose another reward or program")
     for trial in config.examples:
-        trained = {p.digest for specs, _ in trial.stages for p in programs_of(corpus, specs)}
-        if seen := [p for p in programs_of(corpus, trial.validation + trial.test) if p.digest in trained]:
-            logger.warning(
-                "%s is both trained on and held out, so the held-out score is too good", seen[0].name
-            )
+        trained = {program.digest for program in programs_of(corpus, trial.trained_on)}
+        if seen := [p for p in programs_of(corpus, trial.held_out) if p.digest in trained]:
+            logger.warning("%s is both trained on and held out, so the held-out score is too good", seen[0].name)
             break
     return corpus
 
 
-def _tune(
-    config: SweepConfig, name: str, pool: Pool, corpus: Corpus, recorder: Any, resume: bool
-) -> list[Any]:
+def _tune(config: SweepConfig, name: str, pool: Pool, corpus: Corpus, recorder: Any, resume: bool) -> list[Any]:
     import ray
     from ray import tune
     from ray.tune.schedulers import ASHAScheduler
@@ -96,6 +93,11 @@ def _tune(
     space, samples = spaces.to_tune(config.space), options.samples
     cpus = ray.cluster_resources()["CPU"]
     concurrent = options.concurrent or int(cpus)
+    agents = [registry.find(t.agent_of(stage).name) for t in config.examples for stage in range(len(t.stages))]
+    shared = {
+        "cpu": cpus,
+        "gpu": ray.cluster_resources().get("GPU", 0) * any(agent.uses_gpu for agent in agents),
+    }
     search: Any
     if options.search == "optuna":
         import optuna
@@ -108,9 +110,7 @@ def _tune(
     else:
         search = BasicVariantGenerator(max_concurrent=concurrent, constant_grid_search=True, random_state=0)
         space |= {"seed": tune.grid_search(list(settings.seeds))} if settings.seeds else {}
-    asha = ASHAScheduler(
-        "iteration", max_t=2**31, grace_period=options.grace, reduction_factor=options.reduction
-    )
+    asha = ASHAScheduler("iteration", max_t=2**31, grace_period=options.grace, reduction_factor=options.reduction)
     analysis = tune.run(
         tune.with_parameters(Trial, pool=pool, corpus=corpus, settings=settings),
         name=name,
@@ -121,10 +121,8 @@ def _tune(
         mode="max",
         search_alg=search,
         scheduler=asha if options.scheduler == "asha" else None,
-        resources_per_trial={"cpu": min(1.0, int(100 * cpus / concurrent) / 100)},
-        checkpoint_config=tune.CheckpointConfig(
-            num_to_keep=2, checkpoint_frequency=1, checkpoint_at_end=True
-        ),
+        resources_per_trial={name: min(1.0, int(100 * count / concurrent) / 100) for name, count in shared.items()},
+        checkpoint_config=tune.CheckpointConfig(num_to_keep=2, checkpoint_frequency=1, checkpoint_at_end=True),
         callbacks=[recorder],
         trial_dirname_creator=lambda trial: trial.trial_id,
         reuse_actors=True,
@@ -145,9 +143,7 @@ def _claim(folder: Path, config: SweepConfig, corpus: Corpus, resume: bool) -> s
     stored = json.loads(path.read_text())
     for part in ("config", "corpus"):
         if _without_pool(stored[part]) != _without_pool(record[part]):
-            raise InputError(
-                f"sweep '{folder.name}' was started with another {part}: see {path}, or drop --resume"
-            )
+            raise InputError(f"sweep '{folder.name}' was started with another {part}: see {path}, or drop --resume")
     return str(stored["key"])
 
 
@@ -166,9 +162,7 @@ def choose_name(stem: str, name: str | None, resume: bool) -> str:
     if not re.fullmatch(r"\w[\w .-]{0,99}", name):
         raise InputError(f"--name '{name}': use at most 100 letters, digits, spaces, dots and dashes")
     if (sweeps_folder() / name / _RECORD).exists() != resume:
-        problem = (
-            "there is no sweep '{}' to resume" if resume else "there is already a sweep '{}': add --resume"
-        )
+        problem = "there is no sweep '{}' to resume" if resume else "there is already a sweep '{}': add --resume"
         raise InputError(f"{problem.format(name)}, or give another --name")
     return name
 
@@ -201,7 +195,8 @@ def run_sweep(
                 try:
                     parent.describe(config.dump(), {"corpus": corpus_hash(programs_of(corpus, list(corpus)))})
                     trials = _tune(config, name, pool, corpus, recorder, resume)
+                except KeyboardInterrupt:
+                    pass
                 finally:
-                    complete = bool(trials) and all(trial.is_finished() for trial in trials)
-                    recorder.finish(trials, complete)
-    return Sweep(name, parent.id, list(recorder.summaries.values()), complete)
+                    recorder.finish(trials)
+    return Sweep(name, parent.id, list(recorder.summaries.values()), bool(trials))

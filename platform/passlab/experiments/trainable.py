@@ -8,6 +8,7 @@ from ray.tune.search.repeater import TRIAL_INDEX
 
 from passlab.compilers.jobs import Pool
 from passlab.experiments.config import SweepSettings, TrialConfig
+from passlab.experiments.exercises import SUCCESS
 from passlab.experiments.training import Corpus, Training
 
 OBJECTIVE = "objective"
@@ -23,9 +24,10 @@ def trial_config(sampled: dict[str, Any], settings: SweepSettings) -> TrialConfi
 class Trial(tune.Trainable):
     def setup(self, config: dict[str, Any], *, pool: Pool, corpus: Corpus, settings: SweepSettings) -> None:  # type: ignore[override]
         self._pool, self._corpus, self._settings = pool, corpus, settings
-        self.reset_config(config)
+        self._training = Training(trial_config(config, settings), pool, corpus)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._training.agent.close()
         self._training = Training(trial_config(new_config, self._settings), self._pool, self._corpus)
         return True
 
@@ -33,7 +35,7 @@ class Trial(tune.Trainable):
         history, done = self._training.advance()
         iteration, latest = history[-1]
         split = "validation" if self._training.config.validation else "train"
-        objective = latest[f"{split}/{self._settings.tune.metric}"]
+        objective = latest[SUCCESS if SUCCESS in latest else f"{split}/{self._settings.tune.metric}"]
         return {
             OBJECTIVE: objective,
             "iteration": iteration,

@@ -1,30 +1,24 @@
-"""One trial: an agent that is trained, evaluated and checkpointed. Nothing here needs Ray."""
+"""One trial: an agent that is trained, evaluated and checkpointed. Nothing here needs Tune."""
 
-import json
 import time
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
 from itertools import accumulate
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
 from passlab.agents import storage
 from passlab.compilers.jobs import MeteredPool, Pool
-from passlab.compilers.replay import confirm
-from passlab.compilers.scores import Result, score
-from passlab.experiments import leaderboard
 from passlab.experiments.config import TrialConfig
+from passlab.experiments.exercises import Exercise, Metrics, PhaseOrdering, Synthesis
 from passlab.programs.program import Program
 
 ARTIFACTS = "artifacts"
 _STATE = "training.safetensors"
-_TRAIN_SAMPLE = 100
 
 Corpus = Mapping[str, Sequence[Program]]
 """The programs that each of a config's specs stands for."""
-Metrics = dict[str, float]
 History = list[tuple[int, Metrics]]
 
 
@@ -42,39 +36,48 @@ class Training:
     def __init__(self, config: TrialConfig, pool: Pool, corpus: Corpus) -> None:
         self.config, self._corpus = config, corpus
         self._pool = MeteredPool(pool, config.setup)
-        self.agent = config.agent.build(self._pool, config.seed)
-        self._stages = [programs_of(corpus, specs) for specs, _ in config.stages]
-        self._stage_ends = list(accumulate(length or float("inf") for _, length in config.stages))
-        self._spent: Counter[str] = Counter(iterations=0, seconds=0, cpu_seconds=0, passes=0)
-        self._results: dict[str, list[Result]] = {}
+        self._ends = list(accumulate(stage.iterations or inf for stage in config.stages))
+        self._spent = {"iterations": 0.0, "seconds": 0.0, "cpu_seconds": 0.0, "passes": 0.0}
+        self._files: dict[str, bytes] = {}  # the latest checkpoint's artifacts
+        self._spec = config.agent_of(0)
+        self.agent = self._spec.build(self._pool, config.seed)
+        self._enter(0 if self.agent.learns else len(config.stages) - 1)
 
     @property
     def iteration(self) -> int:
-        return self._spent["iterations"]
+        return int(self._spent["iterations"])
 
     @property
     def done(self) -> bool:
         if not self.agent.learns:
             return self.iteration > 0
         limits = self.config.budget.model_dump(exclude_none=True).items()
-        return self.iteration >= self._stage_ends[-1] or any(
-            self._spent[name] >= limit for name, limit in limits
-        )
+        return self.iteration >= self._ends[-1] or any(self._spent[name] >= limit for name, limit in limits)
 
-    @property
-    def _stage(self) -> int:
-        """The stage of the latest iteration."""
-        return sum(end < self.iteration for end in self._stage_ends[:-1])
+    def _enter(self, index: int) -> None:
+        config, self._stage = self.config, index
+        stage = config.stages[index]
+        if (spec := config.agent_of(index)) is not self._spec:
+            self.agent.close()
+            self._spec, self.agent = spec, spec.build(self._pool, config.seed)
+        self._exercise: Exercise
+        if stage.environment:
+            self._exercise = Synthesis(stage.environment)
+        else:
+            held_out = {split: programs_of(self._corpus, getattr(config, split)) for split in ("validation", "test")}
+            self._exercise = PhaseOrdering(programs_of(self._corpus, stage.programs), held_out)
 
     @contextmanager
     def _spending(self) -> Iterator[None]:
-        def meters() -> dict[str, float]:
+        def meters() -> Metrics:
             cpu_seconds = time.process_time() + self._pool.cpu_seconds
             return {"seconds": time.monotonic(), "cpu_seconds": cpu_seconds, "passes": self._pool.passes}
 
         before = meters()
+        self._spent["iterations"] += 1
         yield
-        self._spent.update({name: value - before[name] for name, value in meters().items()})  # type: ignore[misc]
+        for name, value in meters().items():
+            self._spent[name] += value - before[name]
 
     def _costs(self) -> Metrics:
         costs = {name: self._spent[name] for name in ("seconds", "cpu_seconds", "passes")}
@@ -83,62 +86,52 @@ class Training:
     def advance(self) -> Progress:
         """Trains until the next evaluation is due, and evaluates. An agent that does not learn is done at once."""
         history: History = []
-        if not self.agent.learns:
-            self._spent["iterations"] = 1
-            scores = self._evaluate()
-            results = [result for split in self._results.values() for result in split]
-            self._spent["cpu_seconds"] = sum(result.cpu_seconds for result in results)  # type: ignore[assignment]
-            self._spent["passes"] = sum(result.passes_run for result in results)
-            return Progress([(1, scores | self._costs())], True)
-        while not self.done:
-            self._spent["iterations"] += 1
+        if not self.agent.learns and isinstance(self._exercise, PhaseOrdering):
             with self._spending():
-                metrics = self.agent.train(self._stages[self._stage])
-            history.append(
-                (self.iteration, {name: float(value) for name, value in metrics.items()} | self._costs())
-            )
-            if self.iteration % self.config.evaluate_every == 0 or self.iteration in self._stage_ends:
+                scores = self._exercise.evaluate(self.agent, thorough=True)
+            # Without what the checks cost.
+            results = [result for split in self._exercise.results.values() for result in split]
+            self._spent["cpu_seconds"] = sum(result.cpu_seconds for result in results)
+            self._spent["passes"] = sum(result.passes_run for result in results)
+            return Progress([(self.iteration, scores | self._costs())], True)
+        while not self.done:
+            if self.iteration == self._ends[self._stage]:
+                folder = f"stage-{self._stage + 1}/"
+                self._files = {(name if "/" in name else folder + name): data for name, data in self._files.items()}
+                self._enter(self._stage + 1)
+            with self._spending():
+                metrics = self._exercise.train(self.agent)
+            history.append((self.iteration, {name: float(value) for name, value in metrics.items()} | self._costs()))
+            if self.iteration % self.config.evaluate_every == 0 or self.iteration in self._ends:
                 break
         history = history or [(self.iteration, self._costs())]
-        history[-1][1].update(self._evaluate())
+        history[-1][1].update(self._exercise.evaluate(self.agent, self.done or self.iteration in self._ends))
         return Progress(history, self.done)
 
-    def _evaluate(self) -> Metrics:
-        """Every result is replayed from scratch. At the end, the programs that can run are run too."""
-        stage = self._stages[self._stage if self.agent.learns else -1]
-        splits = {
-            "train": sorted(stage, key=lambda p: p.digest)[:_TRAIN_SAMPLE]
-            if len(stage) > _TRAIN_SAMPLE
-            else stage,
-            "validation": programs_of(self._corpus, self.config.validation),
-            "test": programs_of(self._corpus, self.config.test),
-        }
-        self._results = {
-            split: confirm(self._pool, programs, self.agent.solve(programs), run=self.done)
-            for split, programs in splits.items()
-            if programs
-        }
-        return {
-            f"{s}/{name}": value
-            for s, results in self._results.items()
-            for name, value in score(results).items()
-        }
+    def _read_files(self, artifacts: Path) -> None:
+        paths = (path for path in artifacts.rglob("*") if path.is_file())
+        self._files = {str(path.relative_to(artifacts)): path.read_bytes() for path in paths}
 
     def save(self, folder: Path) -> None:
-        """Writes a checkpoint, whose ARTIFACTS folder is what the run keeps."""
+        """Writes a checkpoint. Its ARTIFACTS folder is what the run keeps, with earlier stages in subfolders."""
         artifacts = folder / ARTIFACTS
         artifacts.mkdir(exist_ok=True)
-        storage.save_agent(artifacts / storage.WEIGHTS, self.config.agent, self.agent)
-        storage.save(folder / _STATE, self.agent.training_state(), {"spent": self._spent})
-        for split, results in self._results.items():
-            leaderboard.write(artifacts / f"{split}.csv", results)
-            records = [asdict(result) | {"sequence": result.passes} for result in results]
-            (artifacts / f"{split}.json").write_text(json.dumps(records, indent=1))
+        for name in (name for name in self._files if "/" in name):
+            (artifacts / name).parent.mkdir(exist_ok=True)
+            (artifacts / name).write_bytes(self._files[name])
+        storage.save_agent(artifacts / storage.WEIGHTS, self._spec, self.agent)
+        facts = {"spent": self._spent, "stage": self._stage, "memory": self._exercise.memory}
+        storage.save(folder / _STATE, self.agent.training_state(), facts)
+        self._exercise.write(artifacts)
         if self.done:
-            self.agent.write_artifacts(artifacts, self._stages)
+            stages = [programs_of(self._corpus, stage.programs) for stage in self.config.stages]
+            self.agent.write_artifacts(artifacts, stages)
+        self._read_files(artifacts)
 
     def load(self, folder: Path) -> None:
-        self.agent.load_weights(storage.load(folder / ARTIFACTS / storage.WEIGHTS)[0])
         state, facts = storage.load(folder / _STATE)
+        self._enter(facts["stage"])
+        self._spent, self._exercise.memory = facts["spent"], facts["memory"]
+        self.agent.load_weights(storage.load(folder / ARTIFACTS / storage.WEIGHTS)[0])
         self.agent.load_training_state(state)
-        self._spent = Counter(facts["spent"])
+        self._read_files(folder / ARTIFACTS)

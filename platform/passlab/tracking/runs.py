@@ -5,6 +5,7 @@ import platform
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -21,7 +22,7 @@ EXPERIMENT = "passlab"
 FORMAT = 1
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 _PARENT, _KEY = "mlflow.parentRunId", "passlab.key"
-_LIBRARIES = ("passlab", "evosax", "gymnasium", "jax", "mlflow", "numba", "numpy", "ray")
+_LIBRARIES = ("passlab", "evosax", "gymnasium", "jax", "mlflow", "numba", "numpy", "ray", "torch")
 _PARAMETER_LENGTH = 6000
 
 
@@ -32,6 +33,11 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def safe_name(text: str) -> str:
+    """As MLflow allows it in the name of a metric or a parameter."""
+    return re.sub(r"[^\w.\- ]|^\.|\.$", "_", text)[:200] or "_"
 
 
 def _versions() -> dict[str, str]:
@@ -71,21 +77,14 @@ class Run:
         if found := client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'", max_results=1):
             client.update_run(found[0].info.run_id, "RUNNING")
             return cls(client, found[0].info.run_id, int(found[0].data.metrics.get("iteration", -1)))
-        tags = (
-            _versions()
-            | {_KEY: key, "passlab.format": str(FORMAT)}
-            | ({_PARENT: parent.id} if parent else {})
-        )
+        tags = _versions() | {_KEY: key, "passlab.format": str(FORMAT)} | ({_PARENT: parent.id} if parent else {})
         return cls(client, client.create_run(experiment, tags=tags, run_name=name).info.run_id)
 
     def describe(self, config: Mapping[str, Any], tags: Mapping[str, str]) -> None:
         from mlflow.entities import Param, RunTag
 
         recorded = self.client.get_run(self.id).data.params  # MLflow refuses to change a parameter
-        texts = {
-            re.sub(r"[^\w.\- ]", "_", k): v if isinstance(v, str) else json.dumps(v)
-            for k, v in flatten(config)
-        }
+        texts = {safe_name(k): v if isinstance(v, str) else json.dumps(v) for k, v in flatten(config)}
         params = [Param(key, text[:_PARAMETER_LENGTH]) for key, text in texts.items() if key not in recorded]
         self.client.log_batch(self.id, params=params, tags=[RunTag(*tag) for tag in tags.items()])
         self.client.log_dict(self.id, dict(config), "config.yaml")
@@ -95,9 +94,7 @@ class Run:
 
         now = int(1000 * time.time())
         fresh = [(step, metrics) for step, metrics in history if step > self.last_step]
-        batch = [
-            Metric(key, float(value), now, step) for step, metrics in fresh for key, value in metrics.items()
-        ]
+        batch = [Metric(key, float(value), now, step) for step, metrics in fresh for key, value in metrics.items()]
         if batch:
             self.client.log_batch(self.id, batch)
             self.last_step = fresh[-1][0]
@@ -112,6 +109,16 @@ class Run:
 
     def attach(self, folder: Path) -> None:
         self.client.log_artifacts(self.id, str(folder))
+
+    @contextmanager
+    def ending(self) -> Iterator[None]:
+        """Ends the run with the block, in the way that the block ended."""
+        try:
+            yield
+        except BaseException as error:
+            self.end("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", str(error))
+            raise
+        self.end("FINISHED")
 
     def end(self, status: Status, error: str = "") -> None:
         if error:

@@ -52,7 +52,5 @@ def connect() -> "MlflowClient":
             client.search_experiments(max_results=1)
     except (MlflowException, SQLAlchemyError) as error:
         cause = str(error).strip().splitlines()[0][:300]
-        raise PasslabError(
-            f"cannot use the MLflow store: {cause}\nCheck MLFLOW_TRACKING_URI, or unset it."
-        ) from None
+        raise PasslabError(f"cannot use the MLflow store: {cause}\nCheck MLFLOW_TRACKING_URI, or unset it.") from None
     return client

@@ -91,9 +91,7 @@ class Evolution(Agent[EvolutionConfig]):
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         task = partial(policy.solve, self.config, self._parameters)
-        return [
-            Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])
-        ]
+        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
 
     def weights(self) -> Arrays:
         return {f"layer{n}": layer for n, layer in enumerate(policy.layers_of(self.config, self._parameters))}

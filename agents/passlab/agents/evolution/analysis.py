@@ -47,17 +47,13 @@ def write_analysis(folder: Path, pool: Pool, programs: Sequence[Program], spectr
     for program in programs:
         grouped[program.suite].append(program)
     suites = dict(list(grouped.items())[:_SUITES])
-    totals = {
-        suite: np.sum([spectra[p.digest] for p in members], axis=0) for suite, members in suites.items()
-    }
+    totals = {suite: np.sum([spectra[p.digest] for p in members], axis=0) for suite, members in suites.items()}
     top = {suite: np.argsort(-total, kind="stable")[:5] for suite, total in totals.items()}
     table = {suite: [PASSES[action] for action in actions] for suite, actions in top.items()}
     (folder / "top_passes.json").write_text(json.dumps(table, indent=2))
 
     with drawing(folder / "action_spectra.png", 11, 1 + 2.2 * len(suites)) as figure:
-        for axes, (suite, total) in zip(
-            figure.subplots(len(suites), squeeze=False)[:, 0], totals.items(), strict=True
-        ):
+        for axes, (suite, total) in zip(figure.subplots(len(suites), squeeze=False)[:, 0], totals.items(), strict=True):
             axes.bar(
                 range(len(PASSES)),
                 total / total.sum(),
@@ -70,7 +66,5 @@ def write_analysis(folder: Path, pool: Pool, programs: Sequence[Program], spectr
     shown = [program for members in suites.values() for program in members]
     features = [outcome.unwrap() for outcome in pool.run([Job(first_features, program) for program in shown])]
     counts, choices = np.array(features)[:, INSTCOUNT][:, 1:], np.array([spectra[p.digest] for p in shown])
-    _draw_similarity(
-        folder / "program_similarity.png", "Cosine similarity of instruction counts", suites, counts
-    )
+    _draw_similarity(folder / "program_similarity.png", "Cosine similarity of instruction counts", suites, counts)
     _draw_similarity(folder / "action_similarity.png", "Cosine similarity of chosen passes", suites, choices)

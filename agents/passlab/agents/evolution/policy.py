@@ -1,6 +1,8 @@
 """The evolved policy, and its episodes. This runs inside sandboxes, on NumPy alone."""
 
+from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
@@ -8,25 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt, model_validator
 
-from passlab.compilers import observations
+from passlab.compilers import observations, rewards
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.modules import PassError
-from passlab.compilers.passes import PASSES
+from passlab.compilers.passes import PASSES, REDUCING_PASSES, RISKY_PASSES
 from passlab.compilers.states import State, StateGraph
 
 Parameters = NDArray[np.float32]
-
-
-# The passes that tend to remove instructions, and those that clear the way for them.
-REDUCING_PASSES = tuple(
-    """
-    -adce -aggressive-instcombine -argpromotion -bdce -correlated-propagation -deadargelim -dse -early-cse
-    -early-cse-memssa -flattencfg -functionattrs -globaldce -globalopt -gvn -gvn-hoist -indvars -inferattrs
-    -inline -instcombine -instsimplify -ipsccp -jump-threading -licm -load-store-vectorizer -loop-deletion
-    -loop-idiom -loop-reroll -loop-rotate -lower-expect -mem2reg -memcpyopt -mergefunc -mldst-motion
-    -nary-reassociate -newgvn -reassociate -simplifycfg -slp-vectorizer -sroa -tailcallelim
-    """.split()  # noqa: SIM905
-)
 
 
 class PolicyConfig(Rules):
@@ -34,13 +24,16 @@ class PolicyConfig(Rules):
 
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "instcount_norm"
-    top_k: int = Field(20, ge=1)
+    top_k: int = Field(26, ge=1)
     max_steps: int = Field(4, ge=1)
-    patience: int | None = Field(1, ge=1)
+    patience: int | None = Field(2, ge=1)
     hidden: tuple[PositiveInt, ...] = ()
     """The widths of the hidden layers, which use ReLU."""
+    cautious_steps: int = Field(2, ge=0)
+    """For this many steps the risky passes score lowest. On programs unlike the training ones they may do
+    harm, and the episode then still has a good prefix to fall back on."""
     keep: Literal["best", "last"] = "best"
-    """Whether an episode's answer ends at its best step or at its last."""
+    """Whether an episode's answer ends after its best pass or after its last."""
 
     @model_validator(mode="after")
     def _check_observation(self) -> Self:
@@ -54,6 +47,10 @@ class PolicyConfig(Rules):
         widths = self.observation_size, *self.hidden, len(self.choices)
         return [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
 
+    @cached_property
+    def risky(self) -> list[int]:
+        return [action for action, choice in enumerate(self.choices) if PASSES[choice] in RISKY_PASSES]
+
     @property
     def parameter_count(self) -> int:
         return sum(rows * columns for rows, columns in self.shapes)
@@ -61,16 +58,17 @@ class PolicyConfig(Rules):
 
 def layers_of(config: PolicyConfig, parameters: Parameters) -> list[Parameters]:
     ends = np.cumsum([rows * columns for rows, columns in config.shapes])
-    return [
-        part.reshape(shape)
-        for part, shape in zip(np.split(parameters, ends[:-1]), config.shapes, strict=True)
-    ]
+    return [part.reshape(shape) for part, shape in zip(np.split(parameters, ends[:-1]), config.shapes, strict=True)]
 
 
-def choose(layers: list[Parameters], observation: NDArray[np.float32], top_k: int) -> list[int]:
+def choose(
+    layers: list[Parameters], observation: NDArray[np.float32], top_k: int, last: Sequence[int] = ()
+) -> list[int]:
     for layer in layers[:-1]:
         observation = np.maximum(observation @ layer[:-1] + layer[-1], 0)
     scores = observation @ layers[-1][:-1] + layers[-1][-1]
+    if last:
+        scores[last] = -np.inf
     actions: list[int] = np.argsort(-scores, kind="stable")[:top_k].tolist()
     return actions
 
@@ -79,14 +77,20 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
     """A pass that fails ends the episode before its step."""
     layers, choices = layers_of(config, parameters), config.choices
     state = best = graph.start
+    by_count = graph.setup.reward == rewards.INSTRUCTIONS
     episode = Episode(config, graph.cost(state))
     with suppress(PassError):
         while not (episode.terminated or episode.truncated):
-            actions = choose(layers, episode.observe(state.features), config.top_k)
-            passes = [choices[action] for action in actions]
-            chosen += passes
-            after = graph.walk(passes, state)
-            if episode.record(actions, graph.cost(after)):
+            held_back = config.risky if episode.steps < config.cautious_steps else ()
+            actions = choose(layers, episode.observe(state.features), config.top_k, held_back)
+            chosen += (passes := [choices[action] for action in actions])
+            after = state
+            for action in passes:
+                after = graph.step(after, action)
+                if by_count and after.instructions < best.instructions:
+                    best = after
+            # Other costs are too slow to measure after every pass.
+            if episode.record(actions, graph.cost(after), changed=after is not state) and not by_count:
                 best = after
             state = after
     return best if config.keep == "best" else state
@@ -109,6 +113,4 @@ class Rollouts(NamedTuple):
 def roll_out(config: PolicyConfig, population: Parameters, graph: StateGraph) -> Rollouts:
     chosen: list[int] = []
     costs = [int(graph.cost(_play(config, parameters, graph, chosen))) for parameters in population]
-    return Rollouts(
-        costs, int(graph.cost(graph.start)), graph.baseline(), np.bincount(chosen, minlength=len(PASSES))
-    )
+    return Rollouts(costs, int(graph.cost(graph.start)), graph.baseline(), np.bincount(chosen, minlength=len(PASSES)))

@@ -41,9 +41,7 @@ class MendedLmMaEs(LM_MA_ES):  # type: ignore[misc]
             c_c=jnp.minimum(params.c_c, 1.0),
         )
 
-    def _tell(
-        self, key: jax.Array, population: jax.Array, weights: jax.Array, state: Any, params: Any
-    ) -> Any:
+    def _tell(self, key: jax.Array, population: jax.Array, weights: jax.Array, state: Any, params: Any) -> Any:
         # mu_w comes from the weights in use, so that this is N(0, I) without selection, ties or not.
         selected = weights @ state.z / jnp.linalg.norm(weights)
         c_std, c_c = params.c_std, params.c_c[:, None]

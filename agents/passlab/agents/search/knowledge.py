@@ -1,7 +1,6 @@
 """What mining has learnt, in the form that the search uses."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +9,6 @@ from passlab.agents.agent import Arrays
 from passlab.compilers.features import AUTOPHASE, INSTCOUNT, INSTRUCTIONS, Features
 from passlab.compilers.passes import PASSES, UNSAFE
 
-SHIPPED = Path(__file__).with_name("mined.safetensors")
 START = len(PASSES)
 """The row of `follows` for a sequence's first pass."""
 _PADDING = 255
@@ -34,9 +32,7 @@ def _shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:
     return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-9)
 
 
-def cover(
-    savings: Matrix, weights: NDArray[np.floating], costs: NDArray[np.floating], count: int
-) -> list[int]:
+def cover(savings: Matrix, weights: NDArray[np.floating], costs: NDArray[np.floating], count: int) -> list[int]:
     """Picks rows one by one, each for what it adds to the best so far of each column, per unit of its cost."""
     best = np.minimum(savings.min(axis=0), 0)
     picks: list[int] = []

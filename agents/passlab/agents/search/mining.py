@@ -54,9 +54,7 @@ class MiningConfig(Settings):
 
 
 def discover(knowledge: Knowledge, seed: str, candidates: int, graph: StateGraph) -> bytes:
-    best = refine(
-        knowledge, Island(random.Random(seed), _EXPLORATION), Budget(candidates=candidates), graph
-    ).best
+    best = refine(knowledge, Island(random.Random(seed), _EXPLORATION), Budget(candidates=candidates), graph).best
     return minimise(best.sequence, math.inf, graph)[0] if best else b""
 
 
@@ -121,9 +119,7 @@ class Miner(Agent[MiningConfig]):
         for turn in range(min(self.config.finalists, len(children))):
             leaders = self.knowledge.savings[: _DEPTHS[(self._iteration + turn) % len(_DEPTHS)]]
             bar = leaders[:, columns].max(axis=0) if len(leaders) else _SAVING_RANGE[0]
-            gains = np.maximum(savings - bar, 0).mean(axis=1) / (
-                sequence_costs(children) if len(leaders) else 1
-            )
+            gains = np.maximum(savings - bar, 0).mean(axis=1) / (sequence_costs(children) if len(leaders) else 1)
             gains[picks] = -1
             picks.append(int(gains.argmax()))
         return [children[row] for row in picks]
@@ -131,12 +127,8 @@ class Miner(Agent[MiningConfig]):
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         config, known = self.config, self.knowledge
         low, high = config.instructions
-        if not (
-            usable := sorted((p for p in programs if low <= p.instructions <= high), key=lambda p: p.digest)
-        ):
-            raise InputError(
-                f"no training program has {low} to {high} instructions: change agent.instructions"
-            )
+        if not (usable := sorted((p for p in programs if low <= p.instructions <= high), key=lambda p: p.digest)):
+            raise InputError(f"no training program has {low} to {high} instructions: change agent.instructions")
         panel, rng = usable[: config.panel], random.Random(f"{self.seed} {self._iteration}")
         features = [outcome.unwrap() for outcome in self.pool.run([Job(first_features, p) for p in panel])]
         described = np.array([describe(row) for row in features], np.float16).astype(np.float32)
@@ -167,9 +159,7 @@ class Miner(Agent[MiningConfig]):
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """The best prefix of any sequence of the portfolio."""
         task = partial(_best_of, self.knowledge.portfolio)
-        return [
-            Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])
-        ]
+        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
 
     def weights(self) -> Arrays:
         return self.knowledge.arrays()

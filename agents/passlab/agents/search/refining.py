@@ -38,6 +38,9 @@ class Island:
     """Of n islands, the i-th tries every n-th sequence of the portfolio."""
     suggestions: list[bytes] = field(default_factory=list)
     """Sequences to try first."""
+    visitors: list[bytes] = field(default_factory=list)
+    """The other islands' best sequences, to breed with."""
+    finished: bool = False
     portfolio: list[bytes] | None = None
     opened: int = 0
     population: list[Found] = field(default_factory=list)
@@ -90,23 +93,19 @@ def _next(island: Island, breeder: Breeder, budget: Budget) -> bytes:
     if island.suggestions:
         return island.suggestions.pop(0)
     index = island.share[0] + island.opened * island.share[1]
-    if index < len(portfolio) and (
-        budget.used(island) < OPENING or not island.population or rng.random() < 0.1
-    ):
+    if index < len(portfolio) and (budget.used(island) < OPENING or not island.population or rng.random() < 0.1):
         island.opened += 1
         return portfolio[index]
     if island.candidates - island.improved_at > max(PATIENCE, island.improved_at - island.began_at):
         island.champions = sorted({*island.champions, *island.population[:1]})[:POPULATION]
         island.population, island.began_at = [], island.candidates
-    if not island.population or (
-        island.candidates - island.began_at < 16 and (island.began_at or not portfolio)
-    ):
+    if not island.population or (island.candidates - island.began_at < 16 and (island.began_at or not portfolio)):
         return breeder.walk(b"", 8) + rng.choice(portfolio) if portfolio else breeder.walk(b"", FRESH_LENGTH)
     parent = island.population[int(len(island.population) * rng.random() ** GREED)]
     mates = (
         portfolio
         if portfolio and rng.random() < 0.5
-        else [f.sequence for f in island.population + island.champions]
+        else [f.sequence for f in island.population + island.champions] + island.visitors
     )
     return breeder.breed(parent.sequence, mates)
 
@@ -116,7 +115,6 @@ def refine(knowledge: Knowledge, island: Island, budget: Budget, graph: StateGra
     origin = cpu_seconds() - island.seconds
     end = origin + min(budget.seconds, budget.pause_at)
     if island.portfolio is None:
-        graph.baseline()  # now, since it counts against the budget
         island.portfolio = knowledge.ranked(graph.start.features)
     breeder = Breeder(knowledge.transitions(island.exploration), island.rng)
     by_count = graph.setup.reward == rewards.INSTRUCTIONS

@@ -25,9 +25,7 @@ def _build(folder: Path) -> None:
         done = subprocess.run(command, env=environment, capture_output=True, text=True, check=False)  # type: ignore[arg-type]
         if done.returncode:
             cause = done.stderr.strip().rpartition("\n")[2]
-            raise PasslabError(
-                f"pip could not install CompilerGym: {cause}\nCheck the network and try again."
-            )
+            raise PasslabError(f"pip could not install CompilerGym: {cause}\nCheck the network and try again.")
     # CompilerGym downloads an LLVM of its own unless it finds this marker.
     llvm = folder / "site" / "llvm-v0"
     llvm.mkdir(parents=True)

@@ -17,15 +17,9 @@ _BLOCKS, _FUNCTIONS = _INSTRUCTIONS + 1, _INSTRUCTIONS + 2
 _BY_OPCODE = _FUNCTIONS  # plus the opcode
 # Autophase repeats some of InstCount's counts: pairs of (its index, the opcode).
 _REPEATED = np.array(
-    [
-        (AUTOPHASE_NAMES.index(f"Num{op}Inst"), n)
-        for n, op in enumerate(OPCODES, 1)
-        if f"Num{op}Inst" in AUTOPHASE_NAMES
-    ]
+    [(AUTOPHASE_NAMES.index(f"Num{op}Inst"), n) for n, op in enumerate(OPCODES, 1) if f"Num{op}Inst" in AUTOPHASE_NAMES]
 )
-_MEMORY = np.array(
-    [OPCODES.index(op) + 1 for op in ("GetElementPtr", "Load", "Store", "Call", "Invoke", "Alloca")]
-)
+_MEMORY = np.array([OPCODES.index(op) + 1 for op in ("GetElementPtr", "Load", "Store", "Call", "Invoke", "Alloca")])
 _user = m.native("use_user", 1)
 
 

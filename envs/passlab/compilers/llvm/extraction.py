@@ -30,9 +30,7 @@ def _name(value: int) -> str:
 
 
 def _relink(value: int, linkage: int) -> None:
-    llvm.set_comdat(
-        value, None
-    )  # which a declaration cannot have, and which would keep its other members alive
+    llvm.set_comdat(value, None)  # which a declaration cannot have, and which would keep its other members alive
     llvm.set_linkage(value, linkage)
 
 
@@ -59,9 +57,7 @@ class DivisibleModule(LlvmModule):
     def function_sizes(self) -> dict[str, int]:
         """The instruction count of each function that the module would emit."""
         functions = _definitions(self._module, "Function")
-        return {
-            _name(f): llvm.instruction_count(f) for f in functions if llvm.linkage(f) != _AVAILABLE_EXTERNALLY
-        }
+        return {_name(f): llvm.instruction_count(f) for f in functions if llvm.linkage(f) != _AVAILABLE_EXTERNALLY}
 
     def extract(self, symbol: str, callees: bool) -> "DivisibleModule":
         """One function, made external, with its constants and perhaps its static and inline `callees`."""

@@ -61,6 +61,9 @@ function_manager_create = _function("LLVMCreateFunctionPassManagerForModule", _P
 function_manager_initialize = _function("LLVMInitializeFunctionPassManager", c_int, _P)
 function_manager_run = _function("LLVMRunFunctionPassManager", c_int, _P, _P)
 function_manager_finalize = _function("LLVMFinalizeFunctionPassManager", c_int, _P)
+engine_create = _function("LLVMCreateJITCompilerForModule", c_int, _OUT, _P, c_uint, _OUT)
+engine_function = _function("LLVMGetFunctionAddress", _P, _P, c_char_p)
+engine_dispose = _function("LLVMDisposeExecutionEngine", None, _P)
 builder_create = _function("LLVMPassManagerBuilderCreate", _P)
 builder_dispose = _function("LLVMPassManagerBuilderDispose", None, _P)
 builder_level = _function("LLVMPassManagerBuilderSetOptLevel", None, _P, c_uint)
@@ -75,9 +78,7 @@ _add_pass = _function("_ZN4llvm6legacy11PassManager3addEPNS_4PassE", None, _P, _
 _pass_info = _function("_ZNK4llvm12PassRegistry11getPassInfoENS_9StringRefE", _P, _P, c_char_p, c_size_t)
 _triple = _function("_ZN4llvm6TripleC1ERKNS_5TwineE", None, _P, _P)
 _library_info = _function("_ZN4llvm21TargetLibraryInfoImplC1ERKNS_6TripleE", None, _P, _P)
-_library_pass = _function(
-    "_ZN4llvm28TargetLibraryInfoWrapperPassC1ERKNS_21TargetLibraryInfoImplE", None, _P, _P
-)
+_library_pass = _function("_ZN4llvm28TargetLibraryInfoWrapperPassC1ERKNS_21TargetLibraryInfoImplE", None, _P, _P)
 _stream_open = _function("_ZN4llvm14raw_fd_ostreamC1Eibb", None, _P, c_int, c_bool, c_bool)
 _stream_close = _function("_ZN4llvm14raw_fd_ostreamD1Ev", None, _P)
 _write_bitcode = _function(
@@ -114,12 +115,18 @@ def _pass_constructors() -> list[Any]:
         _function(f"LLVMInitialize{group}", None, _P)(registry)
     _function("_ZN4llvm20initializeCoroutinesERNS_12PassRegistryE", None, _P)(registry)
     infos = [_pass_info(registry, flag[1:].encode(), len(flag) - 1) for flag in PASSES]
-    return [
-        ctypes.CFUNCTYPE(_P)(c_size_t.from_address(info + _PASS_INFO_CONSTRUCTOR).value) for info in infos
-    ]
+    return [ctypes.CFUNCTYPE(_P)(c_size_t.from_address(info + _PASS_INFO_CONSTRUCTOR).value) for info in infos]
 
 
 _constructors = _pass_constructors()
+
+
+@functools.cache
+def prepare_jit() -> None:
+    """Passes need no target machine, so one is only set up for code that is to run in this process."""
+    for part in ("TargetInfo", "Target", "TargetMC", "AsmPrinter"):
+        _function(f"LLVMInitializeX86{part}", None)()
+    _function("LLVMLinkInMCJIT", None)()
 
 
 class _Twine(ctypes.Structure):

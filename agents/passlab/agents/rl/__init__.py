@@ -1,0 +1,1 @@
+"""PPO, REINFORCE and actor-critic on RLlib."""

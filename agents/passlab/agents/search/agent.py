@@ -1,0 +1,125 @@
+"""An anytime search: the mined portfolio, ranked for the program, and then refinement."""
+
+import random
+import threading
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+from functools import partial
+from queue import SimpleQueue
+
+from pydantic import PositiveFloat
+
+from passlab.agents import storage
+from passlab.agents.agent import Agent, Arrays
+from passlab.agents.search.knowledge import Knowledge
+from passlab.agents.search.refining import Budget, Island, refine
+from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.replay import Proposal
+from passlab.programs.program import Program
+from passlab.settings import Settings
+
+# How long a sandbox works between reports: what a crash can lose, and what Ctrl-C waits for.
+_SLICE_SECONDS = 0.25
+# An island needs time for about this many passes to be worth its own copy of the opening work.
+_ISLAND_PASSES, _SECONDS_PER_INSTRUCTION = 400, 1e-6
+_ISLAND_SECONDS = 0.25
+
+
+class SearchConfig(Settings):
+    budget: PositiveFloat = 3.0
+    """CPU seconds for each program, in all processes, loading it included."""
+
+
+@dataclass
+class _Effort:
+    """The search of one program."""
+
+    program: Program
+    islands: list[Island]
+    seconds: float
+    passes: int = 0
+    error: str = ""
+    trace: list[tuple[float, int]] = field(default_factory=list)
+
+    def proposal(self) -> Proposal:
+        best = min(filter(None, (island.best for island in self.islands)), default=None)
+        error = "" if best else self.error or "it was not reached before the search was stopped"
+        return Proposal(tuple(best.sequence if best else ()), self.seconds, self.passes, error, tuple(self.trace))
+
+
+class Search(Agent[SearchConfig]):
+    """With more sandboxes than programs, a program gets several islands, which share their best sequences."""
+
+    Config = SearchConfig
+
+    def __init__(self, config: SearchConfig, pool: MeteredPool, seed: int) -> None:
+        super().__init__(config, pool, seed)
+        self.knowledge = Knowledge.of(storage.load(storage.shipped("miner"))[0])
+        self.stop = threading.Event()
+        """Once set, `solve` returns the best that it has."""
+        self.guidance: Mapping[str, Proposal] = {}
+        """Another agent's answers by program URI, to start from. What they cost comes out of the budget."""
+        self._lock = threading.Lock()
+
+    def weights(self) -> Arrays:
+        return self.knowledge.arrays()
+
+    def load_weights(self, weights: Arrays) -> None:
+        self.knowledge = Knowledge.of(weights)
+
+    def _begin(self, program: Program, sandboxes: int) -> _Effort:
+        guide = self.guidance.get(program.uri, Proposal(()))
+        spent = program.load_seconds + guide.cpu_seconds
+        least = max(_ISLAND_SECONDS, _ISLAND_PASSES * _SECONDS_PER_INSTRUCTION * program.instructions)
+        count = max(1, min(sandboxes, int((self.config.budget - spent) / least)))
+        islands = [Island(random.Random(f"{self.seed} {program.digest} {n}"), share=(n, count)) for n in range(count)]
+        islands[0].suggestions += [bytes(guide.sequence)] if guide.sequence else []
+        return _Effort(program, islands, spent, guide.passes)
+
+    def _work(self, lanes: "SimpleQueue[int]", effort: _Effort, index: int, seconds: float) -> None:
+        lane, island = lanes.get(), effort.islands[index]
+        try:
+            while not self.stop.is_set() and not island.finished and island.seconds < seconds:
+                began, before = time.thread_time(), island.seconds
+                island.visitors = [
+                    other.best.sequence for other in effort.islands if other is not island and other.best
+                ]
+                budget = Budget(seconds, pause_at=before + _SLICE_SECONDS)
+                [outcome] = self.pool.run(
+                    [Job(partial(refine, self.knowledge, island, budget), effort.program, lane=lane)]
+                )
+                if outcome.value is None:
+                    effort.error = outcome.error
+                    return
+                effort.islands[index] = island = outcome.value
+                island.seconds = before + outcome.cpu_seconds + time.thread_time() - began
+                with self._lock:
+                    effort.trace += [(effort.seconds + at - before, cost) for at, cost in island.trace if at > before]
+                    effort.seconds += island.seconds - before
+                    effort.passes += outcome.passes
+        finally:
+            lanes.put(lane)
+
+    def solve(self, programs: Sequence[Program]) -> list[Proposal]:
+        efforts = [self._begin(program, self.pool.size // len(programs)) for program in programs]
+        lanes: SimpleQueue[int] = SimpleQueue()
+        for lane in range(self.pool.size):
+            lanes.put(lane)
+        # Even a budget that loading has used up allows one sequence.
+        shares = [max(self.config.budget - effort.seconds, 1e-6) / len(effort.islands) for effort in efforts]
+        with ThreadPoolExecutor(self.pool.size) as threads:
+            futures = [
+                threads.submit(self._work, lanes, effort, index, seconds)
+                for effort, seconds in zip(efforts, shares, strict=True)
+                for index in range(len(effort.islands))
+            ]
+            try:
+                wait(futures)
+            except KeyboardInterrupt:
+                self.stop.set()
+                raise
+        for future in futures:
+            future.result()
+        return [effort.proposal() for effort in efforts]

@@ -1,0 +1,45 @@
+"""Turns a search's best sequence into a module that has been checked. This runs inside sandboxes."""
+
+from typing import NamedTuple
+
+from passlab.agents.search.minimising import minimise
+from passlab.compilers import rewards
+from passlab.compilers.features import INSTRUCTIONS
+from passlab.compilers.modules import PassError, open_module
+from passlab.compilers.objects import object_size
+from passlab.compilers.replay import mend
+from passlab.compilers.scores import Result
+from passlab.compilers.states import StateGraph
+
+MINIMISING_SECONDS = 10.0
+
+
+class Built(NamedTuple):
+    bitcode: bytes
+    cost: int
+    instructions: int
+    object_bytes: int | None
+    """None if LLVM cannot generate code for it."""
+
+
+def _built(bitcode: bytes, cost: int, instructions: int, graph: StateGraph) -> Built:
+    graph.beat()
+    try:
+        return Built(bitcode, cost, instructions, object_size(bitcode))
+    except PassError:
+        return Built(bitcode, cost, instructions, None)
+
+
+def build_answer(sequence: tuple[int, ...], graph: StateGraph) -> tuple[Result, Built, bool]:
+    """The result, which lacks -Oz's cost; its module; and whether no pass can be dropped."""
+    passes, minimal = minimise(bytes(sequence), MINIMISING_SECONDS, graph)
+    result, module = mend(passes, True, graph)
+    built = _built(module.bitcode(), result.cost, int(module.features()[INSTRUCTIONS]), graph)
+    return result, built, minimal and len(result.sequence) == len(passes)
+
+
+def build_oz(graph: StateGraph) -> Built:
+    bitcode = graph.baseline_bitcode()
+    instructions = int(open_module("clang", bitcode).features()[INSTRUCTIONS])
+    cost = instructions if graph.setup.reward == rewards.INSTRUCTIONS else int(graph.measure(bitcode))
+    return _built(bitcode, cost, instructions, graph)

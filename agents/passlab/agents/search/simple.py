@@ -1,0 +1,61 @@
+"""What the baseline searches share: a budget, the best state so far, and one job for each program."""
+
+import math
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+
+from pydantic import Field, PositiveFloat
+
+from passlab.compilers.clock import cpu_seconds
+from passlab.compilers.episodes import Actions
+from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.passes import SAFE_PASSES
+from passlab.compilers.replay import Proposal
+from passlab.compilers.scores import Trace
+from passlab.compilers.states import State, StateGraph
+from passlab.programs.program import Program
+
+
+class SimpleConfig(Actions):
+    actions: tuple[str, ...] = SAFE_PASSES
+    max_steps: int = Field(100, ge=1)
+    budget: PositiveFloat | None = None
+    """CPU seconds for each program."""
+
+
+class Explorer:
+    """Steps through a graph, remembers the best state, and raises TimeoutError when the budget is spent."""
+
+    def __init__(self, graph: StateGraph, budget: float | None) -> None:
+        self.graph, self.best = graph, graph.start
+        self.trace = [(0.0, graph.cost(graph.start))]
+        self._began, self._budget = cpu_seconds(), budget or math.inf
+
+    def step(self, state: State, action: int) -> State:
+        if (spent := cpu_seconds() - self._began) > self._budget:
+            raise TimeoutError
+        state = self.graph.step(state, action)
+        if (cost := self.graph.cost(state)) < self.trace[-1][1]:
+            self.best = state
+            self.trace.append((spent, cost))
+        return state
+
+
+def _explore(
+    search: Callable[[Explorer], None], budget: float | None, graph: StateGraph
+) -> tuple[tuple[int, ...], Trace]:
+    explorer = Explorer(graph, budget)
+    with suppress(TimeoutError):
+        search(explorer)
+    return explorer.best.sequence, tuple(explorer.trace)
+
+
+def solve_each(
+    search: Callable[[Explorer], None], budget: float | None, programs: Sequence[Program], pool: Pool
+) -> list[Proposal]:
+    proposals = []
+    for found, error, seconds, passes in pool.run([Job(partial(_explore, search, budget), p) for p in programs]):
+        sequence, trace = found or ((), ())
+        proposals.append(Proposal(sequence, seconds, passes, error, trace))
+    return proposals

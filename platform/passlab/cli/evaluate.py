@@ -1,0 +1,100 @@
+"""passlab evaluate"""
+
+from pathlib import Path
+from statistics import fmean
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from passlab.cli import options
+from passlab.cli.output import counting, make_folder, print_json, print_table, say
+from passlab.errors import InputError
+
+if TYPE_CHECKING:
+    from passlab.experiments.statistics import Seeds
+
+_STYLES = {"R": ".4f", "M": "+.2%", "oz_ratio": ".4f"}
+_COLUMNS = (">R", ">M", ">Oz/x", ">CPU s", ">passes run")
+_LISTED = 40
+
+
+def _cells(summary: dict[str, Any]) -> list[str]:
+    scores = []
+    for name, style in _STYLES.items():
+        bounds = summary[f"{name}_interval"]
+        scores.append(format(summary[name], style) + (f" [{bounds[0]:{style}}, {bounds[1]:{style}}]" if bounds else ""))
+    return [*scores, f"{summary['cpu_seconds']:.2f}", f"{summary['passes_run']:.0f}"]
+
+
+def _programs(seeds: "Seeds") -> list[dict[str, Any]]:
+    from passlab.experiments.statistics import summarise
+
+    records = []
+    for results in zip(*seeds, strict=True):
+        weakest = min(results, key=lambda result: ("failed", "verified", "ran").index(result.checked))
+        record = {name: getattr(weakest, name) for name in ("program", "suite", "unoptimized", "oz", "checked", "note")}
+        records.append(record | {"cost": fmean(r.cost for r in results)} | summarise([[r] for r in results]))
+    return records
+
+
+def evaluate(
+    agent: Annotated[str, typer.Argument(metavar="AGENT_OR_RUN", help=f"What to score: {options.AGENTS}")],
+    programs: options.Programs,
+    budget: Annotated[
+        float | None, typer.Option(metavar="S", help="CPU seconds for each program, for a search.")
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, max=1000, help="How many; two or more give intervals.")] = 1,
+    baselines: Annotated[bool, typer.Option(help="Also run random and greedy search at the same budget.")] = True,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="DIR", help="For the CSV and plot.")] = None,
+    reward: options.Reward = "instructions",
+    sandbox: options.Sandbox = "clang",
+    includes: options.Includes = None,
+    defines: options.Defines = None,
+    invocations: options.Invocations = None,
+    json: options.Json = False,
+) -> None:
+    """Score an agent, and write the leaderboard's CSV. Run it again to go on after an interruption."""
+    from passlab.compilers.setups import SetupConfig
+    from passlab.experiments import evaluation
+    from passlab.experiments.policies import find_policy
+    from passlab.experiments.statistics import summarise_suites
+    from passlab.programs.sources import find_sources
+
+    sources, policy = find_sources(programs, options.clang_flags(includes, defines)), find_policy(agent)
+    if budget is not None:
+        if not policy.takes_budget:
+            raise InputError(f"{policy.spec.name} makes one rollout and takes no budget: drop --budget")
+        policy = policy.with_options({"budget": budget})
+    make_folder(output)
+    with counting("Evaluating") as notify:
+        done = evaluation.evaluate(
+            policy,
+            sources,
+            range(seeds),
+            setup=SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare(),
+            invocations=options.invocation_configs(None, None, None, None, invocations),
+            baselines=baselines,
+            folder=output,
+            notify=notify,
+        )
+    label, each = policy.spec.name, _programs(done.results[policy.spec.name])
+    suites = [
+        {"agent": name, **summary}
+        for name, results in done.results.items()
+        for summary in summarise_suites(results)[0 if name == label else -1 :]
+    ]
+    if json:
+        print_json({"kind": "program", "agent": label, **record} for record in each)
+        print_json({"kind": "suite", "run_id": done.run_id, **record} for record in suites)
+    else:
+        if len(each) <= _LISTED:
+            rows = ([r["program"], r["oz"], f"{r['cost']:g}", *_cells(r), r["checked"]] for r in each)
+            print_table(("program", ">-Oz", ">reached", *_COLUMNS, "check"), rows)
+            print()
+        rows = ([s["agent"], s["suite"], s["programs"], s["failed"], *_cells(s)] for s in suites)
+        print_table(("agent", "suite", ">programs", ">failed", *_COLUMNS), rows)
+    failed = [record for record in each if record["failed"]]
+    for record in failed:
+        say(f"passlab: {record['program']} failed: {record['note']}")
+    say(f"Each program's result is in {done.folder / evaluation.CSV}, and in MLflow run {done.run_id[:8]}.")
+    raise typer.Exit(1 if failed else 0)

@@ -1,0 +1,107 @@
+"""passlab optimize"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from passlab.cli import options
+from passlab.cli.output import make_folder, print_json, print_table, say
+
+if TYPE_CHECKING:
+    from passlab.experiments.optimizing import Answer
+
+_FIELDS = (
+    *(
+        "program",
+        "unoptimized",
+        "oz",
+        "instructions",
+        "cost",
+        "noise",
+        "passes",
+        "cpu_seconds",
+        "check_seconds",
+    ),
+    *("passes_run", "checked", "note", "minimal", "beats_oz", "object_bytes", "oz_object_bytes"),
+)
+_UNITS = {"size": "bytes", "runtime": "µs"}
+_LISTED = 10
+
+
+def _row(answer: "Answer") -> list[Any]:
+    if answer.checked == "failed":
+        return [answer.program, *[""] * 7, answer.checked]
+    cost = f"{answer.cost} ±{answer.noise:.1%}" if answer.noise else answer.cost
+    sizes = [size or "" for size in (answer.oz_object_bytes, answer.object_bytes)]
+    saving, seconds = f"{answer.saving:+.1%}", f"{answer.cpu_seconds:.1f}"
+    return [answer.program, answer.unoptimized, answer.oz, cost, saving, *sizes, seconds, answer.checked]
+
+
+def _explain(answers: "list[Answer]", written: bool) -> None:
+    for answer in answers:
+        if answer.checked == "failed":
+            continue
+        if len(answers) <= _LISTED:
+            print(f"\n{answer.program}: {' '.join(answer.passes) or 'no passes'}")
+        if not answer.beats_oz:
+            print(f"{answer.program}: nothing beat -Oz{', so the module written is that of -Oz' * written}")
+        if answer.note and (len(answers) <= _LISTED or "dropped" in answer.note):
+            print(f"{answer.program}: {answer.note}")
+        if not answer.minimal:
+            print(f"{answer.program}: some of its passes may not be needed; there was no time to try them all")
+
+
+def optimize(
+    programs: options.Programs,
+    agent: Annotated[str, typer.Option(help=f"What guides the search: {options.AGENTS}")] = "search",
+    budget: Annotated[float, typer.Option(metavar="S", help="CPU seconds for each program.")] = 3.0,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", metavar="DIR", help="For modules and passes.")
+    ] = None,
+    seed: options.Seed = 0,
+    reward: options.Reward = "instructions",
+    sandbox: options.Sandbox = "clang",
+    includes: options.Includes = None,
+    defines: options.Defines = None,
+    arguments: options.Arguments = None,
+    stdin: options.Stdin = None,
+    inputs: options.Inputs = None,
+    libraries: options.Libraries = None,
+    invocations: options.Invocations = None,
+    json: options.Json = False,
+) -> None:
+    """Find the passes that make each program smallest. Ctrl-C gives the best so far."""
+    from passlab.compilers.scores import score
+    from passlab.experiments import optimizing
+    from passlab.experiments.answer_files import write_answers
+
+    make_folder(output)
+    answers = optimizing.optimize(
+        programs,
+        budget,
+        agent=agent,
+        seed=seed,
+        reward=reward,
+        sandbox=sandbox,
+        flags=options.clang_flags(includes, defines),
+        invocations=options.invocation_configs(arguments, stdin, inputs, libraries, invocations),
+    )
+    modules = write_answers(output, answers) if output else {}
+    if json:
+        print_json(
+            {name: getattr(answer, name) for name in _FIELDS} | {"output": str(modules.get(answer.uri, "")) or None}
+            for answer in answers
+        )
+    else:
+        costs = ">unoptimised", ">-Oz", f">{_UNITS.get(reward, reward)}", ">saved"
+        print_table(("program", *costs, ">-Oz object", ">object", ">CPU s", "check"), map(_row, answers))
+        _explain(answers, written=bool(output))
+        if len(answers) > 1:
+            print("\nR {R:.4f}, M {M:+.2%}".format(**score(answers)))
+    failed = [answer for answer in answers if answer.checked == "failed"]
+    for answer in failed:
+        say(f"passlab: {answer.program}: {answer.note}")
+    if modules:
+        say(f"Wrote {next(iter(modules.values())) if len(modules) == 1 else output}")
+    raise typer.Exit(1 if failed else 0)

@@ -1,0 +1,24 @@
+"""Chooses between this machine's pool and the cluster's."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from passlab.cluster.local import ray_session, users_cluster
+from passlab.compilers.jobs import Pool, Setup
+from passlab.compilers.local_pool import LocalPool
+
+# About what connecting to a cluster and starting its sandboxes takes.
+_CLUSTER_SECONDS = 5
+
+
+@contextmanager
+def widest_pool(local: LocalPool, setup: Setup, cpu_seconds: float) -> Iterator[Pool]:
+    """The cluster at RAY_ADDRESS if there is one, unless this machine would be done before it had started."""
+    if not users_cluster() or cpu_seconds / local.size <= _CLUSTER_SECONDS:
+        yield local
+        return
+    with ray_session():
+        from passlab.cluster.ray_pool import ray_pool
+
+        with ray_pool(sandbox_kinds=[setup.sandbox]) as pool:
+            yield pool

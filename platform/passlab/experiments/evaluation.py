@@ -1,0 +1,149 @@
+"""Scores an agent on programs, beside random and greedy search, and records it in MLflow."""
+
+import hashlib
+import json
+import logging
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+
+from filelock import FileLock, Timeout
+
+from passlab import paths
+from passlab.cluster.pools import widest_pool
+from passlab.compilers.jobs import MeteredPool, Setup
+from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.replay import confirm, failure
+from passlab.compilers.scores import Result
+from passlab.errors import InputError
+from passlab.experiments import leaderboard
+from passlab.experiments.journal import Journal
+from passlab.experiments.policies import Policy, find_policy
+from passlab.experiments.statistics import ALL, SCORES, Seeds, summarise_suites
+from passlab.programs.dataset import Source
+from passlab.programs.invocations import InvocationConfig, with_invocations
+from passlab.programs.loading import load_and_report
+from passlab.programs.program import Program, corpus_hash
+from passlab.tracking.runs import Run, safe_name
+from passlab.tracking.store import connect
+
+CSV = "results.csv"
+_PROGRAMS_PER_SANDBOX = 6  # between two entries in the journal
+_BASELINE_SECONDS = 1.0
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    run_id: str
+    folder: Path
+    results: dict[str, Seeds]
+    """By agent, the evaluated one first."""
+
+
+def _rivals(policy: Policy) -> dict[str, Policy]:
+    """At the agent's own budget if it has one."""
+    budget = getattr(policy.spec.config, "budget", None) or _BASELINE_SECONDS
+    names = [name for name in ("random", "greedy") if name != policy.spec.name]
+    return {name: find_policy(name).with_options({"budget": budget}) for name in names}
+
+
+def _identity(policies: Mapping[str, Policy], programs: Sequence[Program], *others: object) -> str:
+    described = [{name: policy.spec.dump() for name, policy in policies.items()}, others]
+    digest = hashlib.sha256(json.dumps([described, [(p.uri, p.digest) for p in programs]]).encode())
+    for policy in policies.values():
+        for name in sorted(policy.weights):
+            digest.update(policy.weights[name].tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _solve(
+    label: str, policy: Policy, seed: int, programs: Sequence[Program], pool: MeteredPool, journal: Journal
+) -> Iterator[None]:
+    """Yields after each few programs."""
+    left = [program for program in programs if (label, seed, program.uri) not in journal.results]
+    agent, step = policy.build(pool, seed), _PROGRAMS_PER_SANDBOX * pool.size
+    for start in range(0, len(left), step):
+        chunk = left[start : start + step]
+        journal.add(label, seed, confirm(pool, chunk, agent.solve(chunk), run=True))
+        yield
+
+
+def _record(run: Run, folder: Path, results: Mapping[str, Seeds]) -> None:
+    from passlab.experiments.plots import plot_budgets
+
+    label, seeds = next(iter(results.items()))
+    metrics = {}
+    for name, each in results.items():
+        for summary in summarise_suites(each)[-1 if name != label else 0 :]:
+            suite = "" if summary["suite"] == ALL else f"suite/{safe_name(summary['suite'])}/"
+            prefix = f"{name}/" if name != label else suite or "test/"
+            metrics |= {prefix + key: summary[key] for key in (*SCORES, "failed", "cpu_seconds", "passes_run")}
+    with tempfile.TemporaryDirectory() as name:
+        made = Path(name)
+        leaderboard.write_with_details(made / CSV, [result for each in seeds for result in each])
+        (made / "scores.json").write_text(json.dumps({k: summarise_suites(v) for k, v in results.items()}, indent=1))
+        plot_budgets(made / "score_against_budget.png", results)
+        shutil.copytree(made, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        run.log([(0, metrics)])
+        run.attach(made)
+
+
+def evaluate(
+    policy: Policy,
+    sources: Sequence[Source],
+    seeds: Sequence[int] = (0,),
+    *,
+    setup: Setup = Setup(),  # noqa: B008
+    invocations: Mapping[str, InvocationConfig] | None = None,
+    baselines: bool = True,
+    folder: Path | None = None,
+    notify: Callable[[int, int], None] = lambda *_: None,
+) -> Evaluation:
+    """`notify` gets the results so far and their total. The same call after an interruption goes on from there."""
+    policies = {policy.spec.name: policy} | (_rivals(policy) if baselines else {})
+    plan = [(label, seed) for label in policies for seed in (seeds[:1] if label == "greedy" else seeds)]
+    with LocalPool() as local:
+        programs, faults = load_and_report(sources, local)
+        programs = with_invocations(programs, invocations or {})
+        (home := paths.home() / "evaluations").mkdir(exist_ok=True)
+        path = home / f"{_identity(policies, programs, plan, setup)}.journal"
+        try:
+            lock = FileLock(path.with_suffix(".lock")).acquire(blocking=False)
+        except Timeout:
+            raise InputError("the same evaluation is still running in another process") from None
+        with lock:
+            journal = Journal(path)
+            if journal.results:
+                logger.warning("going on from %d results of an interrupted evaluation", len(journal.results))
+            run = Run.open(connect(), journal.key, f"evaluate {policy.spec.name}")
+            config = {
+                "agent": policy.spec.dump(),
+                "seeds": list(seeds),
+                "sandbox": setup.sandbox,
+                "reward": setup.reward,
+            }
+            run.describe(
+                config | {"suites": sorted({s.suite for s in sources})},
+                {"corpus.test": corpus_hash(programs)},
+            )
+            with run.ending():
+                each_seconds = fmean(getattr(p.spec.config, "budget", None) or 0.1 for p in policies.values())
+                with widest_pool(local, setup, each_seconds * len(plan) * len(programs)) as pool:
+                    for label, seed in plan:
+                        # A setup of its own gives each a graph of its own, so none gains from another's passes.
+                        alone = MeteredPool(pool, setup._replace(owner=f"{label} {seed}"))
+                        for _ in _solve(label, policies[label], seed, programs, alone, journal):
+                            notify(len(journal.results), len(plan) * len(programs))
+                results: dict[str, list[list[Result]]] = {label: [] for label in policies}
+                for label, seed in plan:
+                    found = [journal.results[label, seed, program.uri] for program in programs]
+                    results[label].append(found + [failure(source, fault) for source, fault in faults.items()])
+                folder = folder or home / run.id
+                _record(run, folder, results)
+            journal.discard()
+    return Evaluation(run.id, folder, dict(results))

@@ -1,0 +1,74 @@
+"""What one stage of a trial trains on, and how it is evaluated: programs to optimise, or programs to write."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Protocol
+
+from passlab.agents.agent import Agent
+from passlab.compilers.replay import confirm
+from passlab.compilers.scores import Result, score
+from passlab.envs.synthesis.tasks import SynthesisTask
+from passlab.experiments import leaderboard
+from passlab.programs.program import Program
+
+Metrics = dict[str, float]
+SUCCESS = "synthesis/success"
+_TRAIN_SAMPLE = 100
+
+
+class Exercise(Protocol):
+    memory: dict[str, Any]
+    """What a checkpoint has to keep of it."""
+
+    def train(self, agent: Any) -> Mapping[str, float]: ...
+
+    def evaluate(self, agent: Any, thorough: bool) -> Metrics: ...
+
+    def write(self, folder: Path) -> None:
+        """Writes what the latest evaluation found."""
+
+
+class PhaseOrdering:
+    def __init__(self, programs: Sequence[Program], held_out: Mapping[str, Sequence[Program]]) -> None:
+        self.memory: dict[str, Any] = {}
+        self.results: dict[str, list[Result]] = {}
+        self._programs = programs
+        many = len(programs) > _TRAIN_SAMPLE
+        sample = sorted(programs, key=lambda program: program.digest)[:_TRAIN_SAMPLE] if many else programs
+        self._splits = {split: members for split, members in {"train": sample, **held_out}.items() if members}
+
+    def train(self, agent: Agent[Any]) -> Mapping[str, float]:
+        return agent.train(self._programs)
+
+    def evaluate(self, agent: Agent[Any], thorough: bool) -> Metrics:
+        """Every result is replayed from scratch. If `thorough`, the programs that can run are run too."""
+        self.results = {
+            split: confirm(agent.pool, programs, agent.solve(programs), run=thorough)
+            for split, programs in self._splits.items()
+        }
+        return {f"{s}/{name}": value for s, results in self.results.items() for name, value in score(results).items()}
+
+    def write(self, folder: Path) -> None:
+        for split, results in self.results.items():
+            leaderboard.write_with_details(folder / f"{split}.csv", results)
+
+
+class Synthesis:
+    def __init__(self, task: SynthesisTask) -> None:
+        self.memory: dict[str, Any] = {}
+        self._task = task
+        self._examples: list[str] = []
+
+    def train(self, agent: Any) -> Mapping[str, float]:
+        metrics: Mapping[str, float] = agent.practise(self._task, self.memory)
+        return {
+            **metrics,
+            **{name: self.memory[name] for name in ("episodes", "cases") if name in self.memory},
+        }
+
+    def evaluate(self, agent: Any, thorough: bool) -> Metrics:
+        metrics, self._examples = agent.assess(self._task, thorough)
+        return {f"synthesis/{name}": value for name, value in metrics.items()}
+
+    def write(self, folder: Path) -> None:
+        (folder / "programs.txt").write_text("\n".join(self._examples))

@@ -1,0 +1,129 @@
+"""Finds the best passes for programs now, with no training."""
+
+import os
+import signal
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any
+
+from passlab.agents.search.agent import Search, SearchConfig
+from passlab.agents.search.finishing import build_answer, build_oz
+from passlab.cluster.pools import widest_pool
+from passlab.compilers.jobs import Job, MeteredPool, Pool
+from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.replay import Proposal, failure
+from passlab.compilers.scores import Result
+from passlab.compilers.setups import SetupConfig
+from passlab.experiments.policies import Policy, find_policy
+from passlab.programs.invocations import InvocationConfig, with_invocations
+from passlab.programs.loading import load_and_report
+from passlab.programs.program import Program
+from passlab.programs.sources import find_sources
+
+ProgramName = str | os.PathLike[str]
+DEFAULT_BUDGET = 3.0
+# The share of the budget that a guide gets, if it is a search and can be told.
+_GUIDE_SHARE = 0.3
+
+
+@dataclass(frozen=True, kw_only=True)
+class Answer(Result):
+    instructions: int = 0
+    """What the passes reach, whatever the reward."""
+    minimal: bool = False
+    """Whether it was shown that no pass can be dropped. A very large module may leave no time for that."""
+    object_bytes: int | None = None
+    oz_object_bytes: int | None = None
+    check_seconds: float = 0.0
+    """CPU time outside the budget: minimising, replaying and running the answer, -Oz, and the object sizes."""
+    bitcode: bytes = field(default=b"", repr=False)
+    """The module to use: the passes' if they beat -Oz, and otherwise -Oz's."""
+
+    @property
+    def beats_oz(self) -> bool:
+        return self.cost < self.oz
+
+
+@contextmanager
+def _stopping_on_ctrl_c(stop: threading.Event) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handle(*_: object) -> None:
+        stop.set()
+        signal.signal(signal.SIGINT, usual)  # a second Ctrl-C gives up
+
+    usual = signal.signal(signal.SIGINT, handle)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+
+
+def _search(policy: Policy, programs: Sequence[Program], pool: MeteredPool, budget: float, seed: int) -> list[Proposal]:
+    search = Search(SearchConfig(budget=budget), pool, seed)
+    if policy.spec.name not in ("search", "miner"):
+        guide = policy.with_options({"budget": _GUIDE_SHARE * budget}) if policy.takes_budget else policy
+        proposals = guide.build(pool, seed).solve(programs)
+        search.guidance = {program.uri: proposal for program, proposal in zip(programs, proposals, strict=True)}
+    elif policy.weights:
+        search.load_weights(policy.weights)
+    with _stopping_on_ctrl_c(search.stop):
+        return search.solve(programs)
+
+
+def _finish(programs: Sequence[Program], proposals: Sequence[Proposal], pool: Pool) -> list[Answer]:
+    pairs = [(program, proposal) for program, proposal in zip(programs, proposals, strict=True) if not proposal.error]
+    jobs: list[Job[Any]] = [Job(partial(build_answer, found.sequence), program, work=4) for program, found in pairs]
+    outcomes = pool.run(jobs + [Job(build_oz, program) for program, _ in pairs])
+    built = {program.uri: outcomes[index :: len(pairs)] for index, (program, _) in enumerate(pairs)}
+    answers = []
+    for program, proposal in zip(programs, proposals, strict=True):
+        if error := proposal.error or next((outcome.error for outcome in built[program.uri] if outcome.error), ""):
+            answers.append(Answer(**vars(failure(program, error))))
+            continue
+        (result, ours, minimal), oz = (outcome.unwrap() for outcome in built[program.uri])
+        result = replace(result, oz=oz.cost, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes)
+        answers.append(
+            Answer(
+                **vars(result),
+                instructions=ours.instructions,
+                minimal=minimal,
+                object_bytes=ours.object_bytes,
+                oz_object_bytes=oz.object_bytes,
+                check_seconds=sum(outcome.cpu_seconds for outcome in built[program.uri]),
+                bitcode=(ours if result.cost < result.oz else oz).bitcode,
+            )
+        )
+    return answers
+
+
+def optimize(
+    programs: ProgramName | Sequence[ProgramName],
+    budget: float = DEFAULT_BUDGET,
+    *,
+    agent: str = "search",
+    seed: int = 0,
+    reward: str = "instructions",
+    sandbox: str = "clang",
+    flags: Sequence[str] = (),
+    invocations: Mapping[str, InvocationConfig] | None = None,
+) -> list[Answer]:
+    """An answer for each program, after `budget` CPU seconds on each. Ctrl-C gives the best so far.
+
+    Raises InputError for a bad file that is named by itself. One in a folder gets an answer that has `failed`.
+    """
+    SearchConfig.parse({"budget": budget})
+    sources = find_sources([programs] if isinstance(programs, str | os.PathLike) else programs, flags)
+    policy, setup = find_policy(agent), SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare()
+    with LocalPool() as local:
+        loaded, faults = load_and_report(sources, local)
+        loaded = with_invocations(loaded, invocations or {})
+        with widest_pool(local, setup, budget * len(loaded)) as pool:
+            metered = MeteredPool(pool, setup)
+            answers = _finish(loaded, _search(policy, loaded, metered, budget, seed), metered)
+    return answers + [Answer(**vars(failure(source, fault))) for source, fault in faults.items()]

@@ -1,0 +1,62 @@
+"""Finds the agent that a user's word means: a name, a file of weights, an MLflow run or a registered model."""
+
+import os
+import re
+import tempfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from passlab.agents import registry, storage
+from passlab.agents.agent import Agent, Arrays
+from passlab.agents.registry import AgentSpec
+from passlab.compilers.jobs import MeteredPool
+from passlab.errors import InputError
+from passlab.tracking.models import download_from_model, download_from_run
+
+_RUN = re.compile(r"(?:runs:/)?([0-9a-f]{8,32})/?")
+
+
+class Policy(NamedTuple):
+    """An agent that is ready to solve programs."""
+
+    spec: AgentSpec
+    weights: Arrays
+
+    @property
+    def takes_budget(self) -> bool:
+        return "budget" in type(self.spec.config).model_fields
+
+    def with_options(self, options: Mapping[str, Any]) -> "Policy":
+        return self._replace(spec=AgentSpec.parse(self.spec.dump() | dict(options)))
+
+    def build(self, pool: MeteredPool, seed: int) -> Agent[Any]:
+        agent = self.spec.build(pool, seed)
+        if self.weights:
+            agent.load_weights(self.weights)
+        return agent
+
+
+def read_policy(path: Path) -> Policy:
+    weights, facts = storage.load(path)
+    return Policy(AgentSpec.parse(facts.get("agent")), weights)
+
+
+def find_policy(name: str) -> Policy:
+    if name in registry.names():
+        if not registry.find(name).learns:
+            return Policy(AgentSpec.parse(name), {})
+        if not storage.shipped(name).exists():
+            raise InputError(
+                f"passlab ships no trained {name} agent: train one with `passlab run`, and give its run's id"
+            )
+        return read_policy(storage.shipped(name))
+    if os.path.isfile(name):  # noqa: PTH113
+        return read_policy(Path(name))
+    with tempfile.TemporaryDirectory() as folder:
+        if name.startswith("models:/"):
+            return read_policy(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
+        if match := _RUN.fullmatch(name):
+            return read_policy(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
+    choices = f"{', '.join(registry.names())}, a run's id, models:/NAME@ALIAS or a file of weights"
+    raise InputError(f"unknown agent '{name}': give {choices}")

@@ -1,0 +1,55 @@
+"""Scores over several seeds."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+
+from passlab.compilers.scores import Result, by_suite, score
+
+ALL = "all"
+SCORES = ("R", "M", "oz_ratio")
+_RESAMPLES = 5000
+
+Seeds = Sequence[Sequence[Result]]
+"""For each seed, a result for each program, in the same order."""
+
+
+def interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """A 95% percentile bootstrap interval for the mean. One value has none."""
+    if len(values) < 2:
+        return None
+    means = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
+    low, high = np.percentile(means, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def summarise(seeds: Seeds) -> dict[str, Any]:
+    """Means over the seeds. The costs are for one program."""
+    scores, results = (
+        [score(results) for results in seeds],
+        [result for results in seeds for result in results],
+    )
+    summary: dict[str, Any] = {"programs": len(seeds[0])}
+    summary["failed"] = len({result.uri for result in results if result.checked == "failed"})
+    for name in SCORES:
+        values = [each[name] for each in scores]
+        summary |= {name: fmean(values), f"{name}_interval": interval(values)}
+    return summary | {name: fmean(getattr(r, name) for r in results) for name in ("cpu_seconds", "passes_run")}
+
+
+def summarise_suites(seeds: Seeds) -> list[dict[str, Any]]:
+    """A summary for each suite, and last one for them all."""
+    suites = [by_suite(results) for results in seeds]
+    parts = [(suite, [each[suite] for each in suites]) for suite in suites[0]]
+    return [{"suite": suite, **summarise(part)} for suite, part in [*parts, (ALL, seeds)]]
+
+
+def at_budget(result: Result, seconds: float) -> Result:
+    """The result had its search been stopped early. A search always finishes its first evaluation."""
+    if seconds >= result.cpu_seconds or not result.trace:
+        return result
+    cost = min((cost for spent, cost in result.trace if spent <= seconds), default=result.trace[0][1])
+    return replace(result, cost=max(cost, result.cost))

@@ -1,0 +1,57 @@
+"""Fetches a run's artifacts, by its id or through MLflow's model registry."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from passlab.errors import InputError
+from passlab.tracking.runs import experiment_id
+from passlab.tracking.store import connect
+
+if TYPE_CHECKING:
+    from mlflow import MlflowClient
+
+_ID_LENGTH = 32
+
+
+def _full_id(client: "MlflowClient", start: str) -> str:
+    if len(start) == _ID_LENGTH:
+        return start
+    runs = client.search_runs([experiment_id(client)], f"attributes.run_id LIKE '{start}%'", max_results=2)
+    if len(runs) != 1:
+        raise InputError(f"{'several runs have' if runs else 'no run has'} an id that starts {start}: see `passlab ui`")
+    return str(runs[0].info.run_id)
+
+
+def download_from_run(run_id: str, artifact: str, folder: Path) -> Path:
+    """`run_id` is hexadecimal, and may be just the start of an id."""
+    client = connect()
+    from mlflow.exceptions import MlflowException
+
+    try:
+        run_id = _full_id(client, run_id)
+        if artifact not in {info.path for info in client.list_artifacts(run_id)}:
+            raise InputError(f"run {run_id} has no {artifact}: give a trial's run that has ended, not a sweep's")
+        return Path(client.download_artifacts(run_id, artifact, str(folder)))
+    except MlflowException as error:
+        raise InputError(f"{error.message}: check the id in `passlab ui`") from None
+
+
+def download_from_model(reference: str, artifact: str, folder: Path) -> Path:
+    """`reference` is NAME@ALIAS, NAME/VERSION, or NAME for the latest version."""
+    client = connect()
+    from mlflow.exceptions import MlflowException
+
+    name, _, version = reference.partition("/")
+    try:
+        if "@" in reference:
+            model = client.get_model_version_by_alias(*reference.rsplit("@", 1))
+        elif version and version != "latest":
+            model = client.get_model_version(name, version)
+        else:
+            versions = client.get_registered_model(name).latest_versions
+            model = max(versions, key=lambda found: int(found.version), default=None)
+    except MlflowException as error:
+        raise InputError(f"models:/{reference}: {error.message}") from None
+    if not (model and model.run_id):
+        raise InputError(f"models:/{reference} comes from no run: register a version with its run_id")
+    return download_from_run(model.run_id, artifact, folder)

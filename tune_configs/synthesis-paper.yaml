@@ -1,0 +1,24 @@
+# The three stages of Xue's "RL-Based LLVM IR Program Synthesis", with the paper's rewards.
+agent:
+  name: reinforce
+  hidden: [64]
+  lstm: 64
+  batch: 512
+  gamma: 1
+  learning_rate: 4e-3
+schedule:
+  - environment: {name: ir-tokens, reward: valid}
+    iterations: 30
+  - environment: {name: sorting, inputs: 3, reward: correct}
+    iterations: 200
+    agent:
+      name: actor-critic
+      hidden: [64]
+      envs: 8
+      batch: 64
+      gamma: 1
+      learning_rate: 3e-3
+      floor: 0.15
+  - environment: {name: sorting, inputs: 3, reward: fast, curriculum: false}
+    iterations: 100
+evaluate_every: 10
