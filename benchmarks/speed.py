@@ -54,11 +54,20 @@ def random_actions(rng):
     return rng.choices(range(len(PASSES)), k=STEPS)
 
 
+def passes_alone(bitcode, actions):
+    from passlab.compilers.llvm.module import LlvmModule
+
+    module, began = LlvmModule(bitcode, names=False), time.perf_counter()
+    for action in actions:
+        module.run(action)
+    return time.perf_counter() - began
+
+
 def steps(programs):
-    rng, ours, theirs = random.Random(0), [], []
+    rng, ours, theirs, limits = random.Random(0), [], [], []
     with Sandbox() as sandbox, closing(CompilerGym()) as rival:
         for program in programs:
-            episodes, seconds = min(40, max(1, 30_000 // program.instructions)), np.zeros(2)
+            episodes, seconds = min(40, max(1, 30_000 // program.instructions)), np.zeros(3)
             for _ in range(episodes):
                 actions = random_actions(rng)
                 env = gymnasium.make(ID, programs=[program], pool=uncached(sandbox))
@@ -69,11 +78,12 @@ def steps(programs):
                 elapsed = time.perf_counter() - began
                 _, their_elapsed, their_observation = rival.call("episode", program.bitcode, actions)
                 assert observation.tolist() == their_observation
-                seconds += elapsed, their_elapsed
-            a, b = 1e6 * seconds / (episodes * STEPS)
-            print(f"{program.instructions:7} instructions: {a:7.0f} against {b:7.0f} µs a step", flush=True)
-            ours.append(a), theirs.append(b)
+                seconds += elapsed, their_elapsed, passes_alone(program.bitcode, actions)
+            a, b, bare = 1e6 * seconds / (episodes * STEPS)
+            print(f"{program.instructions:7} instructions: {a:7.0f} against {b:7.0f} µs a step, {bare:.0f} in passes")
+            ours.append(a), theirs.append(b), limits.append(bare)
     report("Random steps, one environment", ours, theirs, 2)
+    report("The limit: the passes alone, with no observation and no process between", limits, theirs, 2)
 
 
 def vector(programs, actors):

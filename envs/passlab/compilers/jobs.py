@@ -85,10 +85,12 @@ class MeteredPool:
     def size(self) -> int:
         return self.pool.size
 
+    def _setup_of(self, job: Job[T]) -> Setup:
+        return self.setup if job.setup.skip else self.setup._replace(skip=False)
+
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-        setups = {True: self.setup, False: self.setup._replace(skip=False)}
         began = time.perf_counter()
-        outcomes = self.pool.run([job._replace(setup=setups[job.setup.skip]) for job in jobs])
+        outcomes = self.pool.run([Job(j.task, j.program, self._setup_of(j), j.work, j.lane) for j in jobs])
         seconds, passes = sum(o.cpu_seconds for o in outcomes), sum(o.passes for o in outcomes)
         with self._lock:
             self.cpu_seconds += seconds

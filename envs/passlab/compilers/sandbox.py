@@ -5,6 +5,7 @@ import os
 import pickle
 import select
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -13,10 +14,10 @@ import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing import Pipe
 from typing import Any, Self
 
 from passlab import paths
+from passlab.compilers.channel import Channel
 from passlab.compilers.jobs import Job, Outcome, T
 from passlab.compilers.ledger import IDLE, Crash, Ledger
 from passlab.compilers.shipping import Shipment, ship
@@ -49,9 +50,11 @@ class _Process:
 
     def __init__(self) -> None:
         TOOLCHAIN.ensure()
-        self.connection, theirs = Pipe()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        weakref.finalize(self, ours.close)
         self._poll = select.poll()
-        self._poll.register(self.connection, select.POLLIN)
+        self._poll.register(ours, select.POLLIN)
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
@@ -60,7 +63,7 @@ class _Process:
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
         }
-        with theirs, open(os.memfd_create("ledger"), "rb") as shared:
+        with theirs, os.fdopen(os.memfd_create("ledger"), "rb") as shared:
             self.ledger = Ledger.attach(shared.fileno())
             self.ledger.action = IDLE
             descriptors = theirs.fileno(), shared.fileno()
@@ -86,14 +89,14 @@ class _Process:
 
     def exchange(self, message: object, deadline: float) -> Any:
         try:
-            self.connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+            self._channel.send(message)
             beats, since = self.ledger.beats, time.monotonic()
             while not self._poll.poll(min(deadline * 250, 1000)):
                 if beats != self.ledger.beats:
                     beats, since = self.ledger.beats, time.monotonic()
                 elif time.monotonic() - since >= deadline:
                     raise _DiedError(f"ran past the deadline of {deadline:g} s")
-            reply = self.connection.recv_bytes()
+            reply = self._channel.receive_bytes()
         except (EOFError, OSError):
             raise self._post_mortem() from None
         if self._log.seek(0, os.SEEK_END) > _LOG_BYTES:

@@ -14,6 +14,7 @@ from cachetools import LRUCache
 
 from passlab.compilers import rewards
 from passlab.compilers.features import INSTRUCTIONS, Features
+from passlab.compilers.inert import inert_passes
 from passlab.compilers.jobs import Setup
 from passlab.compilers.ledger import IDLE, Crash, Ledger
 from passlab.compilers.modules import Level, Module, PassError, open_module
@@ -23,6 +24,7 @@ from passlab.programs.program import Program
 _GRAPH_BYTES = 32 << 20
 _NODE_BYTES, _EDGE_BYTES = 900, 120
 _OPEN_BYTES = 32 << 20
+_EPISODE_BYTES = 1 << 30
 _MODULE_BYTES, _INSTRUCTION_BYTES = 200_000, 500
 # A snapshot takes about as long as opening a module three times.
 _SNAPSHOT_PRICE = 3.0
@@ -71,6 +73,8 @@ class Workspace:
     ledger: Ledger = field(default_factory=Ledger)
     crashes: dict[Crash, str] = field(default_factory=dict)
     baselines: "LRUCache[tuple[str, Setup, Level], int]" = field(default_factory=lambda: LRUCache(20_000))
+    episodes: int = 1
+    """How many episodes are stepping side by side. Each needs its module kept open, or it replays every step."""
     _graphs: "OrderedDict[tuple[str, Setup], StateGraph]" = field(default_factory=OrderedDict)
     _graph_bytes: int = 0
     _open: "OrderedDict[Node, Module]" = field(default_factory=OrderedDict)
@@ -107,7 +111,9 @@ class Workspace:
         self.take(node)
         self._open[node] = module
         self._open_bytes += _MODULE_BYTES + _INSTRUCTION_BYTES * node.instructions
-        while self._open_bytes > _OPEN_BYTES and len(self._open) > 1:
+        while len(self._open) > (self.episodes if self._open_bytes < _EPISODE_BYTES else 1):
+            if self._open_bytes <= _OPEN_BYTES:
+                return
             self.take(next(iter(self._open)))
 
 
@@ -117,6 +123,7 @@ class StateGraph:
         self.bytes = 0
         self._workspace, self._ledger = workspace, workspace.ledger
         self._limit = setup.max_growth * max(program.instructions, 200)
+        self._inert = inert_passes(program, setup)
         self._edges: dict[int, Node | str] = {}
         module = self._open(program.bitcode)
         features = module.features()
@@ -130,6 +137,8 @@ class StateGraph:
 
         Raises PassError if the pass crashes, hangs or makes the module too large.
         """
+        if action in self._inert:
+            return state
         edge = state.node.key << 8 | action
         target = self._edges.get(edge)
         if target is None:

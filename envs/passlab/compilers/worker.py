@@ -4,13 +4,14 @@ import os
 import pickle
 import resource
 import signal
+import socket
 import sys
 import threading
 import time
 import traceback
-from multiprocessing.connection import Connection
 from typing import Any
 
+from passlab.compilers.channel import Channel
 from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.jobs import Job
 from passlab.compilers.ledger import Ledger
@@ -29,8 +30,9 @@ def _die_with(parent: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _run(job: Job[Any], workspace: Workspace) -> tuple[Any, str, float, int]:
+def _run(index: int, job: Job[Any], workspace: Workspace) -> tuple[Any, str, float, int]:
     ledger = workspace.ledger
+    ledger.job = index
     ledger.beats += 1
     began, passes = cpu_seconds(), ledger.passes
     value, error = None, ""
@@ -43,36 +45,36 @@ def _run(job: Job[Any], workspace: Workspace) -> tuple[Any, str, float, int]:
     return value, error, cpu_seconds() - began, ledger.passes - passes
 
 
-def serve(connection: Connection, ledger: Ledger) -> None:
+def serve(channel: Channel, ledger: Ledger) -> None:
     from passlab.compilers.llvm.module import LlvmModule
 
     # Compiles the kernels, or loads them from Numba's cache, before any deadline runs.
     empty = LlvmModule(b"")
     empty.features()
     empty.fingerprint()
-    megabytes, crashes = connection.recv()
+    megabytes, crashes = channel.receive()
     resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     workspace, store = Workspace(ledger, crashes), ProgramStore(_PROGRAM_MEGABYTES)
-    connection.send(None)
+    channel.send(None)
     while True:
-        message = connection.recv_bytes()
+        message = channel.receive_bytes()
         try:
             jobs = store.unpack(pickle.loads(message))
-            outcomes = []
-            for ledger.job, job in enumerate([] if isinstance(jobs, Missing) else jobs):
-                outcomes.append(_run(job, workspace))
-            reply = pickle.dumps(jobs if isinstance(jobs, Missing) else outcomes, pickle.HIGHEST_PROTOCOL)
+            if isinstance(jobs, Missing):
+                channel.send(jobs)
+                continue
+            workspace.episodes = max(1, len(jobs))
+            channel.send([_run(index, job, workspace) for index, job in enumerate(jobs)])
         except Exception:
-            reply = pickle.dumps(RuntimeError(f"a job raised an error in its sandbox:\n{traceback.format_exc()}"))
-        connection.send_bytes(reply)
+            channel.send(RuntimeError(f"a job raised an error in its sandbox:\n{traceback.format_exc()}"))
 
 
 def main() -> None:
-    parent, socket, ledger = map(int, sys.argv[1:])
+    parent, descriptor, ledger = map(int, sys.argv[1:])
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
     try:
-        serve(Connection(socket), Ledger.attach(ledger))
+        serve(Channel(socket.socket(fileno=descriptor)), Ledger.attach(ledger))
     except (EOFError, ConnectionError):
         os.killpg(0, signal.SIGKILL)
 

@@ -13,12 +13,13 @@ from gymnasium.error import ResetNeeded
 from passlab.compilers import observations
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.features import INSTRUCTIONS
-from passlab.compilers.jobs import Job, Outcome, Pool, T
+from passlab.compilers.inert import inert_passes
+from passlab.compilers.jobs import Job, MeteredPool, Outcome, Pool, T
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.passes import names_of
 from passlab.compilers.sandbox import Sandbox
 from passlab.compilers.setups import SetupConfig
-from passlab.compilers.views import begin, view
+from passlab.compilers.views import View, begin, view
 from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Step, Work
 from passlab.errors import InputError, PasslabError, unknown
 from passlab.programs.invocations import InvocationConfig, with_invocations
@@ -114,6 +115,8 @@ class PhaseOrderingEnv(PooledEnv):
             raise PasslabError(f"{self.program.name}: {outcome.error}")
         self._oz, (self.sequence, self._cost, self._features, self._seen) = outcome.value
         self._scale = max(self._cost - self._oz, 1)
+        setup = self.pool.setup if isinstance(self.pool, MeteredPool) else self._setup
+        self._inert = inert_passes(self.program, setup._replace(skip=self._setup.skip))
         self.best_sequence = self.sequence
         self._episode = episode = Episode(self.rules, self._cost)
         return self._look(episode)
@@ -125,8 +128,9 @@ class PhaseOrderingEnv(PooledEnv):
         actions = [action] if type(action) is int else np.ravel(action).tolist()
         if len(actions) != self.rules.top_k or not all(type(a) is int and 0 <= a < len(choices) for a in actions):
             raise InputError(f"the action {action!r} is not in {self.action_space}")
-        task = partial(view, self._extra, self.sequence + bytes([choices[a] for a in actions]))
-        outcome = yield from self._request(task)
+        outcome: Outcome[View] = Outcome(None)
+        if passes := bytes([choices[a] for a in actions if choices[a] not in self._inert]):
+            outcome = yield from self._request(partial(view, self._extra, self.sequence + passes))
         before, length = self._cost, len(self.sequence)
         if outcome.value is not None:
             self.sequence, self._cost, self._features, self._seen = outcome.value

@@ -1,5 +1,6 @@
 """Environments whose work is done by a pool, one at a time or many in one request."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
@@ -14,6 +15,7 @@ from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.errors import PasslabError
 
 R = TypeVar("R")
+_lane_numbers = itertools.count()
 Info = dict[str, Any]
 Step = tuple[Any, float, bool, bool, Info]
 Work = Generator[Job[Any], Outcome[Any], R]
@@ -42,6 +44,7 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
     def __init__(self, pool: Pool, owned: ExitStack) -> None:
         """`owned` is closed with the environment."""
         self.pool, self._owned = pool, owned
+        self._lanes = [next(_lane_numbers)] if pool.size > 1 else None
 
     @abstractmethod
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]: ...
@@ -61,10 +64,10 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self.reseed(seed)
-        return complete(self.pool, [self.resetting(options or {})], [0])[0]
+        return complete(self.pool, [self.resetting(options or {})], self._lanes)[0]
 
     def step(self, action: Any) -> Step:
-        return complete(self.pool, [self.stepping(action)], [0])[0]
+        return complete(self.pool, [self.stepping(action)], self._lanes)[0]
 
     def close(self) -> None:
         self._owned.close()

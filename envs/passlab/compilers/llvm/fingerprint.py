@@ -111,8 +111,7 @@ def _mention_attachments(walk: Walk, value: int) -> None:
 def _describe_instruction(walk: Walk, value: int) -> None:
     opcode = m.kind(value) - m.INSTRUCTION
     if opcode == Op.PHI:
-        # The incoming blocks follow the reserved uses and a pointer back to the instruction.
-        blocks = m.operand_uses(value) + m.USE_BYTES * u32(value + 56) + 8
+        blocks = m.incoming_blocks(value)
         _mention_array(walk, blocks, blocks + 8 * m.operand_count(value), _VALUE)
     elif opcode in (Op.Call, Op.Invoke, Op.CallBr):
         _mention(walk, word(value + 56), _ATTRIBUTE_LIST)

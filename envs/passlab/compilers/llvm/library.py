@@ -148,14 +148,15 @@ def library_info(triple: bytes) -> int:
     return info
 
 
-def run_pass(module: int, info: int, action: int) -> None:
-    """Runs one pass in a manager of its own."""
+def run_pass(module: int, info: int, action: int) -> bool:
+    """Runs one pass in a manager of its own, and returns whether it claims a change."""
     manager, wrapper = manager_create(), _new(_OBJECT_BYTES)
     _library_pass(wrapper, info)
     _add_pass(manager, wrapper)
     _add_pass(manager, _constructors[action]())
-    manager_run(manager, module)
+    claimed = manager_run(manager, module)
     manager_dispose(manager)
+    return bool(claimed)
 
 
 def write_bitcode(module: int, descriptor: int, use_order: bool) -> None:

@@ -91,6 +91,12 @@ def operand(user: int, index: int) -> int:
 
 
 @kernel
+def incoming_blocks(phi: int) -> int:
+    """The address of a phi's array of blocks, which follows its reserved uses and a pointer back to it."""
+    return operand_uses(phi) + USE_BYTES * u32(phi + 56) + 8
+
+
+@kernel
 def type_kind(type_: int) -> int:
     return u8(type_ + 8)
 

@@ -5,6 +5,7 @@ import os
 
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.llvm import library as llvm
+from passlab.compilers.llvm.checksum import checksum
 from passlab.compilers.llvm.counting import count_features
 from passlab.compilers.llvm.fingerprint import fingerprint
 from passlab.compilers.modules import InvalidModuleError, Level
@@ -27,7 +28,9 @@ class LlvmModule:
             raise InvalidModuleError(llvm.take_message(message.value))
         self._module = module.value or 0
         self._library_info = llvm.library_info(llvm.module_triple(self._module))
-        self._objects = len(data) // 8
+        self._objects, self._fingerprint = len(data) // 8, 0
+        self._checksum: int | None = None
+        """What it was when the fingerprint was taken, unless a pass has claimed a change since."""
 
     def normalise(self) -> None:
         """Removes what CompilerGym removes from a benchmark."""
@@ -45,7 +48,8 @@ class LlvmModule:
         return bool(function) and not llvm.is_declaration(function)
 
     def run(self, action: int) -> None:
-        llvm.run_pass(self._module, self._library_info, action)
+        if llvm.run_pass(self._module, self._library_info, action):
+            self._checksum = None
 
     def run_baseline(self, level: Level) -> None:
         # CompilerGym optimises a clone, whose uses are in another order, and runs the module passes first.
@@ -78,8 +82,10 @@ class LlvmModule:
         return count_features(self._module)
 
     def fingerprint(self) -> int:
-        value, self._objects = fingerprint(self._module, self._objects)
-        return value
+        if (current := checksum(self._module)) != self._checksum:
+            self._fingerprint, self._objects = fingerprint(self._module, self._objects)
+            self._checksum = current
+        return self._fingerprint
 
     def verify(self) -> None:
         message = ctypes.c_void_p()

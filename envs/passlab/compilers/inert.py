@@ -1,0 +1,32 @@
+"""Passes that cannot change a program, so that there is no need to ask LLVM."""
+
+from cachetools import LRUCache, cached
+
+from passlab.compilers.jobs import Setup
+from passlab.compilers.passes import actions_of
+from passlab.programs.program import Program
+
+# These need a target machine, a command-line option, debug info or a module flag, and a module here has none.
+# -instnamer only names local values.
+_ALWAYS = """-add-discriminators -attributor -barrier -consthoist -cross-dso-cfi -forceattrs -infer-address-spaces
+    -inject-tli-mappings -instnamer -mergeicmps -partially-inline-libcalls -redundant-dbg-inst-elim -sancov"""
+# These only act on intrinsics that no pass introduces.
+_UNLESS_DECLARED = {
+    b"llvm.coro.": "-coro-cleanup -coro-early -coro-elide -coro-split",
+    b"llvm.dbg.": "-strip-debug-declare",
+    b"llvm.experimental.": "-guard-widening -lower-guard-intrinsic -lower-widenable-condition",
+    b"llvm.matrix.": "-lower-matrix-intrinsics",
+    b"llvm.type.": "-globalsplit",
+}
+
+
+@cached(LRUCache(10_000), key=lambda program: program.digest)  # type: ignore[untyped-decorator]
+def _inert(program: Program) -> frozenset[int]:
+    # Bitcode holds the names of functions as plain bytes.
+    idle = [passes for prefix, passes in _UNLESS_DECLARED.items() if prefix not in program.bitcode]
+    return frozenset(actions_of(" ".join([_ALWAYS, *idle]).split()))
+
+
+def inert_passes(program: Program, setup: Setup) -> frozenset[int]:
+    """None are skipped in CompilerGym, whose part is to be the reference."""
+    return _inert(program) if setup.skip and setup.sandbox == "clang" else frozenset()
