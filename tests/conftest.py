@@ -73,3 +73,9 @@ def c_program(tmp_path, pool):
         return load_programs([tmp_path / name], pool)[0]
 
     return load
+
+
+@pytest.fixture(scope="module")
+def ray_running():
+    with local.ray_session():
+        yield

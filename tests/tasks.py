@@ -109,3 +109,19 @@ def with_miscompiling_pass(broken, task, graph):
         return task(graph)
     finally:
         LlvmModule.run = real
+
+
+def inert_passes_that_act(graph):
+    from passlab.compilers.inert import inert_passes
+    from passlab.compilers.passes import actions_of
+
+    inert = inert_passes(graph.program, graph.setup)
+    assert len(inert) > 20
+    acting = []
+    for before in ([], ["sroa", "instcombine", "simplifycfg", "inline", "loop-rotate", "lower-expect"]):
+        module = graph.replay(actions_of(before))
+        for action in inert:
+            fingerprint = module.fingerprint()
+            module.run(action)
+            acting += [action] * (module.fingerprint() != fingerprint)
+    return acting

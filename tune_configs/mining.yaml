@@ -1,7 +1,7 @@
 # Mines the portfolio and the table of passes that `passlab optimize` starts from.
 agent: miner
 train: [sources-train, builtin-train]
-validation: "sources-validation:100"
+validation: "sources-validation:30"
 budget:
-  iterations: 30
-evaluate_every: 15
+  iterations: 18
+evaluate_every: 18

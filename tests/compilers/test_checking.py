@@ -37,6 +37,11 @@ def test_every_built_in_program_checks_itself(pool, built_in):
     assert {outcome.value.status for outcome in outcomes} == {0}
 
 
+def test_copies_of_a_program_keep_their_own_names(pool, c_program):
+    programs = [c_program("int f(int x) { return x; }", name) for name in ("a.c", "b.c", "c.c")]
+    assert [result.uri for result in confirm(pool, programs, [Proposal(())] * 3, False)] == [p.uri for p in programs]
+
+
 def test_results_say_which_check_they_passed(pool, c_program, main):
     cxx = '#include <bits/stdc++.h>\nint main() { try { throw 1; } catch (int) { std::cout << "caught"; } }'
     programs = [main("return 0;"), c_program(cxx, "a.cpp"), c_program("int f(int x) { return x; }")]

@@ -44,9 +44,24 @@ def test_known_edges_run_no_pass(small):
         return sandbox.run([Job(partial(tasks.trace, actions_of(names)), small[0])])[0].passes
 
     with Sandbox() as sandbox:
-        assert passes_run("sroa", "barrier", "barrier", "barrier", "instcombine") == 3
+        assert passes_run("sroa", "loweratomic", "loweratomic", "instcombine", "barrier") == 3
         assert passes_run("sroa", "instcombine") == 0
-        assert passes_run("barrier", "sroa", "barrier", "instcombine") == 1
+        assert passes_run("loweratomic", "sroa", "loweratomic", "instcombine") == 1
+
+
+def test_inert_passes_really_change_nothing(pool, built_in, c_program):
+    source = "#include <string.h>\n#include <math.h>\nstruct P { int a, b; };\n"
+    source += "long f(struct P *p, struct P *q) { return p->a == q->a && p->b == q->b ? sqrt(p->a) : 0x123456789abc; }"
+    programs = [c_program(source), *built_in[::4]]
+    outcomes = pool.run([Job(tasks.inert_passes_that_act, program) for program in programs])
+    assert [outcome.unwrap() for outcome in outcomes] == [[]] * len(programs)
+
+
+def test_a_pass_is_not_inert_where_its_intrinsic_is_used(pool, c_program):
+    text = "declare i1 @llvm.experimental.widenable.condition()\ndefine i1 @f() {\n"
+    text += "  %c = call i1 @llvm.experimental.widenable.condition()\n  ret i1 %c\n}"
+    job = Job(partial(tasks.trace, actions_of(["lower-widenable-condition"])), c_program(text, "a.ll"))
+    assert pool.run([job])[0].unwrap()[1] == [1]
 
 
 def test_growth_is_limited(pool, c_program):

@@ -75,6 +75,13 @@ def test_action_subsets_and_history(make):
     assert env.reset()[0][-2:].tolist() == [0, 0]
 
 
+def test_the_mask_rules_out_what_has_just_changed_nothing(make):
+    env = make(actions=["-sroa", "-loweratomic", "-barrier"], mask=True)
+    assert env.reset()[0][-3:].tolist() == [1, 1, 1]
+    masks = [env.step(action)[0][-3:].tolist() for action in (1, 2, 0, 1)]
+    assert masks == [[1, 0, 1], [1, 0, 0], [1, 1, 1], [1, 0, 1]]
+
+
 def test_a_program_can_be_chosen(make, small):
     env = make(programs=small)
     assert env.reset(options={"program": small[2].name})[1]["instructions"] == small[2].instructions

@@ -33,7 +33,7 @@ def save(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
 
 def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
     try:
-        with safetensors.safe_open(path, "numpy") as file:  # type: ignore[no-untyped-call]
+        with safetensors.safe_open(path, "numpy") as file:
             facts = json.loads((file.metadata() or {})["passlab"])
             arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
     except (OSError, KeyError, safetensors.SafetensorError) as error:

@@ -10,8 +10,9 @@ from passlab.programs.program import Program
 _UNSTEADY = "it behaves differently from one run to the next"
 
 
-@cached(LRUCache(10_000), key=lambda program: program.digest)  # type: ignore[untyped-decorator]
-def _original(program: Program) -> Behaviour | str:
+@cached(LRUCache(10_000), key=lambda program: program.digest)
+def expected_behaviour(program: Program) -> Behaviour | str:
+    """How the unoptimised program behaves, or why it cannot be run."""
     from passlab.compilers.llvm.module import LlvmModule
 
     module = LlvmModule(program.bitcode)
@@ -28,12 +29,6 @@ def _original(program: Program) -> Behaviour | str:
     if first.status < 0:
         return f"it {first.ending}"
     return first if first == second else _UNSTEADY
-
-
-def expected_behaviour(program: Program) -> Behaviour | str:
-    """How the unoptimised program behaves, or why it cannot be run."""
-    behaviour: Behaviour | str = _original(program)
-    return behaviour
 
 
 def check_behaviour(program: Program, bitcode: bytes) -> str:

@@ -44,7 +44,7 @@ class Rules(Actions):
     history: bool = False
     """Whether the observation ends with how often each action was taken, divided by `max_steps`."""
     mask: bool = False
-    """Whether it then ends with a 0 for each action that is known to change nothing now, and 1 for the others."""
+    """Whether it then ends with a 0 for each action taken in vain since the features last changed, or else 1."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

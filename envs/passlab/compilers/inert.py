@@ -20,7 +20,7 @@ _UNLESS_DECLARED = {
 }
 
 
-@cached(LRUCache(10_000), key=lambda program: program.digest)  # type: ignore[untyped-decorator]
+@cached(LRUCache(10_000), key=lambda program: program.digest)
 def _inert(program: Program) -> frozenset[int]:
     # Bitcode holds the names of functions as plain bytes.
     idle = [passes for prefix, passes in _UNLESS_DECLARED.items() if prefix not in program.bitcode]

@@ -1,10 +1,13 @@
 """One machine's sandboxes, shared by any number of threads."""
 
+import math
 import os
 import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 from passlab.compilers.jobs import Job, Outcome, T
@@ -13,8 +16,12 @@ from passlab.compilers.sandbox import Limits, Sandbox
 from passlab.errors import PasslabError
 
 
-def core_count() -> int:
-    return len(os.sched_getaffinity(0))
+def core_count(most: float = math.inf) -> int:
+    """The cores that this process may use, which in a container can be far fewer than it sees."""
+    with suppress(OSError, ValueError):  # no cgroup, or no quota
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        most = min(most, math.ceil(int(quota) / int(period)))
+    return int(max(1, min(most, len(os.sched_getaffinity(0)))))
 
 
 class _Batch(NamedTuple):

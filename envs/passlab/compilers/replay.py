@@ -47,7 +47,7 @@ def _checked(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Res
     graph.beat()
     not_run = check_behaviour(program, module.bitcode()) if run else None
     result = Result(
-        *(program.name, program.uri, program.suite, tuple(sequence), int(cost)),
+        *("", "", "", tuple(sequence), int(cost)),
         unoptimized=int(graph.cost(graph.start)),
         oz=0,
         checked="ran" if not_run == "" else "verified",
@@ -93,6 +93,12 @@ def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Resu
     return replace(mend(sequence, run, graph)[0], oz=graph.baseline())
 
 
+def credit(result: Result, program: Program, proposal: Proposal) -> Result:
+    """Adds what a sandbox does not know. To it, programs with the same content are one program."""
+    named = replace(result, program=program.name, uri=program.uri, suite=program.suite)
+    return replace(named, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes, trace=proposal.trace)
+
+
 def failure(program: Program | Source, cause: str) -> Result:
     return Result(program.name, program.uri, program.suite, (), 0, 0, 0, "failed", cause)
 
@@ -106,7 +112,5 @@ def confirm(pool: Pool, programs: Sequence[Program], proposals: Sequence[Proposa
         result = outcome.value or failure(program, outcome.error)
         if proposal.error:
             result = replace(result, checked="failed", note=proposal.error)
-        results.append(
-            replace(result, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes, trace=proposal.trace)
-        )
+        results.append(credit(result, program, proposal))
     return results

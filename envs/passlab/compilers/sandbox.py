@@ -142,7 +142,7 @@ class Sandbox:
 
     @property
     def pid(self) -> int | None:
-        return self._process and self._process.pid
+        return self._process.pid if self._process else None
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         kills = crashes = 0

@@ -29,7 +29,9 @@ class ProgramStore:
     """The receiver's side, which keeps the programs used most recently."""
 
     def __init__(self, megabytes: int) -> None:
-        self._programs = LRUCache(megabytes << 20, lambda program: min(_bytes(program), megabytes << 20))
+        self._programs: LRUCache[str, Program] = LRUCache(
+            megabytes << 20, lambda program: min(_bytes(program), megabytes << 20)
+        )
 
     def unpack(self, shipment: Shipment) -> list[Job[Any]] | Missing:
         packed, programs = shipment

@@ -74,7 +74,7 @@ class Workspace:
     crashes: dict[Crash, str] = field(default_factory=dict)
     baselines: "LRUCache[tuple[str, Setup, Level], int]" = field(default_factory=lambda: LRUCache(20_000))
     episodes: int = 1
-    """How many episodes are stepping side by side. Each needs its module kept open, or it replays every step."""
+    """The most episodes that have stepped side by side. Each needs its module kept open, or it replays every step."""
     _graphs: "OrderedDict[tuple[str, Setup], StateGraph]" = field(default_factory=OrderedDict)
     _graph_bytes: int = 0
     _open: "OrderedDict[Node, Module]" = field(default_factory=OrderedDict)

@@ -64,7 +64,7 @@ def serve(channel: Channel, ledger: Ledger) -> None:
             if isinstance(jobs, Missing):
                 channel.send(jobs)
                 continue
-            workspace.episodes = max(1, len(jobs))
+            workspace.episodes = max(workspace.episodes, len(jobs))
             channel.send([_run(index, job, workspace) for index, job in enumerate(jobs)])
         except Exception:
             channel.send(RuntimeError(f"a job raised an error in its sandbox:\n{traceback.format_exc()}"))

@@ -131,10 +131,10 @@ class PhaseOrderingEnv(PooledEnv):
         outcome: Outcome[View] = Outcome(None)
         if passes := bytes([choices[a] for a in actions if choices[a] not in self._inert]):
             outcome = yield from self._request(partial(view, self._extra, self.sequence + passes))
-        before, length = self._cost, len(self.sequence)
+        before, features = self._cost, self._features
         if outcome.value is not None:
             self.sequence, self._cost, self._features, self._seen = outcome.value
-        if episode.record(actions, self._cost, changed=len(self.sequence) > length):
+        if episode.record(actions, self._cost, changed=self._features != features):
             self.best_sequence = self.sequence
         observation, info = self._look(episode)
         if outcome.error:
@@ -162,7 +162,7 @@ def make_vector_env(
 ) -> PooledVectorEnv:
     """Without a `pool`, it starts a sandbox for each core."""
     with ExitStack() as owned:
-        pool = pool or owned.enter_context(LocalPool(min(num_envs, core_count())))
+        pool = pool or owned.enter_context(LocalPool(core_count(most=num_envs)))
         loaded = _load(programs, flags, pool)
         envs = [PhaseOrderingEnv(loaded, pool=pool, **options) for _ in range(num_envs)]
         return PooledVectorEnv(envs, owned.pop_all())

@@ -45,7 +45,7 @@ def list_datasets(json: Json = False) -> None:
     else:
         print_table(
             list(records[0]),
-            ((r | {"installed": "yes" if r["installed"] else "no"}).values() for r in records),
+            ([*(r | {"installed": "yes" if r["installed"] else "no"}).values()] for r in records),
         )
 
 

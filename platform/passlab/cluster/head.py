@@ -6,12 +6,12 @@ import sys
 import ray
 
 if __name__ == "__main__":
-    context = ray.init(
+    ray.init(
         address="local",
         num_cpus=int(sys.argv[1]),
         resources={"TPU": 0},  # or Ray asks Google's metadata server whether there are any
         include_dashboard=False,
         log_to_driver=False,
     )
-    print(context.address_info["gcs_address"], flush=True)
+    print(ray.get_runtime_context().gcs_address, flush=True)
     signal.pause()

@@ -64,12 +64,13 @@ def ray_pool(
     sandboxes: int | None = None, limits: Limits | None = None, sandbox_kinds: Sequence[str] = ()
 ) -> Iterator[RayPool]:
     """Starts `sandboxes` on each node that has CPUs; by default, one for each CPU. Ray must be running."""
-    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]  # type: ignore[no-untyped-call]
+    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
     sizes = [sandboxes or max(1, int(node["Resources"]["CPU"])) for node in nodes]
     # A host reserves no CPU: on a small machine, a pool that held them all would starve the trials.
-    actor = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, max_restarts=-1, max_task_retries=3)(Host)
+    actor: Any = ray.remote(Host)
+    options = {"num_cpus": 0, "max_concurrency": _CONCURRENT_REQUESTS, "max_restarts": -1, "max_task_retries": 3}
     hosts = [
-        actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True)).remote(
+        actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True), **options).remote(
             size, limits or Limits(), sandbox_kinds
         )
         for node, size in zip(nodes, sizes, strict=True)

@@ -62,7 +62,7 @@ class Stage(Settings):
 class TrialConfig(SetupConfig):
     """Any value here may be a search space."""
 
-    agent: AgentField = Field("lm-ma-es", validate_default=True)  # type: ignore[assignment]
+    agent: AgentField = Field("lm-ma-es", validate_default=True)
     seed: Seed = 0
     train: tuple[str, ...] = ()
     """Programs to train on; builtin-train if there is no schedule either."""

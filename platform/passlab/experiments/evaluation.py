@@ -77,7 +77,7 @@ def _record(run: Run, folder: Path, results: Mapping[str, Seeds]) -> None:
     from passlab.experiments.plots import plot_budgets
 
     label, seeds = next(iter(results.items()))
-    metrics = {}
+    metrics: dict[str, float] = {}
     for name, each in results.items():
         for summary in summarise_suites(each)[-1 if name != label else 0 :]:
             suite = "" if summary["suite"] == ALL else f"suite/{safe_name(summary['suite'])}/"

@@ -13,8 +13,8 @@ from passlab.agents.search.agent import Search, SearchConfig
 from passlab.agents.search.finishing import build_answer, build_oz
 from passlab.cluster.pools import widest_pool
 from passlab.compilers.jobs import Job, MeteredPool, Pool
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.replay import Proposal, failure
+from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.replay import Proposal, credit, failure
 from passlab.compilers.scores import Result
 from passlab.compilers.setups import SetupConfig
 from passlab.experiments.policies import Policy, find_policy
@@ -87,7 +87,7 @@ def _finish(programs: Sequence[Program], proposals: Sequence[Proposal], pool: Po
             answers.append(Answer(**vars(failure(program, error))))
             continue
         (result, ours, minimal), oz = (outcome.unwrap() for outcome in built[program.uri])
-        result = replace(result, oz=oz.cost, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes)
+        result = credit(replace(result, oz=oz.cost), program, proposal)
         answers.append(
             Answer(
                 **vars(result),
@@ -120,7 +120,7 @@ def optimize(
     SearchConfig.parse({"budget": budget})
     sources = find_sources([programs] if isinstance(programs, str | os.PathLike) else programs, flags)
     policy, setup = find_policy(agent), SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare()
-    with LocalPool() as local:
+    with LocalPool(core_count(most=len(sources) * max(2, int(4 * budget)))) as local:
         loaded, faults = load_and_report(sources, local)
         loaded = with_invocations(loaded, invocations or {})
         with widest_pool(local, setup, budget * len(loaded)) as pool:

@@ -19,7 +19,7 @@ from passlab.agents import registry
 from passlab.cluster.local import ray_session
 from passlab.compilers import rewards
 from passlab.compilers.jobs import Job, Pool, Setup
-from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.views import first_cost
 from passlab.errors import InputError
 from passlab.experiments import spaces
@@ -64,7 +64,7 @@ def load_corpus(config: SweepConfig) -> Corpus:
     sources = {spec: find(spec) for trial in config.examples for spec in trial.trained_on + trial.held_out}
     for trial in config.examples:
         trial.prepare()
-    with LocalPool(limits=settings.pool.limits) as pool:
+    with LocalPool(core_count(most=sum(map(len, sources.values()))), settings.pool.limits) as pool:
         corpus = {
             spec: with_invocations(load_usable(found, pool), settings.invocations) for spec, found in sources.items()
         }

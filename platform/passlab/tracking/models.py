@@ -1,7 +1,7 @@
 """Fetches a run's artifacts, by its id or through MLflow's model registry."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from passlab.errors import InputError
 from passlab.tracking.runs import experiment_id
@@ -41,6 +41,7 @@ def download_from_model(reference: str, artifact: str, folder: Path) -> Path:
     client = connect()
     from mlflow.exceptions import MlflowException
 
+    model: Any
     name, _, version = reference.partition("/")
     try:
         if "@" in reference:

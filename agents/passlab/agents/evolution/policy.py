@@ -89,8 +89,9 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
                 after = graph.step(after, action)
                 if by_count and after.instructions < best.instructions:
                     best = after
+            changed = config.mask and not np.array_equal(after.features, state.features)
             # Other costs are too slow to measure after every pass.
-            if episode.record(actions, graph.cost(after), changed=after is not state) and not by_count:
+            if episode.record(actions, graph.cost(after), changed) and not by_count:
                 best = after
             state = after
     return best if config.keep == "best" else state

@@ -27,7 +27,7 @@ def _policy_loss(advantages: Tensor, entropy_weight: float, batch: Batch, output
     return loss
 
 
-class ReturnsToGo(ConnectorV2):  # type: ignore[misc]
+class ReturnsToGo(ConnectorV2):
     """G_t = r_t + gamma G_t+1, over complete episodes."""
 
     def __init__(self, gamma: float) -> None:
@@ -43,7 +43,7 @@ class ReturnsToGo(ConnectorV2):  # type: ignore[misc]
         return batch
 
 
-class ReinforceLearner(TorchLearner):  # type: ignore[misc]
+class ReinforceLearner(TorchLearner):
     """Williams (1992), with the batch's mean return as the baseline."""
 
     def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Batch, fwd_out: Batch) -> Tensor:
@@ -52,11 +52,12 @@ class ReinforceLearner(TorchLearner):  # type: ignore[misc]
         return _policy_loss(advantages, config.entropy_coeff, batch, fwd_out)
 
 
-class ActorCriticLearner(PPOTorchLearner):  # type: ignore[misc]
+class ActorCriticLearner(PPOTorchLearner):
     """A2C: one on-policy step on the advantages that PPO's learner estimates, with no ratio and no clipping."""
 
     def compute_loss_for_module(self, *, module_id: str, config: Any, batch: Batch, fwd_out: Batch) -> Tensor:
-        values = self.module[module_id].unwrapped().compute_values(batch, fwd_out[Columns.EMBEDDINGS])
+        module: Any = self.module[module_id].unwrapped()
+        values = module.compute_values(batch, fwd_out[Columns.EMBEDDINGS])
         errors = _real(batch[Columns.VALUE_TARGETS] - values, batch)
         # Not standardised, as RLlib's are: near the optimum that would blow noise up and undo what was learnt.
         actor_loss = _policy_loss(errors.detach(), config.entropy_coeff, batch, fwd_out)

@@ -11,7 +11,9 @@ from torch import Tensor
 from passlab.agents.rl.network import Network
 
 
-class PolicyModule(TorchRLModule, ValueFunctionAPI):  # type: ignore[misc]
+class PolicyModule(TorchRLModule, ValueFunctionAPI):
+    model_config: Any
+
     def setup(self) -> None:
         self.network = Network(**self.model_config["network"])
 

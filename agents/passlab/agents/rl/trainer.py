@@ -31,10 +31,10 @@ class _Lent:
         return cls.envs.pop(context["key"])
 
 
-class _Algorithm(PPO):  # type: ignore[misc]
+class _Algorithm(PPO):
     def _setup_logdir(self) -> None:
         """It logs nothing, and would otherwise leave an empty folder in ~/ray_results."""
-        self._logdir = tempfile.gettempdir()
+        self._logdir = tempfile.gettempdir()  # type: ignore[assignment]
 
 
 class Trainer:
@@ -70,8 +70,8 @@ class Trainer:
         )
         specialise(config)
         with warnings.catch_warnings(action="ignore"):
-            self._algorithm = _Algorithm(config)
-        self._learner = self._algorithm.learner_group._learner
+            self._algorithm: Any = _Algorithm(config)
+        self._learner: Any = self._algorithm.learner_group._learner
 
     @property
     def network(self) -> Network:
@@ -95,8 +95,8 @@ class Trainer:
         }
 
     def load(self, network: Network, optimiser_state: Arrays) -> None:
-        for module in (self._learner.module[DEFAULT_MODULE_ID].unwrapped(), self._algorithm.get_module()):
-            module.network.load_state_dict(network.state_dict())
+        for copy in (self._learner.module[DEFAULT_MODULE_ID].unwrapped().network, self.network):
+            copy.load_state_dict(network.state_dict())
         moments: dict[int, dict[str, torch.Tensor]] = {}
         for key, value in optimiser_state.items():
             index, name = key.split("/")

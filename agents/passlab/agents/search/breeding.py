@@ -12,21 +12,21 @@ from passlab.agents.search.knowledge import START
 MAX_LENGTH = 120
 # How often each move is tried.
 MOVES = {
-    "insert": 3.0,
+    "insert": 2.5,
     "delete": 1.0,
-    "replace": 1.0,
-    "shift": 1.0,
-    "extend": 2.0,
-    "append": 1.0,
+    "replace": 1.5,
+    "shift": 0.5,
+    "extend": 3.0,
+    "append": 1.5,
     "prepend": 1.0,
-    "splice": 2.0,
-    "graft": 2.0,
+    "splice": 1.5,
+    "graft": 3.0,
 }
 
 
 class Breeder:
     def __init__(self, transitions: NDArray[np.float64], rng: random.Random) -> None:
-        self._rows, self._rng = [memoryview(row) for row in transitions], rng  # type: ignore[arg-type]
+        self._rows, self._rng = [memoryview(row) for row in transitions], rng
 
     def walk(self, after: bytes, length: int) -> bytes:
         """Passes that have tended to help after the last of `after`, and after each other."""
@@ -42,7 +42,6 @@ class Breeder:
     def breed(self, parent: bytes, mates: Sequence[bytes]) -> bytes:
         rng = self._rng
         [move] = rng.choices(list(MOVES), MOVES.values())  # type: ignore[arg-type]
-        self.move = move
         mate = rng.choice(mates)
         at, mate_at = rng.randint(0, len(parent)), rng.randint(0, len(mate))
         head, rest = parent[:at], parent[at:]

@@ -25,11 +25,13 @@ Matrix = NDArray[np.float32]
 def describe(features: Features) -> Matrix:
     """A program's mix of features, whatever its size. The root keeps common ones from drowning the rest."""
     counts = np.concatenate((features[AUTOPHASE], features[INSTCOUNT]))
-    return np.sqrt(counts / features[INSTRUCTIONS], dtype=np.float32)
+    description: Matrix = np.sqrt(counts / features[INSTRUCTIONS], dtype=np.float32)
+    return description
 
 
 def _shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:
-    return weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-9)
+    shares: NDArray[np.float64] = weights / np.maximum(weights.sum(axis=-1, keepdims=True), 1e-9)
+    return shares
 
 
 def cover(savings: Matrix, weights: NDArray[np.floating], costs: NDArray[np.floating], count: int) -> list[int]:

@@ -19,7 +19,7 @@ from passlab.agents.agent import Agent, Arrays
 from passlab.agents.search.breeding import Breeder
 from passlab.agents.search.knowledge import START, Knowledge, Matrix, cover, describe, sequence_costs
 from passlab.agents.search.minimising import minimise
-from passlab.agents.search.refining import Budget, Island, refine
+from passlab.agents.search.refining import BOLD_EXPLORATION, Budget, Island, refine
 from passlab.compilers.jobs import Job, MeteredPool
 from passlab.compilers.modules import PassError
 from passlab.compilers.replay import Proposal
@@ -34,27 +34,26 @@ _SAVING_RANGE = -0.25, 0.35  # so that no odd program decides the portfolio
 _HEAT_SHARE = 6
 _DEPTHS = (0, 1, 3, 7, 15, 1000)
 _FORGETTING = 0.98
-_EXPLORATION = 0.5
 
 
 class MiningConfig(Settings):
     portfolio: int = Field(48, ge=1)
-    panel: int = Field(400, ge=1)
+    panel: int = Field(300, ge=1)
     """Programs on which sequences compete."""
-    searches: int = Field(24, ge=1)
+    searches: int = Field(20, ge=1)
     """Programs searched in each iteration."""
-    candidates: int = Field(200, ge=1)
+    candidates: int = Field(240, ge=1)
     """Sequences tried in each of those searches."""
-    children: int = Field(48, ge=1)
+    children: int = Field(36, ge=1)
     """Sequences that enter each iteration's heat, on a part of the panel."""
-    finalists: int = Field(8, ge=1)
+    finalists: int = Field(6, ge=1)
     """How many of them go on to the whole panel."""
     instructions: tuple[int, int] = (80, 2500)
     """The sizes of program to learn from."""
 
 
 def discover(knowledge: Knowledge, seed: str, candidates: int, graph: StateGraph) -> bytes:
-    best = refine(knowledge, Island(random.Random(seed), _EXPLORATION), Budget(candidates=candidates), graph).best
+    best = refine(knowledge, Island(random.Random(seed), boldness=1), Budget(candidates=candidates), graph).best
     return minimise(best.sequence, math.inf, graph)[0] if best else b""
 
 
@@ -145,7 +144,7 @@ class Miner(Agent[MiningConfig]):
                 follows[earlier, later] += 1
 
         finalists = self._finalists(
-            self._children(winners, Breeder(known.transitions(_EXPLORATION), rng), rng), panel, rng
+            self._children(winners, Breeder(known.transitions(BOLD_EXPLORATION), rng), rng), panel, rng
         )
         savings, trimmed = self._try_out(finalists, panel)
         rows = dict(zip([*known.portfolio, *trimmed], [*known.savings, *savings], strict=True))

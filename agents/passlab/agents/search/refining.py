@@ -2,6 +2,7 @@
 
 import math
 import random
+from bisect import insort
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -13,13 +14,17 @@ from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.modules import PassError
 from passlab.compilers.states import StateGraph
 
-POPULATION = 24
-TIES = 2
-OPENING = 0.3
+POPULATION = 12
+# So that no plateau takes the population over. The newest sequence always gets in, which keeps it moving.
+TIES = 3
+# The share of the budget that goes to the portfolio before any refinement.
+OPENING = 0.2
 GREED = 3.0
-PATIENCE = 400
-FRESH_LENGTH = 60
-STATS = {}
+# The chance that a new pass is any at all: while the search is getting somewhere, and when it has stalled.
+EXPLORATION, BOLD_EXPLORATION = 0.2, 0.5
+# In candidates without a better one: to be wholly bold, to give a population up, and to give the search up.
+STALLED, PATIENCE, HOPELESS = 400, 500, 3000
+FOUNDERS, FOUNDER_LENGTH = 16, 60
 
 
 class Found(NamedTuple):
@@ -33,7 +38,8 @@ class Island:
     """One line of search on one program. It travels between the driver and a sandbox."""
 
     rng: random.Random
-    exploration: float = 0.1
+    boldness: float = 0.0
+    """The least chance of exploring boldly."""
     share: tuple[int, int] = (0, 1)
     """Of n islands, the i-th tries every n-th sequence of the portfolio."""
     suggestions: list[bytes] = field(default_factory=list)
@@ -49,8 +55,9 @@ class Island:
     candidates: int = 0
     began_at: int = 0
     improved_at: int = 0
+    best_at: int = 0
+    """In candidates: when this population began, when it last improved, and when the island last did."""
     seconds: float = 0.0
-    passes: int = 0
     trace: list[tuple[float, int]] = field(default_factory=list)
     """(CPU seconds, cost) at each new best."""
 
@@ -74,40 +81,41 @@ def _admit(island: Island, found: Found) -> None:
     population = island.population
     if not island.trace or found.cost < island.trace[-1][1]:
         island.trace.append((island.seconds, found.cost))
+        island.best_at = island.candidates
     if not population or found.cost < population[0].cost:
         island.improved_at = island.candidates
-    if found in population:
-        return
-    # A plateau is crossed by replacing its oldest holder, so that no cost can take the population over.
-    ties = [other for other in population if other.cost == found.cost]
-    if len(ties) >= TIES:
-        population.remove(max(ties) if found < max(ties) or island.rng.random() < 0.5 else max(ties))
-    population.append(found)
-    population.sort()
-    del population[POPULATION:]
+    if found not in population:
+        if len(ties := [other for other in population if other.cost == found.cost]) >= TIES:
+            population.remove(ties[-1])
+        insort(population, found)
+        del population[POPULATION:]
 
 
-def _next(island: Island, breeder: Breeder, budget: Budget) -> bytes:
+def _next(island: Island, usual: Breeder, bold: Breeder, budget: Budget) -> bytes:
     portfolio, rng = island.portfolio or [], island.rng
-    breeder.move = "open"
     if island.suggestions:
         return island.suggestions.pop(0)
     index = island.share[0] + island.opened * island.share[1]
     if index < len(portfolio) and (budget.used(island) < OPENING or not island.population or rng.random() < 0.1):
         island.opened += 1
         return portfolio[index]
-    if island.candidates - island.improved_at > max(PATIENCE, island.improved_at - island.began_at):
+    stale = island.candidates - island.improved_at
+    if stale > max(PATIENCE, island.improved_at - island.began_at):
         island.champions = sorted({*island.champions, *island.population[:1]})[:POPULATION]
         island.population, island.began_at = [], island.candidates
-    if not island.population or (island.candidates - island.began_at < 16 and (island.began_at or not portfolio)):
-        return breeder.walk(b"", 8) + rng.choice(portfolio) if portfolio else breeder.walk(b"", FRESH_LENGTH)
+    if not island.population or (island.candidates - island.began_at < FOUNDERS and (island.began_at or not portfolio)):
+        # Early passes decide most, so a fresh population starts with unusual ones.
+        return bold.walk(b"", 8) + rng.choice(portfolio) if portfolio else bold.walk(b"", FOUNDER_LENGTH)
     parent = island.population[int(len(island.population) * rng.random() ** GREED)]
-    mates = (
-        portfolio
-        if portfolio and rng.random() < 0.5
-        else [f.sequence for f in island.population + island.champions] + island.visitors
-    )
-    return breeder.breed(parent.sequence, mates)
+    relatives = [found.sequence for found in island.population + island.champions] + island.visitors
+    breeder = bold if rng.random() < max(island.boldness, stale / STALLED) else usual
+    return breeder.breed(parent.sequence, portfolio if portfolio and rng.random() < 0.5 else relatives)
+
+
+def _hopeless(island: Island, budget: Budget) -> bool:
+    found_at = island.trace[-1][0] if island.trace else 0
+    idle = island.seconds - found_at
+    return island.candidates - island.best_at > HOPELESS and idle > max(found_at, budget.seconds / 3)
 
 
 def refine(knowledge: Knowledge, island: Island, budget: Budget, graph: StateGraph) -> Island:
@@ -116,31 +124,29 @@ def refine(knowledge: Knowledge, island: Island, budget: Budget, graph: StateGra
     end = origin + min(budget.seconds, budget.pause_at)
     if island.portfolio is None:
         island.portfolio = knowledge.ranked(graph.start.features)
-    breeder = Breeder(knowledge.transitions(island.exploration), island.rng)
+    usual, bold = (Breeder(knowledge.transitions(chance), island.rng) for chance in (EXPLORATION, BOLD_EXPLORATION))
     by_count = graph.setup.reward == rewards.INSTRUCTIONS
     while True:
-        sequence = _next(island, breeder, budget)
+        sequence = _next(island, usual, bold, budget)
         state = best = graph.start
         cut = False
         with suppress(PassError):
             for action in sequence:
-                state = graph.step(state, action)
+                before, state = state, graph.step(state, action)
                 # Other costs are too slow to measure after every pass.
                 best = state if state.instructions < best.instructions or not by_count else best
                 # The first sequence is always finished, or a small budget would give a large program nothing.
-                if cut := (island.candidates > 0 and cpu_seconds() > end):
-                    island.suggestions.insert(0, sequence)
+                if cut := (state is not before and island.candidates > 0 and cpu_seconds() > end):
                     break
-        before = island.seconds
-        island.seconds = cpu_seconds() - origin
+        if cut:  # the graph remembers its prefix, so the next slice takes it up for nothing
+            island.suggestions.insert(0, sequence)
         island.candidates += not cut
         with suppress(PassError):
             kept = bytes(best.sequence)
-            s = STATS.setdefault(breeder.move, [0, 0, 0])
-            s[0] += 1
-            s[1] += island.seconds - before
-            if island.population:
-                s[2] += max(0, island.population[0].cost - best.instructions) / graph.baseline()
-            _admit(island, Found(int(graph.cost(best)), len(kept), kept))
-        if budget.used(island) >= 1 or island.seconds >= budget.pause_at:
+            found = Found(int(graph.cost(best)), len(kept), kept)
+            island.seconds = cpu_seconds() - origin
+            _admit(island, found)
+        island.seconds = cpu_seconds() - origin
+        island.finished = budget.used(island) >= 1 or _hopeless(island, budget)
+        if island.finished or island.seconds >= budget.pause_at:
             return island

@@ -1,6 +1,7 @@
 """Counts the Autophase and InstCount features in one walk over a module."""
 
 from collections import namedtuple
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from passlab.compilers.llvm import memory as m
 from passlab.compilers.llvm.memory import kernel, word
 
 # Numba freezes a named tuple of integers into the code.
-A = namedtuple("A", AUTOPHASE_NAMES)(*range(len(AUTOPHASE_NAMES)))  # type: ignore[misc,call-arg]
-Op = namedtuple("Op", OPCODES)(*range(1, len(OPCODES) + 1))  # type: ignore[misc,call-arg]
+A: Any = namedtuple("A", AUTOPHASE_NAMES)(*range(len(AUTOPHASE_NAMES)))
+Op: Any = namedtuple("Op", OPCODES)(*range(1, len(OPCODES) + 1))
 _INSTRUCTIONS = features.INSTRUCTIONS
 _BLOCKS, _FUNCTIONS = _INSTRUCTIONS + 1, _INSTRUCTIONS + 2
 _BY_OPCODE = _FUNCTIONS  # plus the opcode

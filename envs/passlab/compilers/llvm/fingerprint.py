@@ -26,6 +26,7 @@ _MULTIPLIER = -0x61C8864680B583EB
 # Bits of a value's header that only keep books, two of which LLVM leaves uninitialised in blocks and arguments.
 _BOOKKEEPING = 1 << 8 | -1 << 60
 _LAZY_ARGUMENTS, _HAS_METADATA, _GLOBAL_HAS_METADATA = 1 << 16, 1 << 31, 1 << 21
+_KNOWN_SIZED = 1 << 11  # a struct type caches this when it is first asked
 
 _user = m.native("use_user", 1)
 _value_name = m.native("value_name", 2)
@@ -202,7 +203,7 @@ def _describe_value(walk: Walk, value: int) -> None:
 
 @kernel
 def _describe_type(walk: Walk, type_: int) -> None:
-    _mix(walk, word(type_ + 8))
+    _mix(walk, word(type_ + 8) & ~(_KNOWN_SIZED if m.type_kind(type_) == m.STRUCT_TYPE else 0))
     _mention_array(walk, word(type_ + 16), word(type_ + 16) + 8 * u32(type_ + 12), _TYPE)
     if m.type_kind(type_) in (m.ARRAY_TYPE, m.VECTOR_TYPE):
         _mix(walk, word(type_ + 32))

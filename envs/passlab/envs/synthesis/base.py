@@ -45,5 +45,5 @@ def vectorise(
 ) -> PooledVectorEnv:
     shared = {} if memory is None else memory
     with ExitStack() as owned:
-        pool = pool or owned.enter_context(LocalPool(min(num_envs, core_count())))
+        pool = pool or owned.enter_context(LocalPool(core_count(most=num_envs)))
         return PooledVectorEnv([make(pool=pool, memory=shared, **options) for _ in range(num_envs)], owned.pop_all())

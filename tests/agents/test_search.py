@@ -1,0 +1,108 @@
+import math
+from functools import partial
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tasks
+from passlab.agents import storage
+from passlab.agents.registry import AgentSpec
+from passlab.agents.search.knowledge import Knowledge, cover
+from passlab.agents.search.minimising import minimise
+from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.passes import REDUCING_PASSES, UNSAFE, actions_of
+from passlab.compilers.replay import Proposal, confirm
+from passlab.compilers.scores import score
+from passlab.errors import InputError
+from passlab.experiments.config_files import read_config
+
+TINY_MINER = {"name": "miner", "portfolio": 4, "searches": 2, "candidates": 25, "children": 6, "finalists": 3}
+
+
+def build(pool, **options):
+    return AgentSpec.parse(options).build(MeteredPool(pool), 0)
+
+
+def test_cover_prefers_a_complement_to_a_near_copy():
+    savings = np.array([[0.5, 0.5, 0], [0.5, 0.49, 0], [0, 0, 0.3], [0, 0, 0.3]], np.float32)
+    assert cover(savings, np.ones(3), np.array([10, 10, 30, 10]), 2) == [0, 3]
+
+
+def test_the_portfolio_is_ranked_for_the_program(pool, small):
+    from passlab.agents.search.knowledge import describe
+    from passlab.compilers.views import first_features
+
+    a, b = (outcome.value for outcome in pool.run([Job(first_features, program) for program in small[:2]]))
+    panel = np.repeat([describe(a), describe(b)], 30, axis=0)
+    savings = np.repeat(np.eye(2, dtype=np.float32), 30, axis=1)
+    knowledge = Knowledge((b"\1", b"\2"), Knowledge.none().follows, panel, savings)
+    assert (knowledge.ranked(a), knowledge.ranked(b)) == ([b"\1", b"\2"], [b"\2", b"\1"])
+
+
+def test_the_shipped_knowledge_comes_from_the_committed_config_and_is_safe():
+    arrays, facts = storage.load(storage.shipped("miner"))
+    assert facts["agent"] == read_config("mining").examples[0].agent.dump()
+    knowledge = Knowledge.of(arrays)
+    assert not UNSAFE & set(b"".join(knowledge.portfolio))
+    weights = np.diff(knowledge.transitions(0.1), prepend=0)
+    assert set(np.flatnonzero(weights.max(axis=0) == 0)) == UNSAFE
+
+
+def test_mining_is_reproducible_and_resumable(pool, small):
+    unbroken, resumed = build(pool, **TINY_MINER), build(pool, **TINY_MINER)
+    first = unbroken.train(small[:3])
+    assert resumed.train(small[:3]) == first
+    resumed = build(pool, **TINY_MINER)
+    resumed.load_weights(unbroken.weights())
+    resumed.load_training_state(unbroken.training_state())
+    assert resumed.train(small[:3]) == unbroken.train(small[:3])
+    np.testing.assert_equal(resumed.weights(), unbroken.weights())
+    assert score(confirm(pool, small[3:], unbroken.solve(small[3:]), run=False))["R"] > 0.9
+
+
+def test_the_search_beats_oz_and_accounts_for_its_time(pool, built_in):
+    programs = [program for program in built_in if program.suite == "builtin-test"][:4]
+    agent = build(pool, name="search", budget=0.5)
+    proposals = agent.solve(programs)
+    results = confirm(pool, programs, proposals, run=False)
+    assert all(result.cost < result.oz for result in results)
+    assert [result.cost for result in results] == [min(cost for _, cost in p.trace) for p in proposals]
+    loading = sum(program.load_seconds for program in programs)
+    assert sum(proposal.cpu_seconds for proposal in proposals) >= agent.pool.cpu_seconds + loading
+
+
+def test_a_guide_is_never_lost(pool, small):
+    [found] = build(pool, name="search", budget=1).solve(small[1:2])
+    agent = build(pool, name="search", budget=1e-9)
+    agent.guidance = {small[1].uri: Proposal(found.sequence)}
+    assert agent.solve(small[1:2])[0].sequence == found.sequence
+
+
+@settings(max_examples=15)
+@given(index=st.integers(0, 3), sequence=st.lists(st.sampled_from(actions_of(REDUCING_PASSES)), max_size=25))
+def test_no_pass_can_be_dropped_from_a_minimised_sequence(pool, small, index, sequence):
+    def counts(*sequences):
+        replayed = pool.run([Job(partial(tasks.skipped_and_replayed, sequences), small[index])])[0].unwrap()
+        return [features[56] for _, features, _ in replayed]
+
+    short, minimal = pool.run([Job(partial(minimise, bytes(sequence), math.inf), small[index])])[0].unwrap()
+    before, after, *dropped = counts(sequence, short, *(short[:at] + short[at + 1 :] for at in range(len(short))))
+    assert minimal
+    assert after <= before
+    assert all(count > after for count in dropped)
+
+
+def test_minimising_says_when_it_ran_out_of_time(pool, small):
+    sequence = bytes(actions_of(["sroa", "sroa"]))
+    assert pool.run([Job(partial(minimise, sequence, -1), small[0])])[0].value == (sequence, False)
+
+
+def test_weights_from_elsewhere_are_refused(tmp_path):
+    (tmp_path / "cut").write_bytes(storage.shipped("miner").read_bytes()[:-9])
+    with pytest.raises(InputError, match="not a whole file"):
+        storage.load(tmp_path / "cut")
+    storage.save(tmp_path / "newer", {}, {"format": storage.FORMAT + 1})
+    with pytest.raises(InputError, match="newer passlab"):
+        storage.load(tmp_path / "newer")
