@@ -2,7 +2,7 @@
 agent:
   name: lm-ma-es
   sigma: {loguniform: [1e-2, 1]}
-  top_k: {randint: [4, 40]}
+  top_k: {randint: [4, 31]}
   population: {choice: [16, 24, 40]}
 train: builtin-train
 validation: builtin-test

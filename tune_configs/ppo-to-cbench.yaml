@@ -1,9 +1,11 @@
-# PPO, trained without the test suites, scored by one rollout on each cBench program.
+# PPO, trained without the test suites, scored by one rollout on each cBench program. Seed 0 is `--agent ppo`.
 agent: ppo
 train: [builtin-train, "sources-train:100"]
 validation: builtin-test
 test: cbench-v1
 budget:
-  iterations: 80
-evaluate_every: 40
+  iterations: 50
+evaluate_every: 50
 seeds: [0, 1, 2]
+tune:
+  concurrent: 3

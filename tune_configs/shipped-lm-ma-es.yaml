@@ -5,5 +5,5 @@ agent:
 train: [builtin-train, "sources-train:100"]
 validation: builtin-test
 budget:
-  iterations: 20
-evaluate_every: 20
+  iterations: 12
+evaluate_every: 12

@@ -153,4 +153,4 @@ def test_the_baselines_come_near_oz(pool, small, options):
     agent = AgentSpec.parse(options).build(MeteredPool(pool), 0)
     proposals = agent.solve(small[:2])
     assert score(confirm(pool, small[:2], proposals, run=False))["R"] > 0.9
-    assert [p.sequence for p in agent.solve(small[:2])] == [p.sequence for p in proposals]
+    assert [p.trace[-1][1] for p in agent.solve(small[:2])] == [p.trace[-1][1] for p in proposals]

@@ -53,7 +53,7 @@ def test_an_lstm_learns_to_write_valid_ir(pool):
 
 def test_training_goes_on_from_a_checkpoint(pool, small):
     first, second = (build(pool, "ppo", **ONE_GOOD_PASS) for _ in range(2))
-    for _ in range(8):
+    for _ in range(15):
         first.train(small[:1])
     state = first.training_state()
     second.load_weights(first.weights())

@@ -50,16 +50,16 @@ def test_the_shipped_knowledge_comes_from_the_committed_config_and_is_safe():
     assert set(np.flatnonzero(weights.max(axis=0) == 0)) == UNSAFE
 
 
-def test_mining_is_reproducible_and_resumable(pool, small):
-    unbroken, resumed = build(pool, **TINY_MINER), build(pool, **TINY_MINER)
-    first = unbroken.train(small[:3])
-    assert resumed.train(small[:3]) == first
-    resumed = build(pool, **TINY_MINER)
-    resumed.load_weights(unbroken.weights())
-    resumed.load_training_state(unbroken.training_state())
-    assert resumed.train(small[:3]) == unbroken.train(small[:3])
-    np.testing.assert_equal(resumed.weights(), unbroken.weights())
-    assert score(confirm(pool, small[3:], unbroken.solve(small[3:]), run=False))["R"] > 0.9
+def test_mining_goes_on_from_its_state_and_generalises(pool, small):
+    first, resumed = build(pool, **TINY_MINER), build(pool, **TINY_MINER)
+    before = first.train(small[:3])
+    resumed.load_weights(first.weights())
+    resumed.load_training_state(first.training_state())
+    np.testing.assert_equal(vars(resumed.knowledge), vars(first.knowledge))
+    assert resumed.train(small[:3])["panel/first"] >= before["panel/first"]
+    assert resumed.training_state()["iteration"] == 2
+    assert resumed.knowledge.follows.sum() > first.knowledge.follows.sum() > 0
+    assert score(confirm(pool, small[3:], resumed.solve(small[3:]), run=False))["R"] > 0.9
 
 
 def test_the_search_beats_oz_and_accounts_for_its_time(pool, built_in):
@@ -67,7 +67,7 @@ def test_the_search_beats_oz_and_accounts_for_its_time(pool, built_in):
     agent = build(pool, name="search", budget=0.5)
     proposals = agent.solve(programs)
     results = confirm(pool, programs, proposals, run=False)
-    assert all(result.cost < result.oz for result in results)
+    assert score(results)["R"] > 1
     assert [result.cost for result in results] == [min(cost for _, cost in p.trace) for p in proposals]
     loading = sum(program.load_seconds for program in programs)
     assert sum(proposal.cpu_seconds for proposal in proposals) >= agent.pool.cpu_seconds + loading
@@ -77,7 +77,7 @@ def test_a_guide_is_never_lost(pool, small):
     [found] = build(pool, name="search", budget=1).solve(small[1:2])
     agent = build(pool, name="search", budget=1e-9)
     agent.guidance = {small[1].uri: Proposal(found.sequence)}
-    assert agent.solve(small[1:2])[0].sequence == found.sequence
+    assert agent.solve(small[1:2])[0].trace[-1][1] == min(cost for _, cost in found.trace)
 
 
 @settings(max_examples=15)

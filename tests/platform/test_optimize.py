@@ -20,7 +20,7 @@ from passlab.programs.sources import find_sources
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect
 
-PROGRAM = "builtin-test/dinic_flow"
+PROGRAM = "builtin-test/keccak_sponge"
 TIGHT = "define i32 @f(i32 %x) {\n  %y = mul i32 %x, %x\n  ret i32 %y\n}\n"
 
 
@@ -30,7 +30,7 @@ def test_the_answer_replays_and_its_module_runs(pool, tmp_path, confined):
     assert answer["instructions"] < answer["oz"] < answer["unoptimized"]
     assert (answer["checked"], answer["minimal"], answer["beats_oz"]) == ("ran", True, True)
     assert answer["object_bytes"] > answer["instructions"]
-    module = tmp_path / "out/dinic_flow.optimized.bc"
+    module = tmp_path / "out/keccak_sponge.optimized.bc"
     assert answer["output"] == str(module)
     assert module.with_suffix(".passes").read_text().split() == answer["passes"]
     original, optimized = load_programs([source.path, module], pool)
@@ -65,11 +65,12 @@ def test_ctrl_c_gives_the_best_so_far():
     assert answer["cpu_seconds"] < 1000
 
 
-def test_exception_handlers_survive(tmp_path, pool):
+@pytest.mark.parametrize("no_exceptions", [False, True])
+def test_exception_handlers_survive_unless_the_user_says_that_nothing_throws(tmp_path, no_exceptions):
     (tmp_path / "a.cpp").write_text("void g(); int f() { try { g(); } catch (...) { return 1; } return 0; }")
-    [answer] = optimize(tmp_path / "a.cpp", budget=0.5)
+    [answer] = optimize(tmp_path / "a.cpp", budget=0.5, no_exceptions=no_exceptions)
     text = subprocess.run([toolchain.tool("llvm-dis")], input=answer.bitcode, capture_output=True, check=True).stdout
-    assert b"invoke void" in text
+    assert (b"invoke void" in text) != no_exceptions
 
 
 def test_size_as_the_reward():

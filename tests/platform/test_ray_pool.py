@@ -63,4 +63,4 @@ def test_optimize_uses_the_cluster_that_ray_address_names(ray_running, tmp_path)
     budget = 2.6 * core_count()
     large = records(passlab("optimize", "builtin-test:2", "--budget", budget, "--json", **variables))
     assert actors() == before + 1
-    assert all(answer["instructions"] < answer["oz"] for answer in large)
+    assert all(answer["instructions"] < 0.7 * answer["unoptimized"] for answer in large)

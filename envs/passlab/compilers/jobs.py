@@ -20,6 +20,8 @@ class Setup(NamedTuple):
     reward: str = "instructions"
     max_growth: float = 50.0
     """A pass fails if it makes the module this many times its first size (taken as at least 200)."""
+    no_exceptions: bool = False
+    """The user's word that nothing throws, which lets a result drop exception handlers."""
     skip: bool = True
     """Whether to recognise modules met before, at the price of the names of local values."""
     owner: str = ""

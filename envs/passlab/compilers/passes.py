@@ -30,7 +30,8 @@ PASSES = tuple(
 )
 _ACTIONS = {name: action for action, name in enumerate(PASSES)}
 # These change what a program means: they drop exception handlers and make atomic operations plain.
-UNSAFE = frozenset(_ACTIONS[name] for name in ("-lowerinvoke", "-loweratomic"))
+LOWER_INVOKE = _ACTIONS["-lowerinvoke"]
+UNSAFE = frozenset((LOWER_INVOKE, _ACTIONS["-loweratomic"]))
 SAFE_PASSES = tuple(name for action, name in enumerate(PASSES) if action not in UNSAFE)
 # The passes that most often remove instructions from the training set, or clear the way for others to.
 REDUCING_PASSES = tuple(

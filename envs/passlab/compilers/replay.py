@@ -11,7 +11,7 @@ from passlab.compilers.checking import check_behaviour
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.compilers.modules import InvalidModuleError, Module, PassError
-from passlab.compilers.passes import PASSES, UNSAFE
+from passlab.compilers.passes import LOWER_INVOKE, PASSES, UNSAFE
 from passlab.compilers.scores import Result, Trace
 from passlab.compilers.states import StateGraph
 from passlab.programs.dataset import Source
@@ -68,8 +68,9 @@ def mend(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result,
         return False
 
     # No test run can be counted on to throw an exception or to race, so these go without one.
-    kept = [action for action in sequence if action not in UNSAFE]
-    notes = [f"dropped {PASSES[action]}, which changes behaviour" for action in UNSAFE.intersection(sequence)]
+    unsafe = UNSAFE - {LOWER_INVOKE} if graph.setup.no_exceptions else UNSAFE
+    kept = [action for action in sequence if action not in unsafe]
+    notes = [f"dropped {PASSES[action]}, which changes behaviour" for action in unsafe.intersection(sequence)]
     while True:
         try:
             result, module = _checked(kept, run, graph)

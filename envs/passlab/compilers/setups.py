@@ -16,10 +16,12 @@ class SetupConfig(Settings):
     reward: Annotated[str, AfterValidator(rewards.check)] = rewards.INSTRUCTIONS
     max_growth: float = Field(Setup().max_growth, gt=1)
     """A pass fails if it makes the module this many times its first size (taken as at least 200)."""
+    no_exceptions: bool = False
+    """Your word that nothing throws, which lets a result drop exception handlers."""
 
     @property
     def setup(self) -> Setup:
-        return Setup(self.sandbox, self.reward, self.max_growth)
+        return Setup(self.sandbox, self.reward, self.max_growth, self.no_exceptions)
 
     def prepare(self) -> Setup:
         """Installs what the sandbox needs on this machine, which would otherwise count against a deadline."""

@@ -26,8 +26,8 @@ _NODE_BYTES, _EDGE_BYTES = 900, 120
 _OPEN_BYTES = 32 << 20
 _EPISODE_BYTES = 1 << 30
 _MODULE_BYTES, _INSTRUCTION_BYTES = 200_000, 500
-# A snapshot takes about as long as opening a module three times.
-_SNAPSHOT_PRICE = 3.0
+# What a snapshot costs beyond the open copy that it leaves, in openings of the module.
+_SNAPSHOT_PRICE = 2.0
 
 
 @dataclass(slots=True, eq=False)
@@ -271,7 +271,7 @@ class StateGraph:
             return False
         # A state that was only passed through is less likely to be wanted again than one branched from.
         node.debt += seconds if branching else seconds / 8
-        if node.debt < 2 * _SNAPSHOT_PRICE * self._open_seconds:
+        if node.debt < _SNAPSHOT_PRICE * self._open_seconds:
             return False
         node.debt = None
         if taken := module.snapshot():

@@ -62,6 +62,7 @@ def optimize(
     seed: options.Seed = 0,
     reward: options.Reward = "instructions",
     sandbox: options.Sandbox = "clang",
+    no_exceptions: options.NoExceptions = False,
     includes: options.Includes = None,
     defines: options.Defines = None,
     arguments: options.Arguments = None,
@@ -84,6 +85,7 @@ def optimize(
         seed=seed,
         reward=reward,
         sandbox=sandbox,
+        no_exceptions=no_exceptions,
         flags=options.clang_flags(includes, defines),
         invocations=options.invocation_configs(arguments, stdin, inputs, libraries, invocations),
     )

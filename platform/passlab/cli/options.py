@@ -16,6 +16,9 @@ Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the random 
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines.")]
 Reward = Annotated[str, typer.Option(help="What to lower: instructions, size or runtime.")]
 Sandbox = Annotated[str, typer.Option(help="clang or compilergym.")]
+NoExceptions = Annotated[
+    bool, typer.Option("--no-exceptions", help="Promise that nothing throws, so that exception handlers can go.")
+]
 Includes = Annotated[list[str] | None, typer.Option("-I", metavar="FOLDER", help="Headers for C and C++ files.")]
 Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="A macro for C and C++ files.")]
 Arguments = Annotated[list[str] | None, typer.Option("--arg", help="An argument to run the programs with.")]

@@ -126,6 +126,7 @@ def evaluate(
                 "seeds": list(seeds),
                 "sandbox": setup.sandbox,
                 "reward": setup.reward,
+                "no_exceptions": setup.no_exceptions,
             }
             run.describe(
                 config | {"suites": sorted({s.suite for s in sources})},

@@ -77,7 +77,7 @@ def read(path: Path) -> list[Row]:
         if header:
             break
     else:
-        raise InputError(f"{path}: it has no header row; the first row must be {','.join(COLUMNS)}")
+        raise InputError(f"{path}: it has no header row with the columns {', '.join(_NEEDED)}")
     rows = []
     for record in records:
         if not any(record) or record[0].startswith("#") or [cell.lower() for cell in record] == header:

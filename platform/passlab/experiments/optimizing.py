@@ -110,6 +110,7 @@ def optimize(
     seed: int = 0,
     reward: str = "instructions",
     sandbox: str = "clang",
+    no_exceptions: bool = False,
     flags: Sequence[str] = (),
     invocations: Mapping[str, InvocationConfig] | None = None,
 ) -> list[Answer]:
@@ -119,7 +120,8 @@ def optimize(
     """
     SearchConfig.parse({"budget": budget})
     sources = find_sources([programs] if isinstance(programs, str | os.PathLike) else programs, flags)
-    policy, setup = find_policy(agent), SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare()
+    policy = find_policy(agent)
+    setup = SetupConfig.parse({"reward": reward, "sandbox": sandbox, "no_exceptions": no_exceptions}).prepare()
     with LocalPool(core_count(most=len(sources) * max(2, int(4 * budget)))) as local:
         loaded, faults = load_and_report(sources, local)
         loaded = with_invocations(loaded, invocations or {})

@@ -70,8 +70,8 @@ class Trainer:
         )
         specialise(config)
         with warnings.catch_warnings(action="ignore"):
-            self._algorithm: Any = _Algorithm(config)
-        self._learner: Any = self._algorithm.learner_group._learner
+            algorithm: Any = _Algorithm(config)
+        self._algorithm, self._learner = algorithm, algorithm.learner_group._learner
 
     @property
     def network(self) -> Network:

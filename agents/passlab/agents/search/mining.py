@@ -75,7 +75,7 @@ def try_out(sequences: Sequence[bytes], graph: StateGraph) -> tuple[list[float],
 
 
 class Miner(Agent[MiningConfig]):
-    """Its budgets are counts and not times, so a config gives the same knowledge on any machine."""
+    """Its budgets are counts and not times, so a config does the same work on any machine."""
 
     Config = MiningConfig
     learns = True
@@ -92,7 +92,7 @@ class Miner(Agent[MiningConfig]):
             bytes(sequence[place] for place in sorted(set().union(*(active[row] for _, active in done))))
             for row, sequence in enumerate(sequences)
         ]
-        # Rounded as the stored knowledge is, so that a resumed run goes on alike.
+        # Rounded as the stored knowledge is.
         savings = np.clip([saved for saved, _ in done], *_SAVING_RANGE).astype(np.float16)
         return savings.T.astype(np.float32), trimmed
 

@@ -12,13 +12,14 @@ from passlab.agents.search.knowledge import Knowledge
 from passlab.compilers import rewards
 from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.modules import PassError
-from passlab.compilers.states import StateGraph
+from passlab.compilers.passes import LOWER_INVOKE
+from passlab.compilers.states import State, StateGraph
 
 POPULATION = 12
 # So that no plateau takes the population over. The newest sequence always gets in, which keeps it moving.
 TIES = 3
 # The share of the budget that goes to the portfolio before any refinement.
-OPENING = 0.2
+OPENING = 0.3
 GREED = 3.0
 # The chance that a new pass is any at all: while the search is getting somewhere, and when it has stalled.
 EXPLORATION, BOLD_EXPLORATION = 0.2, 0.5
@@ -112,6 +113,21 @@ def _next(island: Island, usual: Breeder, bold: Breeder, budget: Budget) -> byte
     return breeder.breed(parent.sequence, portfolio if portfolio and rng.random() < 0.5 else relatives)
 
 
+def _follow(sequence: bytes, state: State, end: float, graph: StateGraph) -> tuple[State, bool]:
+    """The state at a sequence's best prefix, and whether time ran out before its end."""
+    # Other costs are too slow to measure after every pass.
+    by_count = graph.setup.reward == rewards.INSTRUCTIONS
+    best = state
+    with suppress(PassError):
+        for action in sequence:
+            before, state = state, graph.step(state, action)
+            if state.instructions < best.instructions or not by_count:
+                best = state
+            if state is not before and cpu_seconds() > end:
+                return best, True
+    return best, False
+
+
 def _hopeless(island: Island, budget: Budget) -> bool:
     found_at = island.trace[-1][0] if island.trace else 0
     idle = island.seconds - found_at
@@ -125,19 +141,11 @@ def refine(knowledge: Knowledge, island: Island, budget: Budget, graph: StateGra
     if island.portfolio is None:
         island.portfolio = knowledge.ranked(graph.start.features)
     usual, bold = (Breeder(knowledge.transitions(chance), island.rng) for chance in (EXPLORATION, BOLD_EXPLORATION))
-    by_count = graph.setup.reward == rewards.INSTRUCTIONS
+    start = graph.step(graph.start, LOWER_INVOKE) if graph.setup.no_exceptions else graph.start
     while True:
         sequence = _next(island, usual, bold, budget)
-        state = best = graph.start
-        cut = False
-        with suppress(PassError):
-            for action in sequence:
-                before, state = state, graph.step(state, action)
-                # Other costs are too slow to measure after every pass.
-                best = state if state.instructions < best.instructions or not by_count else best
-                # The first sequence is always finished, or a small budget would give a large program nothing.
-                if cut := (state is not before and island.candidates > 0 and cpu_seconds() > end):
-                    break
+        # The first sequence is always finished, or a small budget would give a large program nothing.
+        best, cut = _follow(sequence, start, end if island.candidates else math.inf, graph)
         if cut:  # the graph remembers its prefix, so the next slice takes it up for nothing
             island.suggestions.insert(0, sequence)
         island.candidates += not cut
