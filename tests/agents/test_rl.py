@@ -13,7 +13,7 @@ pytestmark = pytest.mark.usefixtures("ray_running")
 ALGORITHMS = {"ppo": {"minibatch": 64, "value_weight": 1}, "reinforce": {}, "actor-critic": {}}
 # One pass in eight helps, and only two steps are allowed.
 IDLE = ["barrier", "loweratomic", "attributor", "coro-early", "sancov", "globalsplit", "forceattrs"]
-ONE_GOOD_PASS = {"actions": [*IDLE, "sroa"], "max_steps": 2, "mask": False}
+ONE_GOOD_PASS = {"actions": [*IDLE, "sroa"], "max_steps": 2, "mask": False, "log_reward": False}
 
 
 def build(pool, name, **options):

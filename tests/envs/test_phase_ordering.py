@@ -82,6 +82,21 @@ def test_the_mask_rules_out_what_has_just_changed_nothing(make):
     assert masks == [[1, 0, 1], [1, 0, 0], [1, 1, 1], [1, 0, 1]]
 
 
+def test_risky_passes_wait_for_the_cautious_steps_or_for_the_others_to_stall(make):
+    def masks(**options):
+        env = make(actions=["-barrier", "-sroa", "-inline"], mask=True, **options)
+        return [env.reset()[0][-1], *(env.step(action)[0][-1] for action in (1, 0, 1))]
+
+    assert masks(cautious_steps=2) == [0, 0, 1, 1]
+    assert masks(cautious_steps=9) == [0, 0, 0, 1]
+
+
+def test_log_rewards_add_up_to_the_log_of_the_shrinkage(make):
+    env = make(log_reward=True)
+    start, steps = env.reset()[1], [env.step(action) for action in (SROA, GVN)]
+    assert sum(step[1] for step in steps) == pytest.approx(np.log(start["cost"] / steps[-1][4]["cost"]))
+
+
 def test_a_program_can_be_chosen(make, small):
     env = make(programs=small)
     assert env.reset(options={"program": small[2].name})[1]["instructions"] == small[2].instructions

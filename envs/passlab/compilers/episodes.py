@@ -10,7 +10,7 @@ from pydantic import Field, field_validator, model_validator
 
 from passlab.compilers import observations
 from passlab.compilers.features import Features
-from passlab.compilers.passes import PASSES, actions_of, names_of
+from passlab.compilers.passes import PASSES, RISKY_PASSES, actions_of, names_of
 from passlab.errors import unknown
 from passlab.settings import Settings
 
@@ -45,6 +45,11 @@ class Rules(Actions):
     """Whether the observation ends with how often each action was taken, divided by `max_steps`."""
     mask: bool = False
     """Whether it then ends with a 0 for each action taken in vain since the features last changed, or else 1."""
+    cautious_steps: int = Field(0, ge=0)
+    """For this many steps the mask also hides the risky passes, and an evolved policy scores them lowest. On
+    programs unlike the training ones they may do harm, and the episode then has a good prefix to fall back on."""
+    log_reward: bool = False
+    """Whether a step's reward is log(cost before / cost after), which stays small where -Oz gains nothing."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -55,6 +60,10 @@ class Rules(Actions):
         if self.top_k > len(self.choices):
             raise ValueError(f"top_k is {self.top_k}, but there are only {len(self.choices)} actions: lower it")
         return self
+
+    @cached_property
+    def risky(self) -> list[int]:
+        return [action for action, choice in enumerate(self.choices) if PASSES[choice] in RISKY_PASSES]
 
     @property
     def observation_size(self) -> int:
@@ -85,6 +94,15 @@ class Episode:
         return improved
 
     @property
+    def held_back(self) -> list[int]:
+        return self.rules.risky if self.steps < self.rules.cautious_steps else []
+
+    def _mask(self, untried: NDArray[np.float32]) -> NDArray[np.float32]:
+        cautious = untried.copy()
+        cautious[self.held_back] = 0
+        return cautious if cautious.any() else untried
+
+    @property
     def terminated(self) -> bool:
         return self._stale == self.rules.patience or (self._untried is not None and not self._untried.any())
 
@@ -94,5 +112,6 @@ class Episode:
 
     def observe(self, features: Features) -> NDArray[Any]:
         vector = observations.VECTORS[self.rules.observation](features)
-        extras = [extra for extra in (self._taken, self._untried) if extra is not None]
+        extras = [] if self._taken is None else [self._taken]
+        extras += [] if self._untried is None else [self._mask(self._untried)]
         return np.concatenate((vector, *extras), dtype=np.float32) if extras else vector

@@ -7,7 +7,7 @@ from each module, so LLVM only runs along edges that nobody has taken before.
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from time import perf_counter
+from time import monotonic, perf_counter
 from typing import NamedTuple
 
 from cachetools import LRUCache
@@ -24,7 +24,7 @@ from passlab.programs.program import Program
 _GRAPH_BYTES = 32 << 20
 _NODE_BYTES, _EDGE_BYTES = 900, 120
 _OPEN_BYTES = 32 << 20
-_EPISODE_BYTES = 1 << 30
+_LANE_BYTES, _LANE_SECONDS = 1 << 30, 20
 _MODULE_BYTES, _INSTRUCTION_BYTES = 200_000, 500
 # What a snapshot costs beyond the open copy that it leaves, in openings of the module.
 _SNAPSHOT_PRICE = 2.0
@@ -73,8 +73,8 @@ class Workspace:
     ledger: Ledger = field(default_factory=Ledger)
     crashes: dict[Crash, str] = field(default_factory=dict)
     baselines: "LRUCache[tuple[str, Setup, Level], int]" = field(default_factory=lambda: LRUCache(20_000))
-    episodes: int = 1
-    """The most episodes that have stepped side by side. Each needs its module kept open, or it replays every step."""
+    lanes: dict[int | None, float] = field(default_factory=dict)
+    """When each lane last had a job. A busy one needs its module kept open, or it replays at every step."""
     _graphs: "OrderedDict[tuple[str, Setup], StateGraph]" = field(default_factory=OrderedDict)
     _graph_bytes: int = 0
     _open: "OrderedDict[Node, Module]" = field(default_factory=OrderedDict)
@@ -111,8 +111,11 @@ class Workspace:
         self.take(node)
         self._open[node] = module
         self._open_bytes += _MODULE_BYTES + _INSTRUCTION_BYTES * node.instructions
-        while len(self._open) > (self.episodes if self._open_bytes < _EPISODE_BYTES else 1):
-            if self._open_bytes <= _OPEN_BYTES:
+        if self._open_bytes > _OPEN_BYTES:
+            recently = monotonic() - _LANE_SECONDS
+            self.lanes = {lane: used for lane, used in self.lanes.items() if used > recently}
+        while self._open_bytes > _OPEN_BYTES and len(self._open) > 1:
+            if len(self._open) <= len(self.lanes) and self._open_bytes < _LANE_BYTES:
                 return
             self.take(next(iter(self._open)))
 

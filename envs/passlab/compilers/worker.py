@@ -32,6 +32,7 @@ def _die_with(parent: int) -> None:
 
 def _run(index: int, job: Job[Any], workspace: Workspace) -> tuple[Any, str, float, int]:
     ledger = workspace.ledger
+    workspace.lanes[job.lane] = time.monotonic()
     ledger.job = index
     ledger.beats += 1
     began, passes = cpu_seconds(), ledger.passes
@@ -64,7 +65,6 @@ def serve(channel: Channel, ledger: Ledger) -> None:
             if isinstance(jobs, Missing):
                 channel.send(jobs)
                 continue
-            workspace.episodes = max(workspace.episodes, len(jobs))
             channel.send([_run(index, job, workspace) for index, job in enumerate(jobs)])
         except Exception:
             channel.send(RuntimeError(f"a job raised an error in its sandbox:\n{traceback.format_exc()}"))

@@ -1,5 +1,6 @@
 """passlab/PhaseOrdering-v0: choose LLVM's passes, one step at a time."""
 
+import math
 import os
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -139,7 +140,11 @@ class PhaseOrderingEnv(PooledEnv):
         observation, info = self._look(episode)
         if outcome.error:
             return observation, 0.0, True, False, info | {"error": outcome.error}
-        return observation, (before - self._cost) / self._scale, episode.terminated, episode.truncated, info
+        if self.rules.log_reward:
+            reward = math.log(max(before, 1) / max(self._cost, 1))
+        else:
+            reward = (before - self._cost) / self._scale
+        return observation, reward, episode.terminated, episode.truncated, info
 
     def _look(self, episode: Episode) -> tuple[Any, Info]:
         features = np.frombuffer(self._features, np.int32)

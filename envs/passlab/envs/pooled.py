@@ -1,6 +1,7 @@
 """Environments whose work is done by a pool, one at a time or many in one request."""
 
 import itertools
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
@@ -15,14 +16,15 @@ from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.errors import PasslabError
 
 R = TypeVar("R")
-_lane_numbers = itertools.count()
+# A sandbox keeps a module open for each lane, so those of different processes should differ.
+_lanes = itertools.count(secrets.randbits(48))
 Info = dict[str, Any]
 Step = tuple[Any, float, bool, bool, Info]
 Work = Generator[Job[Any], Outcome[Any], R]
 """Code that yields each job it needs and is sent the outcome, so that many can share one round trip."""
 
 
-def complete(pool: Pool, works: Sequence[Work[R]], lanes: Sequence[int] | None = None) -> list[R]:
+def complete(pool: Pool, works: Sequence[Work[R]], lanes: Sequence[int]) -> list[R]:
     """Runs the works side by side, each in its own lane, and returns what they return."""
     returned: dict[int, R] = {}
     replies: dict[int, Any] = dict.fromkeys(range(len(works)))
@@ -34,7 +36,7 @@ def complete(pool: Pool, works: Sequence[Work[R]], lanes: Sequence[int] | None =
             except StopIteration as stop:
                 returned[index] = stop.value
             else:
-                jobs[index] = job._replace(lane=lanes[index]) if lanes else job
+                jobs[index] = Job(job.task, job.program, job.setup, job.work, lanes[index])
         if not jobs:
             return [returned[index] for index in range(len(works))]
         replies = dict(zip(jobs, pool.run(list(jobs.values())), strict=True))
@@ -44,7 +46,7 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
     def __init__(self, pool: Pool, owned: ExitStack) -> None:
         """`owned` is closed with the environment."""
         self.pool, self._owned = pool, owned
-        self._lanes = [next(_lane_numbers)] if pool.size > 1 else None
+        self.lane = next(_lanes)
 
     @abstractmethod
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]: ...
@@ -64,10 +66,10 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self.reseed(seed)
-        return complete(self.pool, [self.resetting(options or {})], self._lanes)[0]
+        return complete(self.pool, [self.resetting(options or {})], [self.lane])[0]
 
     def step(self, action: Any) -> Step:
-        return complete(self.pool, [self.stepping(action)], self._lanes)[0]
+        return complete(self.pool, [self.stepping(action)], [self.lane])[0]
 
     def close(self) -> None:
         self._owned.close()
@@ -92,7 +94,7 @@ class PooledVectorEnv(VectorEnv[Any, Any, Any]):
         return observation, 0.0, False, False, info
 
     def _complete(self, works: Sequence[Work[Step]]) -> tuple[Any, Any, Any, Any, Info]:
-        steps = complete(self.envs[0].pool, works, range(self.num_envs))
+        steps = complete(self.envs[0].pool, works, [env.lane for env in self.envs])
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         self._ended = np.logical_or(terminated, truncated)
         space = self.single_observation_space

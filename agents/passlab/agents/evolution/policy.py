@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from itertools import pairwise
 from typing import Literal, NamedTuple, Self
 
@@ -13,7 +12,7 @@ from pydantic import Field, PositiveInt, model_validator
 from passlab.compilers import observations, rewards
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.modules import PassError
-from passlab.compilers.passes import PASSES, REDUCING_PASSES, RISKY_PASSES
+from passlab.compilers.passes import PASSES, REDUCING_PASSES
 from passlab.compilers.states import State, StateGraph
 
 Parameters = NDArray[np.float32]
@@ -30,8 +29,6 @@ class PolicyConfig(Rules):
     hidden: tuple[PositiveInt, ...] = ()
     """The widths of the hidden layers, which use ReLU."""
     cautious_steps: int = Field(2, ge=0)
-    """For this many steps the risky passes score lowest. On programs unlike the training ones they may do
-    harm, and the episode then still has a good prefix to fall back on."""
     keep: Literal["best", "last"] = "best"
     """Whether an episode's answer ends after its best pass or after its last."""
 
@@ -46,10 +43,6 @@ class PolicyConfig(Rules):
         """Each layer's weights, with its biases as a last row."""
         widths = self.observation_size, *self.hidden, len(self.choices)
         return [(inputs + 1, outputs) for inputs, outputs in pairwise(widths)]
-
-    @cached_property
-    def risky(self) -> list[int]:
-        return [action for action, choice in enumerate(self.choices) if PASSES[choice] in RISKY_PASSES]
 
     @property
     def parameter_count(self) -> int:
@@ -81,8 +74,7 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
     episode = Episode(config, graph.cost(state))
     with suppress(PassError):
         while not (episode.terminated or episode.truncated):
-            held_back = config.risky if episode.steps < config.cautious_steps else ()
-            actions = choose(layers, episode.observe(state.features), config.top_k, held_back)
+            actions = choose(layers, episode.observe(state.features), config.top_k, episode.held_back)
             chosen += (passes := [choices[action] for action in actions])
             after = state
             for action in passes:

@@ -35,9 +35,11 @@ class RlConfig(Rules):
 
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "autophase_norm"
-    max_steps: int = Field(45, ge=1)
+    max_steps: int = Field(60, ge=1)
     history: bool = True
     mask: bool = True
+    cautious_steps: int = Field(40, ge=0)
+    log_reward: bool = True
     hidden: tuple[PositiveInt, ...] = (128, 128)
     lstm: int = Field(0, ge=0)
     """The width of an LSTM after the hidden layers; none if 0."""

@@ -55,7 +55,7 @@ class Network(nn.Module):
 def play(network: Network, seed: int, envs: PooledVectorEnv, greedy: bool) -> list[Info]:
     """One episode in each environment, and each one's last info. An episode that cannot start has an `error`."""
     generator, pool = torch.Generator().manual_seed(seed), envs.envs[0].pool
-    started = complete(pool, [env.trying_reset() for env in envs.envs], range(envs.num_envs))
+    started = complete(pool, [env.trying_reset() for env in envs.envs], [env.lane for env in envs.envs])
     infos = [info for _, info in started]
     seen: dict[int, Any] = {index: first for index, (first, _) in enumerate(started) if first is not None}
     state = None
@@ -67,7 +67,7 @@ def play(network: Network, seed: int, envs: PooledVectorEnv, greedy: bool) -> li
         playing = list(seen)
         works = [envs.envs[index].stepping(action) for index, action in zip(playing, actions.tolist(), strict=True)]
         for index, (seen[index], _, terminated, truncated, infos[index]) in zip(
-            playing, complete(pool, works, playing), strict=True
+            playing, complete(pool, works, [envs.envs[index].lane for index in playing]), strict=True
         ):
             if terminated or truncated:
                 del seen[index]
