@@ -1,5 +1,7 @@
+import shutil
 import socket
 import subprocess
+import tempfile
 from dataclasses import replace
 from functools import partial
 
@@ -7,7 +9,7 @@ import pytest
 
 import tasks
 from passlab.agents.registry import AgentSpec
-from passlab.compilers import toolchain
+from passlab.compilers import running, toolchain
 from passlab.compilers.checking import expected_behaviour
 from passlab.compilers.jobs import Job, MeteredPool, Setup
 from passlab.compilers.passes import action_of, actions_of
@@ -111,6 +113,12 @@ def test_a_program_reaches_no_network_and_none_of_the_users_files(pool, main, tm
         return fopen("here", "w") ? 0 : 3;
         """
         assert behaviour(pool, main(body)).status == 0
+
+
+def test_programs_run_when_passlab_is_installed_under_tmp(main, monkeypatch):
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
+        monkeypatch.setattr(running, "_SUPERVISOR", shutil.copy(running._SUPERVISOR, folder))
+        assert running.execute(main("return 7;").bitcode, Invocation())[0].behaviour.status == 7
 
 
 def test_arguments_inputs_and_libraries(pool, main, tmp_path, monkeypatch):

@@ -8,7 +8,8 @@ import pytest
 import tasks
 from passlab.compilers.features import AUTOPHASE_NAMES, INSTCOUNT_NAMES
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.passes import PASSES
+from passlab.compilers.passes import PASSES, actions_of
+from passlab.compilers.replay import Proposal, confirm
 from passlab.programs.loading import load_programs
 
 
@@ -31,3 +32,9 @@ def test_every_recorded_episode_replays_exactly(reference, pool, skip):
         baselines = trace["O0"], trace["Oz"], trace["O3"]
         expected = baselines, trace["instructions"], trace["autophase"] + trace["instcount"]
         assert outcome.unwrap() == expected, trace["program"]
+
+
+def test_the_self_checking_suite_runs(reference, pool, confined):
+    programs = load_programs(["chstone-v0"], pool)
+    results = confirm(pool, programs, [Proposal(actions_of(["sroa", "instcombine"]))] * len(programs), run=True)
+    assert [result.checked for result in results] == ["ran"] * 12

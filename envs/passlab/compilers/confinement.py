@@ -10,10 +10,15 @@ from passlab.compilers import toolchain
 _SYSTEM = ("/usr", "/bin", "/lib", "/lib64", "/etc/ld.so.cache", "/etc/alternatives")
 
 
-def confined(readable: Iterable[str | Path] = ()) -> list[str]:
-    """The start of a command line. More of bubblewrap's options may follow, then `--` and the command."""
+def confined(readable: Iterable[str | Path] = (), scratch_bytes: int = 1 << 30) -> list[str]:
+    """The start of a command line. More of bubblewrap's options may follow, then `--` and the command.
+
+    The command has an empty /tmp of its own, and can read the system's programs and libraries.
+    """
     command = [str(toolchain.tool("bwrap")), "--unshare-all", "--die-with-parent", "--new-session"]
     command += ["--cap-drop", "ALL", "--clearenv", "--dev", "/dev"]
+    # Before the other mounts, or it would hide those that lie under /tmp.
+    command += ["--size", str(scratch_bytes), "--tmpfs", "/tmp"]
     for path in map(str, (*_SYSTEM, *readable)):
         command += ["--ro-bind-try", path, path]
     return command

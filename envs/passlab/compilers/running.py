@@ -76,9 +76,9 @@ def execute(bitcode: bytes, invocation: Invocation, times: int = 1) -> list[Exec
             (folder / "inputs" / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / "inputs" / path).write_bytes(content)
         room = SCRATCH_BYTES + sum(len(content) for _, content in invocation.inputs)
-        python = os.path.realpath(sys.executable)
-        command = confinement.confined([sys.base_prefix, python, _SUPERVISOR])
-        command += ["--ro-bind", name, "/build", "--size", str(room), "--tmpfs", "/tmp"]
+        python = os.path.realpath(vars(sys)["_base_executable"])  # and not a virtual environment's copy
+        command = confinement.confined([sys.base_prefix, python, _SUPERVISOR], room)
+        command += ["--ro-bind", name, "/build"]
         command += ["--remount-ro", "/", "--remount-ro", "/dev", "--", python, "-IS", str(_SUPERVISOR)]
         request = [invocation.arguments, times, invocation.seconds, MEMORY_BYTES, OUTPUT_BYTES]
         done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True, check=False)

@@ -107,7 +107,8 @@ def plot_budgets(path: Path, results: Mapping[str, Seeds]) -> None:
             low, high = min(*finals, oz), max(*finals, oz)
             margin = max(high - low, 0.01)
             axes.set(xscale="log", xlabel="CPU seconds for each program", ylabel=name)
-            axes.set_ylim(low - margin / 2, high + margin / 10)  # a search's first moments are far below
+            axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")  # the usual labels are maths
+            axes.set_ylim(low - margin / 4, high + margin / 10)  # a search's first moments are far below
         axes.legend()
 
 

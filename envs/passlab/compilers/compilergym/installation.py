@@ -54,17 +54,17 @@ def python_command(script: Path) -> list[str]:
     require_confinement()
     folder = COMPILER_GYM.ensure()
     variables = {
-        "HOME": "/scratch",
-        "TMPDIR": "/scratch",
+        "HOME": "/tmp",
+        "TMPDIR": "/tmp",
         "PATH": "/usr/bin:/bin",
         "COMPILER_GYM_SITE_DATA": folder / "site",
-        "COMPILER_GYM_CACHE": "/scratch/cache",
-        "COMPILER_GYM_TRANSIENT_CACHE": "/scratch/transient",
+        "COMPILER_GYM_CACHE": "/tmp/cache",
+        "COMPILER_GYM_TRANSIENT_CACHE": "/tmp/transient",
         "LD_PRELOAD": folder / "ncurses/lib/libtinfo.so.5",
         "OPENBLAS_NUM_THREADS": "1",
     }
     command = confinement.confined([folder, TOOLCHAIN.ensure(), script, "/etc/hosts", "/etc/passwd", "/sys"])
-    command += ["--tmpfs", "/scratch", "--chdir", "/scratch", "--proc", "/proc"]
+    command += ["--chdir", "/tmp", "--proc", "/proc"]
     for name, value in variables.items():
         command += ["--setenv", name, str(value)]
     return [*command, "--", str(folder / "python/bin/python"), "-I", str(script)]
