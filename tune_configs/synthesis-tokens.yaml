@@ -6,8 +6,9 @@ agent:
   batch: 512
   gamma: 1
   learning_rate: 4e-3
-  entropy: 0.05
+  decay: 0.988
+  entropy: 0.03
 schedule:
   - environment: ir-tokens
-    iterations: 120
-evaluate_every: 20
+    iterations: 150
+evaluate_every: 50

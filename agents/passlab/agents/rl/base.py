@@ -48,6 +48,8 @@ class RlConfig(Rules):
     batch: PositiveInt = 2048
     """Steps sampled in each iteration."""
     learning_rate: float = Field(1e-3, gt=0)
+    decay: float = Field(1.0, gt=0, le=1)
+    """What each iteration multiplies the learning rate by."""
     gamma: float = Field(0.9, gt=0, le=1)
     entropy: float = Field(0.01, ge=0)
     """The weight of the bonus for an uncertain policy."""
@@ -116,7 +118,7 @@ class RlAgent(Agent[C]):
             self._trainer = Trainer(envs, self._shape(envs, masked), self.config.floor, seed, self._configure)
             self._trainer.load(network, optimiser_state)
         began, waited, worked = time.perf_counter(), self.pool.waited, self.pool.cpu_seconds
-        metrics = self._trainer.step()
+        metrics = self._trainer.step(self.config.learning_rate * self.config.decay**self._iteration)
         self._iteration += 1
         seconds, waited = time.perf_counter() - began, self.pool.waited - waited
         in_llvm = min(waited, (self.pool.cpu_seconds - worked) / self.pool.size)
@@ -125,7 +127,7 @@ class RlAgent(Agent[C]):
 
     def _configure(self, config: Any) -> None:
         ours = self.config
-        config.training(lr=ours.learning_rate, gamma=ours.gamma, entropy_coeff=ours.entropy)
+        config.training(gamma=ours.gamma, entropy_coeff=ours.entropy)
         config.training(train_batch_size_per_learner=ours.batch, num_epochs=1, minibatch_size=None)
         self.specialise(config)
 

@@ -79,7 +79,9 @@ class Trainer:
         network: Network = self._algorithm.get_module().network
         return network
 
-    def step(self) -> dict[str, float]:
+    def step(self, learning_rate: float) -> dict[str, float]:
+        for group in self._learner.get_optimizer().param_groups:
+            group["lr"] = learning_rate
         sampled = self._algorithm.train()["env_runners"]
         names = {
             "steps": "num_env_steps_sampled",
