@@ -6,9 +6,10 @@ agent:
   batch: 512
   gamma: 1
   learning_rate: 4e-3
+  entropy: 0
 schedule:
   - environment: {name: ir-tokens, reward: valid}
-    iterations: 30
+    iterations: 40
   - environment: {name: sorting, inputs: 3, reward: correct}
     iterations: 200
     agent:
@@ -18,6 +19,7 @@ schedule:
       batch: 64
       gamma: 1
       learning_rate: 3e-3
+      entropy: 0.01
       floor: 0.15
   - environment: {name: sorting, inputs: 3, reward: fast, curriculum: false}
     iterations: 100

@@ -23,6 +23,8 @@ _ALWAYS = {
 _PRIVATE = {
     # Despite its name, this is what binds Ray to 127.0.0.1 on Linux.
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Or the sandboxes run at the lowest priority, and any other work on the machine starves them.
+    "RAY_worker_niceness": "0",
     # Loopback is shared with the machine's other users.
     "RAY_AUTH_MODE": "token",
 }

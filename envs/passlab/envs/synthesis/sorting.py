@@ -17,6 +17,8 @@ from passlab.envs.synthesis.tasks import SortingConfig
 GATE, _WINDOW = 0.85, 40
 _PERFECT, _PARTIAL, _PER_SWAP = 1.4, 0.5, 0.02
 _LENGTH_BONUS, _PATTERN_BONUS, _PATTERNS = 0.8, 0.3, 16
+# For running out of steps. Otherwise a policy that learnt not to stop early has little reason ever to stop.
+_UNFINISHED = 0.5
 _TIMED_ROWS = 4000
 _REMEMBERED = 20_000
 
@@ -74,6 +76,7 @@ class SortingEnv(SynthesisEnv):
         cases = len(self._rows)
         correct, latency = yield from self._run(cases)
         reward = self._reward(correct / cases, latency, complete=cases == len(self._cases))
+        reward *= 1 if done else _UNFINISHED
         self._follow_curriculum(cases, correct == cases)
         self.memory["episodes"] += 1
         info = {
