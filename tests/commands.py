@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -25,7 +26,12 @@ def passlab(*arguments, cwd=None, **variables):
 def start(*arguments, **variables):
     command = [*PASSLAB, *map(str, arguments)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, text=True, env=environment(**variables), process_group=0, **pipes)
+    # A shell ignores Ctrl-C in its background jobs, and the command would inherit that.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen(command, text=True, env=environment(**variables), process_group=0, **pipes)
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def records(done, status=0):

@@ -3,13 +3,13 @@ agent:
   name: reinforce
   hidden: [64]
   lstm: 64
-  batch: 512
+  batch: 1024
   gamma: 1
   learning_rate: 4e-3
   entropy: 0
 schedule:
   - environment: {name: ir-tokens, reward: valid}
-    iterations: 40
+    iterations: 25
   - environment: {name: sorting, inputs: 3, reward: correct}
     iterations: 200
     agent:

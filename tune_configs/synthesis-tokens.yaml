@@ -3,12 +3,12 @@ agent:
   name: reinforce
   hidden: [64]
   lstm: 64
-  batch: 512
+  batch: 1400
   gamma: 1
   learning_rate: 4e-3
-  decay: 0.988
-  entropy: 0.03
+  decay: 0.99
+  entropy: 0.05
 schedule:
   - environment: ir-tokens
-    iterations: 150
-evaluate_every: 50
+    iterations: 130
+evaluate_every: 65

@@ -77,3 +77,11 @@ def test_the_floor_keeps_every_allowed_action_possible_and_no_other():
         network.policy.bias[0] = 50
         chances = network.logits(network.embed(observation, None)[0], observation, floor=0.15).softmax(-1)
     assert chances[0].tolist() == pytest.approx([0.925, 0.075, 0], abs=1e-6)
+
+
+def test_reinforce_learns_from_long_episodes_too(pool):
+    agent = build(pool, "reinforce", envs=32, batch=64, learning_rate=1e-9)
+    agent.practise(TokenConfig(max_steps=30), {})
+    episodes = [episode for _ in range(30) for episode in agent._trainer._algorithm.env_runner.sample()]
+    assert all(episode.is_done for episode in episodes)
+    assert sum(len(episode) == 30 for episode in episodes) > len(episodes) / 20

@@ -19,9 +19,10 @@ class Reinforce(RlAgent[ReinforceConfig]):
 
     def specialise(self, config: Any) -> None:
         from passlab.agents.rl.learners import ReinforceLearner, ReturnsToGo
+        from passlab.agents.rl.runner import WholeEpisodeRunner
 
         gamma = self.config.gamma
-        config.env_runners(batch_mode="complete_episodes")
+        config.env_runners(env_runner_cls=WholeEpisodeRunner, episodes_to_numpy=False)
         config.learners(learner_class=ReinforceLearner, learner_connector=lambda *spaces: ReturnsToGo(gamma))
 
 
