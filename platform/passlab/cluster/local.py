@@ -81,17 +81,20 @@ def _start_head(stack: ExitStack) -> Callable[[], str]:
 
 @contextmanager
 def ray_session(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Connects this process to Ray. A private instance takes seconds to start, which `meanwhile` can use."""
+    """Connects this process to Ray, unless it is. A private instance takes seconds to start, which `meanwhile` can use."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        meanwhile()
+        yield
+        return
     configure()
     with ExitStack() as stack:
         address = users_cluster if users_cluster() else _start_head(stack)
         meanwhile()
         import ray
 
-        if not ray.is_initialized():
-            try:
-                ray.init(address(), log_to_driver=False, logging_level=logging.CRITICAL)
-            except ConnectionError as error:
-                raise PasslabError(f"cannot reach Ray: {error}\nCheck RAY_ADDRESS, or unset it.") from None
-            stack.callback(ray.shutdown)
+        try:
+            ray.init(address(), log_to_driver=False, logging_level=logging.CRITICAL)
+        except ConnectionError as error:
+            raise PasslabError(f"cannot reach Ray: {error}\nCheck RAY_ADDRESS, or unset it.") from None
+        stack.callback(ray.shutdown)
         yield
