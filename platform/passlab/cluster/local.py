@@ -81,7 +81,7 @@ def _start_head(stack: ExitStack) -> Callable[[], str]:
 
 @contextmanager
 def ray_session(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
-    """Connects this process to Ray, unless it is. A private instance takes seconds to start, which `meanwhile` can use."""
+    """Connects this process to Ray, unless it is. `meanwhile` is called while a private instance starts."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         meanwhile()
         yield
