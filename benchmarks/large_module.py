@@ -1,4 +1,4 @@
-"""Times `passlab optimize` on a module of 400,000 instructions, and on a small C file.
+"""Times `passlab optimize` on a module linked from 400,000 instructions of real code, and on a small C file.
 
 python benchmarks/large_module.py [BUDGET]
 """

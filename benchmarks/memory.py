@@ -8,7 +8,7 @@ from pathlib import Path
 
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.jobs import MeteredPool
-from passlab.compilers.sandbox import Sandbox
+from passlab.compilers.sandbox import Limits, Sandbox
 from passlab.programs.loading import load_programs
 
 STEPS, REPORTS, TARGET_MB = 1_000_000, 10, 300
@@ -20,14 +20,14 @@ def megabytes(pid, field):
 
 
 def main(specs):
-    with Sandbox() as sandbox:
+    with Sandbox(Limits(deadline=3)) as sandbox:
         programs, pid = load_programs(specs, sandbox), sandbox.pid
         steps = seed = 0
         for report in range(1, REPORTS + 1):
             while steps < report * STEPS / REPORTS:
                 agent = AgentSpec.parse({"name": "random", "episodes": 1}).build(MeteredPool(sandbox), seed)
                 steps, seed = steps + agent.config.max_steps * len(agent.solve(programs)), seed + 1
-            restarted = " (in a new process, after a pass crashed)" * (sandbox.pid != pid)
+            restarted = " (in a new process, after a pass crashed or hung)" * (sandbox.pid != pid)
             print(f"{steps:9} steps: {megabytes(pid := sandbox.pid, 'VmRSS')} MB{restarted}", flush=True)
         print(f"peak {megabytes(pid, 'VmHWM')} MB; the target is under {TARGET_MB} MB")
 
