@@ -150,8 +150,8 @@ class StateGraph:
             raise PassError(target)
         return state if target.key == state.node.key else State(target, action, state)
 
-    def walk(self, sequence: Iterable[int], state: State | None = None) -> State:
-        state = state or self.start
+    def walk(self, sequence: Iterable[int]) -> State:
+        state = self.start
         for action in sequence:
             state = self.step(state, action)
         return state
@@ -168,7 +168,7 @@ class StateGraph:
         """The cost that a standard pipeline reaches."""
         key = self.program.digest, self.setup, level
         if key not in self._workspace.baselines:
-            self._ledger.beats += 1
+            self.beat()
             if self.setup.reward == rewards.INSTRUCTIONS:
                 cost = self._open(self.program.bitcode).baseline(level)
             else:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.agents.agent import Arrays
-from passlab.compilers.features import AUTOPHASE, INSTCOUNT, INSTRUCTIONS, Features
+from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.passes import PASSES, UNSAFE
 
 START = len(PASSES)
@@ -24,8 +24,7 @@ Matrix = NDArray[np.float32]
 
 def describe(features: Features) -> Matrix:
     """A program's mix of features, whatever its size. The root keeps common ones from drowning the rest."""
-    counts = np.concatenate((features[AUTOPHASE], features[INSTCOUNT]))
-    description: Matrix = np.sqrt(counts / features[INSTRUCTIONS], dtype=np.float32)
+    description: Matrix = np.sqrt(features / features[INSTRUCTIONS], dtype=np.float32)
     return description
 
 

@@ -20,6 +20,7 @@ from passlab.agents.search.breeding import Breeder
 from passlab.agents.search.knowledge import START, Knowledge, Matrix, cover, describe, sequence_costs
 from passlab.agents.search.minimising import minimise
 from passlab.agents.search.refining import BOLD_EXPLORATION, Budget, Island, refine
+from passlab.agents.search.simple import Explorer, solve_each
 from passlab.compilers.jobs import Job, MeteredPool
 from passlab.compilers.modules import PassError
 from passlab.compilers.replay import Proposal
@@ -157,8 +158,7 @@ class Miner(Agent[MiningConfig]):
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """The best prefix of any sequence of the portfolio."""
-        task = partial(_best_of, self.knowledge.portfolio)
-        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
+        return solve_each(partial(_follow_all, self.knowledge.portfolio), None, programs, self.pool)
 
     def weights(self) -> Arrays:
         return self.knowledge.arrays()
@@ -173,12 +173,6 @@ class Miner(Agent[MiningConfig]):
         self._iteration = int(state["iteration"])
 
 
-def _best_of(sequences: Sequence[bytes], graph: StateGraph) -> tuple[int, ...]:
-    best = graph.start
+def _follow_all(sequences: Sequence[bytes], explorer: Explorer) -> None:
     for sequence in sequences:
-        state = graph.start
-        with suppress(PassError):
-            for action in sequence:
-                state = graph.step(state, action)
-                best = min(best, state, key=graph.cost)
-    return best.sequence
+        explorer.follow(sequence)

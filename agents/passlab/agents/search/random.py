@@ -2,14 +2,12 @@
 
 import random
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from pydantic import Field
 
 from passlab.agents.agent import Agent
 from passlab.agents.search.simple import Explorer, SimpleConfig, solve_each
-from passlab.compilers.modules import PassError
 from passlab.compilers.replay import Proposal
 from passlab.programs.program import Program
 
@@ -24,10 +22,7 @@ class RandomConfig(SimpleConfig):
 def search(config: RandomConfig, seed: int, explorer: Explorer) -> None:
     rng = random.Random(f"{seed} {explorer.graph.program.digest}")
     for _ in range(config.episodes or (10**9 if config.budget else _EPISODES)):
-        state = explorer.graph.start
-        with suppress(PassError):
-            for action in rng.choices(config.choices, k=config.max_steps):
-                state = explorer.step(state, action)
+        explorer.follow(rng.choices(config.choices, k=config.max_steps))
 
 
 class RandomSearch(Agent[RandomConfig]):

@@ -1,7 +1,7 @@
 """What the baseline searches share: a budget, the best state so far, and one job for each program."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.episodes import Actions
 from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.modules import PassError
 from passlab.compilers.passes import SAFE_PASSES
 from passlab.compilers.replay import Proposal
 from passlab.compilers.scores import Trace
@@ -40,6 +41,13 @@ class Explorer:
             self.best = state
             self.trace.append((spent, cost))
         return state
+
+    def follow(self, sequence: Iterable[int]) -> None:
+        """Steps from the start until the sequence ends or one of its passes fails."""
+        state = self.graph.start
+        with suppress(PassError):
+            for action in sequence:
+                state = self.step(state, action)
 
 
 def _explore(

@@ -49,7 +49,6 @@ USE_BYTES, NEXT_USE = 24, 8
 # Lists are rings through a sentinel: (the sentinel's offset in the owner, the link's offset in an item).
 VARIABLES, FUNCTIONS, ALIASES, IFUNCS, NAMED_METADATA = (8, 56), (24, 56), (40, 48), (56, 48), (72, 0)
 BLOCKS, INSTRUCTIONS = (72, 24), (40, 24)
-PARENT_BLOCK = 40
 # llvm::Type
 INTEGER_TYPE, STRUCT_TYPE, ARRAY_TYPE, VECTOR_TYPE = 11, 13, 14, 16
 
