@@ -12,18 +12,22 @@ if TYPE_CHECKING:
     from passlab.experiments.optimizing import Answer
 
 _FIELDS = (
-    *(
-        "program",
-        "unoptimized",
-        "oz",
-        "instructions",
-        "cost",
-        "noise",
-        "passes",
-        "cpu_seconds",
-        "check_seconds",
-    ),
-    *("passes_run", "checked", "note", "minimal", "beats_oz", "object_bytes", "oz_object_bytes"),
+    "program",
+    "unoptimized",
+    "oz",
+    "instructions",
+    "cost",
+    "noise",
+    "passes",
+    "cpu_seconds",
+    "check_seconds",
+    "passes_run",
+    "checked",
+    "note",
+    "minimal",
+    "beats_oz",
+    "object_bytes",
+    "oz_object_bytes",
 )
 _UNITS = {"size": "bytes", "runtime": "µs"}
 _LISTED = 10

@@ -43,6 +43,11 @@ def _label(config: TrialConfig, sweep: SweepConfig) -> str:
     return " ".join([", ".join(agents), *words])
 
 
+def _ending(trial: Any) -> str:
+    """Tune marks a trial done whether its budget or the scheduler ended it."""
+    return "finished" if trial.last_result.get("reached_end") else "stopped"
+
+
 def _cause(trial: Any) -> str:
     """passlab's own message, or else the last line of the traceback and where the rest is."""
     text = Path(trial.error_file).read_text().strip()
@@ -56,7 +61,6 @@ class Recorder(tune.Callback):
         self._parent, self._sweep, self._corpus, self._notify = parent, sweep, corpus, notify
         self._runs: dict[str, Run] = {}
         self._copies: Counter[str] = Counter()
-        self._reached_end: set[str] = set()
         self.summaries: dict[str, TrialSummary] = {}
 
     def _open(self, trial: Any) -> TrialSummary:
@@ -86,12 +90,10 @@ class Recorder(tune.Callback):
         summary, run = self._open(trial), self._runs[trial.trial_id]
         summary.history += [(step, metrics) for step, metrics in result["history"] if step > run.last_step]
         run.log(result["history"])
-        if result["reached_end"]:
-            self._reached_end.add(trial.trial_id)
         self._notify(summary)
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._end(trial, "finished" if trial.trial_id in self._reached_end else "stopped")
+        self._end(trial, _ending(trial))
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._open(trial).error = _cause(trial)
@@ -114,7 +116,7 @@ class Recorder(tune.Callback):
         """Ends every run that is still open, and then the parent. There are no `trials` if Tune was cut short."""
         for trial in trials:
             if trial.status == "TERMINATED" and trial.trial_id not in self.summaries:  # before a resume
-                self._end(trial, "finished" if trial.last_result.get("reached_end") else "stopped")
+                self._end(trial, _ending(trial))
         for trial_id, summary in self.summaries.items():
             if summary.status == "running":
                 summary.status = "interrupted"

@@ -56,10 +56,10 @@ class SortingEnv(SynthesisEnv):
         disorder = (self._rows[:, self._firsts] > self._rows[:, self._seconds]).mean(axis=0)
         length = len(self._network)
         if self.config.prune:
-            self._mask = np.append(disorder > 0, not disorder.any())
+            mask = np.append(disorder > 0, not disorder.any())
         else:  # a program that leaves some value unconnected to the others cannot be finished
-            self._mask = np.append(np.ones(len(disorder)), length >= self.config.inputs - 1)
-        return np.concatenate((np.sqrt(disorder), [length / self.config.max_steps], self._mask), dtype=np.float32)
+            mask = np.append(np.ones(len(disorder)), length >= self.config.inputs - 1)
+        return np.concatenate((np.sqrt(disorder), [length / self.config.max_steps], mask), dtype=np.float32)
 
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]:
         self._network: list[Swap] = []
