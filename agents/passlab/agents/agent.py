@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -9,11 +10,32 @@ from numpy.typing import NDArray
 
 from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.replay import Proposal
+from passlab.errors import InputError
 from passlab.programs.program import Program
 from passlab.settings import Settings
 
 Arrays = dict[str, NDArray[Any]]
+Splits = Mapping[str, Sequence[Program]]
+"""The programs of `train`, and of `validation` and `test` where the config has them."""
 C = TypeVar("C", bound=Settings)
+
+
+@dataclass(frozen=True)
+class Inheritance:
+    """What a pipeline's earlier steps have made."""
+
+    weights: Mapping[str, Arrays] = field(default_factory=dict)
+    """By the name of the agent, from its latest step."""
+    tables: tuple[bytes, ...] = ()
+    """Their Parquet files."""
+
+    def of(self, agent: str) -> Arrays:
+        if agent not in self.weights:
+            raise InputError(f"this agent builds on {agent}: put it earlier in the pipeline, or its run in `inherit`")
+        return self.weights[agent]
+
+    def __or__(self, later: "Inheritance") -> "Inheritance":
+        return Inheritance({**self.weights, **later.weights}, self.tables + later.tables)
 
 
 class Agent(ABC, Generic[C]):
@@ -21,7 +43,11 @@ class Agent(ABC, Generic[C]):
 
     Config: ClassVar[type[Settings]] = Settings
     learns: ClassVar[bool] = False
+    ends: ClassVar[bool] = False
+    """Whether its training ends by itself, through `finished`, and so needs no budget."""
     uses_gpu: ClassVar[bool] = False
+    builds_on: ClassVar[tuple[str, ...]] = ()
+    """The agents that must come earlier in its pipeline."""
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
         self.config, self.pool, self.seed = config, pool, seed
@@ -30,9 +56,16 @@ class Agent(ABC, Generic[C]):
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """A sequence for each program. It must not change what the agent learns."""
 
+    def begin(self, inheritance: Inheritance, splits: Splits) -> None:
+        """Called before training, and before a checkpoint is loaded."""
+
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         """One iteration of training, and its metrics. Called only if `learns` is set."""
         return {}
+
+    @property
+    def finished(self) -> bool:
+        return False
 
     def weights(self) -> Arrays:
         """All that `solve` needs."""
@@ -53,3 +86,18 @@ class Agent(ABC, Generic[C]):
 
     def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
         """Figures and tables of the agent's own, for the end of its run."""
+
+
+class Step(Agent[C]):
+    """A step of a pipeline that makes data or a model for later ones, and chooses no passes itself."""
+
+    learns = ends = True
+    objective: ClassVar[str] = ""
+    """The metric by which Tune compares its trials, without the split. A leading minus means lower is better."""
+
+    def solve(self, programs: Sequence[Program]) -> list[Proposal]:
+        raise InputError("this run is a step of a pipeline, and chooses no passes: give the run of an agent that does")
+
+    def assess(self, thorough: bool) -> Mapping[str, float]:
+        """Metrics named `split/metric`. Only the last assessment is `thorough`."""
+        return {}

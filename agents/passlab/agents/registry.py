@@ -17,9 +17,16 @@ _BUILT_IN = {
     "greedy": "passlab.agents.search.greedy:GreedySearch",
     "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
     "miner": "passlab.agents.search.mining:Miner",
+    "o4": "passlab.agents.o4.policy:O4",
+    "o4-cost": "passlab.agents.o4.cost:CostModel",
+    "o4-samples": "passlab.agents.o4.collecting:Collector",
+    "o4-tokenizer": "passlab.agents.o4.vocabulary:Vocabulary",
     "ppo": "passlab.agents.rl.agents:Ppo",
+    "pq-bert": "passlab.agents.embeddings.predictor:Predictor",
+    "probes": "passlab.agents.embeddings.probing:Prober",
     "reinforce": "passlab.agents.rl.agents:Reinforce",
     "search": "passlab.agents.search.agent:Search",
+    "spectra": "passlab.agents.embeddings.labelling:Labeller",
     "random": "passlab.agents.search.random:RandomSearch",
 }
 

@@ -150,8 +150,8 @@ class StateGraph:
             raise PassError(target)
         return state if target.key == state.node.key else State(target, action, state)
 
-    def walk(self, sequence: Iterable[int]) -> State:
-        state = self.start
+    def walk(self, sequence: Iterable[int], state: State | None = None) -> State:
+        state = state or self.start
         for action in sequence:
             state = self.step(state, action)
         return state

@@ -8,7 +8,6 @@ what counts is how much one adds to the sequences before it.
 import math
 import random
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 
@@ -17,12 +16,12 @@ from pydantic import Field
 
 from passlab.agents.agent import Agent, Arrays
 from passlab.agents.search.breeding import Breeder
-from passlab.agents.search.knowledge import START, Knowledge, Matrix, cover, describe, sequence_costs
+from passlab.agents.search.competing import SAVING_RANGE, compete
+from passlab.agents.search.knowledge import START, Knowledge, cover, describe, sequence_costs
 from passlab.agents.search.minimising import minimise
 from passlab.agents.search.refining import BOLD_EXPLORATION, Budget, Island, refine
 from passlab.agents.search.simple import Explorer, solve_each
 from passlab.compilers.jobs import Job, MeteredPool
-from passlab.compilers.modules import PassError
 from passlab.compilers.replay import Proposal
 from passlab.compilers.states import StateGraph
 from passlab.compilers.views import first_features
@@ -31,7 +30,6 @@ from passlab.programs.program import Program
 from passlab.settings import Settings
 
 _MAX_LENGTH = 64
-_SAVING_RANGE = -0.25, 0.35  # so that no odd program decides the portfolio
 _HEAT_SHARE = 6
 _DEPTHS = (0, 1, 3, 7, 15, 1000)
 _FORGETTING = 0.98
@@ -58,23 +56,6 @@ def discover(knowledge: Knowledge, seed: str, candidates: int, graph: StateGraph
     return minimise(best.sequence, math.inf, graph)[0] if best else b""
 
 
-def try_out(sequences: Sequence[bytes], graph: StateGraph) -> tuple[list[float], list[set[int]]]:
-    """What each sequence's best prefix saves over -Oz, and the places in it of the passes that took part."""
-    savings, active = [], []
-    for sequence in sequences:
-        state, lowest, changed, used = graph.start, graph.cost(graph.start), [], 0
-        with suppress(PassError):
-            for place, action in enumerate(sequence):
-                before, state = state, graph.step(state, action)
-                if state is not before:
-                    changed.append(place)
-                if graph.cost(state) < lowest:
-                    lowest, used = graph.cost(state), len(changed)
-        savings.append(1 - lowest / max(graph.baseline(), 1))
-        active.append(set(changed[:used]))
-    return savings, active
-
-
 class Miner(Agent[MiningConfig]):
     """Its budgets are counts and not times, so a config does the same work on any machine."""
 
@@ -84,18 +65,6 @@ class Miner(Agent[MiningConfig]):
     def __init__(self, config: MiningConfig, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)
         self.knowledge, self._iteration = Knowledge.none(), 0
-
-    def _try_out(self, sequences: Sequence[bytes], programs: Sequence[Program]) -> tuple[Matrix, list[bytes]]:
-        """Each sequence's saving on each program, and the sequences without the passes that never took part."""
-        outcomes = self.pool.run([Job(partial(try_out, sequences), program) for program in programs])
-        done = [outcome.value or ([0.0] * len(sequences), [set()] * len(sequences)) for outcome in outcomes]
-        trimmed = [
-            bytes(sequence[place] for place in sorted(set().union(*(active[row] for _, active in done))))
-            for row, sequence in enumerate(sequences)
-        ]
-        # Rounded as the stored knowledge is.
-        savings = np.clip([saved for saved, _ in done], *_SAVING_RANGE).astype(np.float16)
-        return savings.T.astype(np.float32), trimmed
 
     def _children(self, winners: list[bytes], breeder: Breeder, rng: random.Random) -> list[bytes]:
         parents, children = list(self.knowledge.portfolio) or winners, []
@@ -114,11 +83,11 @@ class Miner(Agent[MiningConfig]):
     def _finalists(self, children: list[bytes], panel: Sequence[Program], rng: random.Random) -> list[bytes]:
         """Those that add most to the first few of the portfolio, for several meanings of "few" in turn."""
         columns = rng.sample(range(len(panel)), max(1, len(panel) // _HEAT_SHARE))
-        savings, _ = self._try_out(children, [panel[column] for column in columns])
+        savings, _ = compete(self.pool, children, [panel[column] for column in columns])
         picks: list[int] = []
         for turn in range(min(self.config.finalists, len(children))):
             leaders = self.knowledge.savings[: _DEPTHS[(self._iteration + turn) % len(_DEPTHS)]]
-            bar = leaders[:, columns].max(axis=0) if len(leaders) else _SAVING_RANGE[0]
+            bar = leaders[:, columns].max(axis=0) if len(leaders) else SAVING_RANGE[0]
             gains = np.maximum(savings - bar, 0).mean(axis=1) / (sequence_costs(children) if len(leaders) else 1)
             gains[picks] = -1
             picks.append(int(gains.argmax()))
@@ -133,7 +102,7 @@ class Miner(Agent[MiningConfig]):
         features = [outcome.unwrap() for outcome in self.pool.run([Job(first_features, p) for p in panel])]
         described = np.array([describe(row) for row in features], np.float16).astype(np.float32)
         if not np.array_equal(described, known.panel):  # the first iteration, or a schedule's next programs
-            savings = self._try_out(known.portfolio, panel)[0]
+            savings = compete(self.pool, known.portfolio, panel)[0]
             self.knowledge = known = Knowledge(known.portfolio, known.follows, described, savings)
 
         searched = rng.sample(usable, min(config.searches, len(usable)))
@@ -147,7 +116,7 @@ class Miner(Agent[MiningConfig]):
         finalists = self._finalists(
             self._children(winners, Breeder(known.transitions(BOLD_EXPLORATION), rng), rng), panel, rng
         )
-        savings, trimmed = self._try_out(finalists, panel)
+        savings, trimmed = compete(self.pool, finalists, panel)
         rows = dict(zip([*known.portfolio, *trimmed], [*known.savings, *savings], strict=True))
         sequences, savings = list(rows), np.array(list(rows.values()))
         picks = cover(savings, np.ones(len(panel), np.float32), sequence_costs(sequences), config.portfolio)

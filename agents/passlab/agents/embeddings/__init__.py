@@ -1,0 +1,1 @@
+"""Behavioural embeddings of programs, after arXiv 2510.13158."""

@@ -1,0 +1,54 @@
+"""The paper's figures."""
+
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+
+from passlab.agents.embeddings.labels import Labels
+from passlab.agents.embeddings.spectra import Spectra
+from passlab.agents.encoders.inference import Matrix
+from passlab.agents.figures import drawing
+from passlab.compilers.features import AUTOPHASE_NAMES
+from passlab.compilers.passes import PASSES
+
+_MAPPED, _NAMED = 800, 8
+
+
+def plot_spectrum(path: Path, spectra: Spectra) -> None:
+    """Of the programs that react most, a middling amount, and little. A probe that failed is grey."""
+    reactions = spectra.reactions()
+    order = np.argsort(-np.abs(np.nan_to_num(reactions)).sum(axis=(1, 2)))
+    with drawing(path, 10, 9) as figure:
+        for axes, quantile in zip(figure.subplots(3, sharex=True), (0.1, 0.5, 0.8), strict=True):
+            image = axes.imshow(reactions[order[int(quantile * len(order))]], "RdBu_r", aspect="auto", vmin=-1.5, vmax=1.5)
+            axes.set(ylabel="probe", facecolor="grey", title=f"a program that reacts more than {1 - quantile:.0%} do")
+        axes.set_xticks(range(len(AUTOPHASE_NAMES)), AUTOPHASE_NAMES, rotation=90, fontsize=7)
+        figure.colorbar(image, ax=figure.axes, label="log(1 + after) - log(1 + before)", shrink=0.5)
+
+
+def plot_reconstruction(path: Path, errors: Matrix, subvectors: int) -> None:
+    with drawing(path, 10, 4.5) as figure:
+        axes, places = figure.subplots(), np.arange(len(AUTOPHASE_NAMES))
+        axes.bar(places, np.sqrt(errors.mean(axis=0)), color=[f"C{n % 10}" for n in places * subvectors // len(places)])
+        axes.set_xticks(places, AUTOPHASE_NAMES, rotation=90, fontsize=7)
+        axes.set(ylabel="root mean square error", title="Reconstruction error, coloured by sub-space")
+
+
+def plot_map(path: Path, embeddings: Matrix, labels: Labels, seed: int) -> None:
+    from sklearn.manifold import TSNE
+
+    rows = np.random.default_rng(seed).permutation(len(embeddings))[:_MAPPED]
+    if len(rows) < 4:
+        return
+    x, y = TSNE(perplexity=min(30, len(rows) / 4), init="random", random_state=seed).fit_transform(embeddings[rows]).T
+    names = np.array([PASSES[labels.best[row].argmax()] if labels.improvable[row] else "none" for row in rows])
+    with drawing(path, 11, 5) as figure:
+        left, right = figure.subplots(1, 2)
+        left.scatter(x, y, s=8, color="lightgrey")
+        for name, _ in Counter(names).most_common(_NAMED):
+            left.scatter(x[names == name], y[names == name], s=8, label=name)
+        left.legend()
+        figure.colorbar(right.scatter(x, y, s=8, c=labels.oz_benefit[rows], vmin=0), label="percent")
+        for axes, title in ((left, "best pass"), (right, "-Oz benefit")):
+            axes.set(title=f"t-SNE of the embeddings, by {title}", xticks=[], yticks=[])

@@ -1,0 +1,129 @@
+"""The second step: measures the spectrum and the labels of every program."""
+
+import random
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from passlab.agents.agent import Arrays, Inheritance, Splits, Step
+from passlab.agents.embeddings import spectra
+from passlab.agents.embeddings.labels import label
+from passlab.agents.embeddings.spectra import PROBES
+from passlab.agents.search.knowledge import unpack
+from passlab.compilers.compilergym.installation import COMPILER_GYM
+from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.modules import PassError
+from passlab.compilers.passes import REDUCING_PASSES, actions_of
+from passlab.compilers.states import StateGraph
+from passlab.errors import InputError
+from passlab.programs.program import Program
+from passlab.settings import Settings
+
+COUNTS, LABELS, INST2VEC = "counts", "labels", "inst2vec"
+"""In the weights, each after its split and a slash."""
+_PROGRAMS_AT_A_TIME = 250
+_INST2VEC_WIDTH = 200
+
+
+class LabellingConfig(Settings):
+    programs: PositiveInt = 4000
+    """The most training programs to use."""
+    instructions: tuple[int, int] = (30, 1500)
+    """The sizes of program to train and validate on. Every test program is used."""
+    variants: int = Field(1, ge=0)
+    """How many partly optimised copies of each of those programs are added. Without them, -sroa is nearly always best."""
+    inst2vec: int = Field(0, ge=0)
+    """For how many training programs, and then for all the others, to get inst2vec's mean vector from CompilerGym."""
+
+
+def vary(seed: str, graph: StateGraph) -> tuple[bytes, int] | None:
+    """The module after a few random passes, if they change it. This runs inside sandboxes."""
+    rng, state = random.Random(seed), graph.start
+    passes = [rng.choice(["-sroa", "-mem2reg"])] if rng.random() < 0.8 else []
+    passes += rng.sample([*REDUCING_PASSES, "-break-crit-edges", "-lowerswitch", "-loop-simplify"], rng.randrange(6))
+    with suppress(PassError):
+        state = graph.walk(actions_of(passes))
+    if not state.instructions or state.instructions == graph.start.instructions:
+        return None
+    return graph.module(state).bitcode(), state.instructions
+
+
+def mean_inst2vec(graph: StateGraph) -> object:
+    return np.mean(graph.module(graph.start).observe("inst2vec"), axis=0)  # type: ignore[call-overload]
+
+
+class Labeller(Step[LabellingConfig]):
+    Config = LabellingConfig
+    builds_on = ("probes",)
+
+    def begin(self, inheritance: Inheritance, splits: Splits) -> None:
+        config, self._probes = self.config, inheritance.of("probes")[PROBES]
+        low, high = config.instructions
+        self._plan: list[tuple[str, int, list[Program]]] = []
+        for split, programs in splits.items():
+            if split != "test":
+                sized = sorted((p for p in programs if low <= p.instructions <= high), key=lambda p: p.digest)
+                if not (programs := sized[: config.programs]):
+                    raise InputError(f"no {split} program has {low} to {high} instructions: change agent.instructions")
+            starts = range(0, len(programs), _PROGRAMS_AT_A_TIME)
+            self._plan += [(split, start, list(programs[start : start + _PROGRAMS_AT_A_TIME])) for start in starts]
+        self._arrays: Arrays = {}
+        self._done = 0
+
+    @property
+    def finished(self) -> bool:
+        return self._done == len(self._plan)
+
+    def _variants(self, programs: Sequence[Program]) -> list[Program]:
+        originals = list(programs) * self.config.variants
+        jobs = [Job(partial(vary, f"{self.seed} {self._done} {n}"), program) for n, program in enumerate(originals)]
+        made = zip(originals, self.pool.run(jobs), strict=True)
+        return [replace(program, bitcode=o.value[0], instructions=o.value[1]) for program, o in made if o.value]
+
+    def _inst2vec(self, programs: Sequence[Program], wanted: Sequence[int]) -> object:
+        """NaN for the programs that are not wanted, and for those that CompilerGym cannot load."""
+        vectors = np.full((len(programs), _INST2VEC_WIDTH), np.nan, np.float32)
+        jobs = [Job(mean_inst2vec, programs[row], Setup("compilergym", skip=False)) for row in wanted]
+        for row, outcome in zip(wanted, self.pool.pool.run(jobs), strict=True):
+            vectors[row] = np.nan if outcome.error else outcome.value
+        return vectors
+
+    def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
+        split, start, programs = self._plan[self._done]
+        programs = programs + (self._variants(programs) if split != "test" else [])
+        counts = spectra.measure(unpack(self._probes), programs, self.pool).counts
+        outcomes = self.pool.run([Job(label, program) for program in programs])
+        kept = [row for row, outcome in enumerate(outcomes) if not outcome.error and counts[row, 0, 0] != spectra.FAILED]
+        new = {COUNTS: counts[kept], LABELS: np.array([outcomes[row].value for row in kept])}
+        if self.config.inst2vec:
+            COMPILER_GYM.ensure()
+            room = self.config.inst2vec - len(self._arrays.get(f"train/{COUNTS}", ())) if split == "train" else len(kept)
+            new[INST2VEC] = self._inst2vec(programs, kept[: max(room, 0)])[kept]
+        for name, array in new.items() if kept else ():
+            key = f"{split}/{name}"
+            self._arrays[key] = np.concatenate([self._arrays[key], array]) if key in self._arrays else array
+        self._done += 1
+        failed = (counts[kept, 1:, 0] == spectra.FAILED).sum()
+        return {"programs": len(kept), "failed_programs": len(programs) - len(kept), "failed_probes": failed}
+
+    def weights(self) -> Arrays:
+        return self._arrays | {PROBES: self._probes}
+
+    def load_weights(self, weights: Arrays) -> None:
+        self._arrays = dict(weights)
+
+    def training_state(self) -> Arrays:
+        return {"done": np.array(self._done)}
+
+    def load_training_state(self, state: Arrays) -> None:
+        self._done = int(state["done"])
+
+    def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
+        from passlab.agents.embeddings.figures import plot_spectrum
+
+        plot_spectrum(folder / "spectrum.png", spectra.Spectra(self._arrays[f"train/{COUNTS}"]))

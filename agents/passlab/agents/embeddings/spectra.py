@@ -1,0 +1,87 @@
+"""The behaviour spectrum: how a module's Autophase features react to each probe."""
+
+import hashlib
+import os
+import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passlab import paths
+from passlab.compilers import toolchain
+from passlab.compilers.features import AUTOPHASE, AUTOPHASE_NAMES, SIZE
+from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.modules import PassError
+from passlab.compilers.states import State, StateGraph
+from passlab.programs.program import Program
+
+PROBES = "probes"
+FAILED = -1
+TOTAL = AUTOPHASE_NAMES.index("TotalInsts")
+
+Counts = NDArray[np.int32]
+"""A module's features, then a row of them after each probe. The row of a probe that failed is all FAILED."""
+
+
+class Spectra(NamedTuple):
+    """Of several modules."""
+
+    counts: NDArray[np.int32]
+
+    @property
+    def features(self) -> NDArray[np.int32]:
+        return self.counts[:, 0]
+
+    @property
+    def present(self) -> NDArray[np.bool_]:
+        """Which probes ran on which modules."""
+        present: NDArray[np.bool_] = self.counts[:, 1:, 0] != FAILED
+        return present
+
+    def reactions(self, relative: bool = True) -> NDArray[np.float32]:
+        """log(1 + after) - log(1 + before), or the plain difference. Those of a probe that failed are NaN."""
+        counts = np.where(self.counts == FAILED, np.nan, self.counts)[..., AUTOPHASE].astype(np.float32)
+        values = np.log1p(counts) if relative else counts
+        return values[:, 1:] - values[:, :1]
+
+
+def react(probes: Sequence[bytes], graph: StateGraph, state: State | None = None) -> Counts:
+    """This runs inside sandboxes."""
+    state = state or graph.start
+    counts = np.full((1 + len(probes), SIZE), FAILED, np.int32)
+    counts[0] = state.features
+    for row, probe in enumerate(probes, 1):
+        with suppress(PassError):
+            counts[row] = graph.walk(probe, state).features
+    return counts
+
+
+def _store(path: Path, counts: Counts) -> None:
+    with suppress(OSError), tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:  # it is only a cache
+        draft.write(counts.tobytes())
+        draft.flush()
+        os.replace(draft.name, path)  # noqa: PTH105
+
+
+def measure(probes: Sequence[bytes], programs: Sequence[Program], pool: Pool) -> Spectra:
+    """Spectra are cached on this machine by the program's hash. A program that cannot be opened is FAILED throughout."""
+    name = hashlib.sha256(repr((toolchain.VERSION, tuple(probes))).encode()).hexdigest()[:16]
+    (folder := paths.cache() / "spectra" / name).mkdir(parents=True, exist_ok=True)
+    counts, missing = np.full((len(programs), 1 + len(probes), SIZE), FAILED, np.int32), []
+    for row, program in enumerate(programs):
+        try:
+            counts[row] = np.fromfile(folder / program.digest, np.int32).reshape(counts.shape[1:])
+        except (FileNotFoundError, ValueError):
+            missing.append(row)
+    outcomes = pool.run([Job(partial(react, probes), programs[row]) for row in missing])
+    for row, outcome in zip(missing, outcomes, strict=True):
+        if outcome.value is not None:
+            counts[row] = outcome.value
+            if (outcome.value != FAILED).all():  # a failure may have come from a deadline or a memory cap
+                _store(folder / programs[row].digest, outcome.value)
+    return Spectra(counts)

@@ -1,0 +1,1 @@
+"""Transformer encoders: trained with `transformers`, and run inside sandboxes on NumPy."""

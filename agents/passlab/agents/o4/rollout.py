@@ -1,0 +1,89 @@
+"""Applies a trained policy until it stops helping. This runs inside sandboxes, without torch or the cost model."""
+
+import random
+from contextlib import suppress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passlab.agents.agent import Arrays
+from passlab.agents.encoders.inference import Matrix, Weights
+from passlab.agents.o4.tokens import KEY, PADDING, IrTokenizer, windows
+from passlab.compilers.features import INSTRUCTIONS, Features
+from passlab.compilers.modules import PassError
+from passlab.compilers.passes import PASSES
+from passlab.compilers.states import State, StateGraph
+from passlab.errors import InputError
+
+WINDOW, KNOWN = "window", "known"
+"""In the weights: the length of a window, and which passes are safe and were met in training."""
+MOST_WINDOWS = 8
+# What a pass's logit loses each time that it is taken, and each time that it is taken in vain.
+FATIGUE, DISAPPOINTMENT = 1.0, 1.0
+# The share of the loss that is left after each later step that changes the module.
+RECOVERY = 0.9
+_EXPLORATION = 0.1
+
+
+def metadata(features: NDArray[np.int32]) -> Matrix:
+    """What a window cannot tell about its module: the module's size, and its mix of features."""
+    shares = features / np.maximum(features[..., INSTRUCTIONS, None], 1)
+    return np.concatenate([np.sqrt(shares), np.log1p(features) / 5], axis=-1, dtype=np.float32)
+
+
+def tokenizer_of(arrays: Arrays) -> IrTokenizer:
+    """Raises InputError unless the weights were made for the tokenizer that they hold."""
+    try:
+        tokenizer = IrTokenizer.of(arrays)
+        rows = next(len(table) for name, table in arrays.items() if name.endswith("word_embeddings.weight"))
+    except Exception as error:  # `tokenizers` raises the bare class
+        raise InputError(f"the weights hold no usable {KEY} or embedding ({error!r}): train them again") from None
+    if rows != tokenizer.size:
+        raise InputError(
+            f"the weights do not fit their tokenizer: they embed {rows} tokens, and it has {tokenizer.size}. "
+            "Use a model with the tokenizer that it was trained on"
+        )
+    return tokenizer
+
+
+class Rollout:
+    def __init__(self, arrays: Arrays) -> None:
+        self._weights, self._tokenizer, self._window = Weights(arrays), tokenizer_of(arrays), int(arrays[WINDOW])
+
+    def logits(self, ir: str, features: Features) -> Matrix:
+        """The counterpart of `networks.PolicyNetwork`."""
+        weights, (ids, marks) = self._weights, windows(self._tokenizer.encode(ir), self._window, MOST_WINDOWS)
+        present = ids != PADDING
+        hidden = weights.encode(weights.table("word")[ids] + weights.arrays["marks.weight"][marks], present)[present]
+        return weights.perceptron("head", np.concatenate([hidden.mean(0), hidden.max(0), metadata(features)]))
+
+    def play(self, graph: StateGraph, steps: int, patience: int | None = None, rng: random.Random | None = None) -> list[State]:
+        """The first state and the one after each step. With `rng`, some passes are drawn at random.
+
+        The policy sees only the IR, and would choose the same pass for ever where that changes nothing. So a pass
+        is barred until the module has changed since it was last taken, and has to recover from each use.
+        """
+        states, looked_at = [graph.start], None
+        tired, lowest, stale = np.zeros(len(PASSES)), graph.start.instructions, 0
+        while len(states) <= steps and stale != patience and (state := states[-1]).instructions:
+            if state is not looked_at:
+                looked_at, logits = state, self.logits(graph.module(state).text(), state.features)
+                logits[~self._weights.arrays[KNOWN] | (np.arange(len(PASSES)) == state.action)] = -np.inf
+                tired *= RECOVERY
+            ranking = np.argsort(tired - logits, kind="stable")
+            action = int(ranking[rng.randrange(20) if rng and rng.random() < _EXPLORATION else 0])
+            if logits[action] == -np.inf:
+                break
+            with suppress(PassError):
+                state = graph.step(state, action)
+            if np.array_equal(state.features, looked_at.features):
+                looked_at, logits[action] = state, -np.inf
+                tired[action] += DISAPPOINTMENT
+            tired[action] += FATIGUE
+            lowest, stale = (state.instructions, 0) if state.instructions < lowest else (lowest, stale + 1)
+            states.append(state)
+        return states
+
+
+def solve(arrays: Arrays, steps: int, patience: int | None, graph: StateGraph) -> tuple[int, ...]:
+    return min(Rollout(arrays).play(graph, steps, patience), key=graph.cost).sequence

@@ -1,0 +1,64 @@
+"""The second step: trains the tokenizer."""
+
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from pathlib import Path
+
+from pydantic import Field
+
+from passlab.agents.agent import Arrays, Inheritance, Splits, Step
+from passlab.agents.o4.text import statements
+from passlab.programs.program import Program
+from passlab.settings import Settings
+
+_MODULES_TO_LEARN_FROM, _MODULES_TO_ASSESS = 6000, 500
+
+
+class VocabularyConfig(Settings):
+    size: int = Field(1500, ge=300)
+
+
+class Vocabulary(Step[VocabularyConfig]):
+    Config = VocabularyConfig
+    builds_on = ("o4-samples",)
+    objective = "-tokens_per_statement"
+
+    def begin(self, inheritance: Inheritance, splits: Splits) -> None:
+        self._tables, self._splits = inheritance.tables, list(splits)
+        self._arrays: Arrays = {}
+
+    def _modules(self, split: str, count: int) -> list[str]:
+        from passlab.agents.o4.samples import rows_of
+
+        return [row["ir"] for row in islice(rows_of(self._tables, split, ["ir"]), count)]
+
+    @property
+    def finished(self) -> bool:
+        return bool(self._arrays)
+
+    def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
+        from passlab.agents.o4.tokens import IrTokenizer
+
+        tokenizer = IrTokenizer.train(self._modules("train", _MODULES_TO_LEARN_FROM), self.config.size)
+        self._arrays = tokenizer.arrays()
+        return {"vocabulary": tokenizer.size}
+
+    def assess(self, thorough: bool) -> Mapping[str, float]:
+        from passlab.agents.o4.tokens import IrTokenizer
+
+        tokenizer, metrics = IrTokenizer.of(self._arrays), {}
+        for split in self._splits:
+            modules = self._modules(split, _MODULES_TO_ASSESS)
+            if counts := [len(tokenizer.pieces(line)) for ir in modules for line in statements(ir).lines]:
+                metrics[f"{split}/tokens_per_statement"] = sum(counts) / len(counts)
+                metrics[f"{split}/whole_statements"] = counts.count(1) / len(counts)
+        return metrics
+
+    def weights(self) -> Arrays:
+        return self._arrays
+
+    def load_weights(self, weights: Arrays) -> None:
+        self._arrays = weights
+
+    def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
+        (folder / "tokenizer.json").write_bytes(self._arrays["tokenizer"].tobytes())
