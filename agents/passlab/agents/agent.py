@@ -46,6 +46,8 @@ class Agent(ABC, Generic[C]):
     ends: ClassVar[bool] = False
     """Whether its training ends by itself, through `finished`, and so needs no budget."""
     uses_gpu: ClassVar[bool] = False
+    adjustable: ClassVar[tuple[str, ...]] = ()
+    """The options that population-based training may change between one checkpoint and the next."""
     builds_on: ClassVar[tuple[str, ...]] = ()
     """The agents that must come earlier in its pipeline."""
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +11,6 @@ from pydantic import Field, field_validator, model_validator
 from passlab.compilers import observations
 from passlab.compilers.features import Features
 from passlab.compilers.passes import PASSES, RISKY_PASSES, actions_of, names_of
-from passlab.errors import unknown
 from passlab.settings import Settings
 
 
@@ -35,6 +34,8 @@ class Actions(Settings):
 
 
 class Rules(Actions):
+    needs_vector: ClassVar[bool] = False
+
     observation: str = "autophase"
     top_k: int = Field(1, ge=1)
     """Passes in one step."""
@@ -53,9 +54,10 @@ class Rules(Actions):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if self.observation not in observations.NAMES:
-            raise unknown("observation", self.observation, observations.NAMES)
-        if (self.history or self.mask) and self.observation not in observations.VECTORS:
+        size = observations.size_of(self.observation)
+        if size is None and self.needs_vector:
+            raise ValueError(f"this agent needs a vector to observe: {', '.join(observations.VECTORS)} or embedding")
+        if size is None and (self.history or self.mask):
             raise ValueError(f"history and mask need a vector to append to, and {self.observation} is not one")
         if self.top_k > len(self.choices):
             raise ValueError(f"top_k is {self.top_k}, but there are only {len(self.choices)} actions: lower it")
@@ -67,7 +69,7 @@ class Rules(Actions):
 
     @property
     def observation_size(self) -> int:
-        return observations.VECTORS[self.observation].size + (self.history + self.mask) * len(self.choices)
+        return (observations.size_of(self.observation) or 0) + (self.history + self.mask) * len(self.choices)
 
 
 class Episode:
@@ -110,8 +112,8 @@ class Episode:
     def truncated(self) -> bool:
         return self.steps >= self.rules.max_steps and not self.terminated
 
-    def observe(self, features: Features) -> NDArray[Any]:
-        vector = observations.VECTORS[self.rules.observation](features)
+    def observe(self, features: Features, probed: NDArray[Any] | None = None) -> NDArray[Any]:
+        vector = observations.VECTORS[self.rules.observation](features) if probed is None else probed
         extras = [] if self._taken is None else [self._taken]
         extras += [] if self._untried is None else [self._mask(self._untried)]
         return np.concatenate((vector, *extras), dtype=np.float32) if extras else vector

@@ -3,10 +3,12 @@
 import math
 import os
 import threading
+import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -32,16 +34,37 @@ class _Batch(NamedTuple):
 class LocalPool:
     """Each sandbox runs its own programs' jobs, largest first, then takes the smallest from the others."""
 
-    def __init__(self, size: int | None = None, limits: Limits | None = None) -> None:
-        self.sandboxes = [Sandbox(limits) for _ in range(size or core_count())]
-        self.size = len(self.sandboxes)
-        self._placement = Placement([1] * self.size)
-        self._lanes: list[deque[_Batch]] = [deque() for _ in self.sandboxes]
-        self._queues: list[deque[_Batch]] = [deque() for _ in self.sandboxes]
+    def __init__(
+        self, size: int | None = None, limits: Limits | None = None, make: Callable[[Limits | None], Sandbox] = Sandbox
+    ) -> None:
+        self.sandboxes: list[Sandbox] = []
+        self.busy_seconds = 0.0
+        """Wall time that the sandboxes have spent on jobs, added up."""
+        self._make = partial(make, limits)
+        self._lanes: list[deque[_Batch]] = []
+        self._queues: list[deque[_Batch]] = []
         self._changed = threading.Condition()
         self._closed = False
-        for index in range(self.size):
-            threading.Thread(target=self._serve, args=(index,), daemon=True).start()
+        self.resize(size or core_count())
+
+    @property
+    def size(self) -> int:
+        return len(self.sandboxes)
+
+    def resize(self, size: int) -> None:
+        """A sandbox that has to go first finishes the job that it is on."""
+        new = [self._make() for _ in range(self.size, size)]
+        with self._changed:
+            orphans = [batch for queue in self._lanes[size:] + self._queues[size:] for batch in queue]
+            del self.sandboxes[size:], self._lanes[size:], self._queues[size:]
+            for sandbox in new:
+                threading.Thread(target=self._serve, args=(self.size, sandbox), daemon=True).start()
+                self.sandboxes.append(sandbox)
+                self._lanes.append(deque())
+                self._queues.append(deque())
+            self._queues[0] += orphans
+            self._placement = Placement([1] * size)
+            self._changed.notify_all()
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         submitted: list[tuple[list[int], Future[list[Outcome[T]]]]] = []
@@ -64,9 +87,10 @@ class LocalPool:
                 future.cancel()
         return [done[index] for index in range(len(jobs))]
 
-    def _next(self, index: int) -> _Batch | None:
+    def _next(self, index: int, sandbox: Sandbox, worked: float) -> _Batch | None:
         with self._changed:
-            while True:
+            self.busy_seconds += worked
+            while self.sandboxes[index : index + 1] == [sandbox]:
                 # A lane's caller waits on every step, so lanes go first.
                 if own := self._lanes[index] or self._queues[index]:
                     return own.popleft()
@@ -75,14 +99,19 @@ class LocalPool:
                 if self._closed:
                     return None
                 self._changed.wait()
+        sandbox.close()
+        return None
 
-    def _serve(self, index: int) -> None:
-        while batch := self._next(index):
+    def _serve(self, index: int, sandbox: Sandbox) -> None:
+        worked = 0.0
+        while batch := self._next(index, sandbox, worked):
+            began = time.perf_counter()
             if batch.future.set_running_or_notify_cancel():
                 try:
-                    batch.future.set_result(self.sandboxes[index].run(batch.jobs))
+                    batch.future.set_result(sandbox.run(batch.jobs))
                 except Exception as error:
                     batch.future.set_exception(error)
+            worked = time.perf_counter() - began
 
     def close(self) -> None:
         with self._changed:

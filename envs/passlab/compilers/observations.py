@@ -1,7 +1,9 @@
 """What an agent can see of a module."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,6 +16,21 @@ from passlab.compilers.features import (
     INSTRUCTIONS,
     Features,
 )
+from passlab.errors import unknown
+
+if TYPE_CHECKING:
+    from passlab.compilers.states import State, StateGraph
+
+ENTRY_POINT = "passlab.observations"
+
+
+class Probed(Protocol):
+    """A vector that takes more than a module's features to compute. An entry point names a class of this kind."""
+
+    size: int
+
+    def __call__(self, graph: "StateGraph", state: "State") -> NDArray[np.float32]:
+        """This runs inside sandboxes."""
 
 
 class Vector(NamedTuple):
@@ -38,4 +55,22 @@ VECTORS = {
 }
 IR = "ir"
 COMPILER_GYM_ONLY = ("inst2vec", "programl")
-NAMES = (*VECTORS, IR, *COMPILER_GYM_ONLY)
+_BUILT_IN = (*VECTORS, IR, *COMPILER_GYM_ONLY)
+
+
+@functools.cache
+def probed(name: str) -> Probed | None:
+    """None for a built-in observation. Raises InputError for an unknown one."""
+    if name in _BUILT_IN:
+        return None
+    points = metadata.entry_points(group=ENTRY_POINT)
+    if name not in points.names:
+        raise unknown("observation", name, [*_BUILT_IN, *points.names])
+    observation: Probed = points[name].load()()
+    return observation
+
+
+def size_of(name: str) -> int | None:
+    """None if the observation is not a vector."""
+    vector = VECTORS.get(name) or probed(name)
+    return vector.size if vector else None

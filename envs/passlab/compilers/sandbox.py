@@ -18,7 +18,7 @@ from typing import Any, Self
 
 from passlab import paths
 from passlab.compilers.channel import Channel
-from passlab.compilers.jobs import Job, Outcome, T
+from passlab.compilers.jobs import DEATH, Job, Outcome, T
 from passlab.compilers.ledger import IDLE, Crash, Ledger
 from passlab.compilers.shipping import Shipment, ship
 from passlab.compilers.toolchain import TOOLCHAIN
@@ -163,7 +163,7 @@ class Sandbox:
                 if self._blame(jobs, process.ledger, death.cause) and (crashes := crashes + 1) < _CRASHES_PER_JOB:
                     continue
                 if len(jobs) == 1:
-                    return [Outcome(None, f"the sandbox {death.cause}")]
+                    return [Outcome(None, f"{DEATH} {death.cause}")]
                 return [outcome for job in jobs for outcome in self.run([job])]
 
     def _send(self, deadline: float, shipment: Shipment) -> Any:

@@ -1,6 +1,6 @@
 """Sends jobs to another process, naming each program by its digest until the receiver asks for it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any, NamedTuple, TypeVar
 
 from cachetools import LRUCache
@@ -16,12 +16,20 @@ class Missing(NamedTuple):
     digests: set[str]
 
 
-def ship(jobs: Sequence[Job[Any]], send: Callable[[Shipment], R | Missing]) -> R:
+def pack(jobs: Sequence[Job[Any]], digests: Set[str] = frozenset()) -> Shipment:
+    """The jobs, and those of their programs that have one of these digests."""
     # Plain tuples pickle several times faster than named ones, which shows in an environment's step.
     packed = [(job.task, job.program and job.program.digest, tuple(job.setup), *job[3:]) for job in jobs]
-    programs: dict[str, Program] = {}
-    while isinstance(reply := send((packed, list(programs.values()))), Missing):
-        programs |= {j.program.digest: j.program for j in jobs if j.program and j.program.digest in reply.digests}
+    programs = (
+        {j.program.digest: j.program for j in jobs if j.program and j.program.digest in digests} if digests else {}
+    )
+    return packed, list(programs.values())
+
+
+def ship(jobs: Sequence[Job[Any]], send: Callable[[Shipment], R | Missing]) -> R:
+    digests: set[str] = set()
+    while isinstance(reply := send(pack(jobs, digests)), Missing):
+        digests |= reply.digests
     return reply
 
 

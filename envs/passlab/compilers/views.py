@@ -5,7 +5,7 @@ travel as bytes, which pickle fastest.
 """
 
 from passlab.compilers.features import Features
-from passlab.compilers.observations import IR
+from passlab.compilers.observations import IR, probed
 from passlab.compilers.states import StateGraph
 
 View = tuple[bytes, int, bytes, object]
@@ -15,7 +15,9 @@ View = tuple[bytes, int, bytes, object]
 def view(observation: str | None, sequence: bytes, graph: StateGraph) -> View:
     state = graph.walk(sequence)
     seen: object = None
-    if observation:
+    if observation and (vector := probed(observation)):
+        seen = vector(graph, state)
+    elif observation:
         module = graph.module(state)
         seen = module.text() if observation == IR else module.observe(observation)
     return bytes(state.sequence), int(graph.cost(state)), state.features.tobytes(), seen

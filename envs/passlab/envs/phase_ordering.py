@@ -1,5 +1,6 @@
 """passlab/PhaseOrdering-v0: choose LLVM's passes, one step at a time."""
 
+import logging
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
@@ -29,6 +30,8 @@ from passlab.programs.program import Program
 
 ProgramSpec = str | os.PathLike[str] | Program
 
+logger = logging.getLogger(__name__)
+
 
 class Unbounded(spaces.Space[Any]):
     """IR text and graphs, which Gymnasium's own spaces would have to bound."""
@@ -41,6 +44,8 @@ class Unbounded(spaces.Space[Any]):
 
 
 def observation_space(rules: Rules) -> spaces.Space[Any]:
+    if observations.probed(rules.observation):
+        return spaces.Box(-np.inf, np.inf, (rules.observation_size,), np.float32)
     if rules.observation not in observations.VECTORS:
         return Unbounded()
     dtype = np.float32 if rules.history or rules.mask else observations.VECTORS[rules.observation].dtype
@@ -76,7 +81,8 @@ class PhaseOrderingEnv(PooledEnv):
             raise InputError(f"the {name} observation needs sandbox='compilergym'")
         # Skipping passes loses the names of values, which show in anything made from IR text.
         self._extra = None if name in observations.VECTORS else name
-        self._setup = config.prepare()._replace(skip=self._extra is None)
+        self._is_vector = observations.size_of(name) is not None
+        self._setup = config.prepare()._replace(skip=self._is_vector)
         with ExitStack() as owned:
             pool = pool or owned.enter_context(Sandbox())
             self.programs = _load(programs, flags, pool)
@@ -87,6 +93,7 @@ class PhaseOrderingEnv(PooledEnv):
         self.action_space = spaces.Discrete(choices) if k == 1 else spaces.MultiDiscrete([choices] * k)
         self.observation_space = observation_space(self.rules)
         self._episode: Episode | None = None
+        self._usable = self.programs
         self.sequence = self.best_sequence = b""
         self.cpu_seconds, self.passes_run = 0.0, 0
 
@@ -96,8 +103,10 @@ class PhaseOrderingEnv(PooledEnv):
         return names_of(self.sequence)
 
     def _choose(self, wanted: int | str | None) -> Program:
+        if wanted is None:
+            return self._usable[int(self.np_random.integers(len(self._usable)))]
         if not isinstance(wanted, str):
-            return self.programs[int(self.np_random.integers(len(self.programs))) if wanted is None else wanted]
+            return self.programs[wanted]
         for program in self.programs:
             if wanted in (program.name, program.uri):
                 return program
@@ -110,10 +119,15 @@ class PhaseOrderingEnv(PooledEnv):
         return outcome
 
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]:
-        self.program = self._choose(options.get("program"))
-        outcome = yield from self._request(partial(begin, self._extra))
-        if outcome.value is None:
-            raise PasslabError(f"{self.program.name}: {outcome.error}")
+        while True:
+            self.program = self._choose(wanted := options.get("program"))
+            outcome = yield from self._request(partial(begin, self._extra))
+            if outcome.value is not None:
+                break
+            if wanted is not None or len(self._usable) == 1:
+                raise PasslabError(f"{self.program.name}: {outcome.error}")
+            logger.warning("set %s aside: %s", self.program.name, outcome.error)
+            self._usable = [program for program in self._usable if program is not self.program]
         self._oz, (self.sequence, self._cost, self._features, self._seen) = outcome.value
         self._scale = max(self._cost - self._oz, 1)
         setup = self.pool.setup if isinstance(self.pool, MeteredPool) else self._setup
@@ -154,7 +168,8 @@ class PhaseOrderingEnv(PooledEnv):
             "cost": self._cost,
             "oz": self._oz,
         }
-        return self._seen if self._extra else episode.observe(features), info
+        seen: Any = self._seen
+        return episode.observe(features, seen) if self._is_vector else seen, info
 
 
 def make_vector_env(

@@ -23,6 +23,7 @@ class Source:
     flags: tuple[str, ...] = ()
     required: bool = False
     """Named by itself, so that a fault in it stops the command."""
+    may_be_empty: bool = False
 
 
 def program_files(folder: Path) -> list[Path]:

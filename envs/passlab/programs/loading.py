@@ -10,7 +10,7 @@ from pathlib import Path
 
 from passlab.compilers import toolchain
 from passlab.compilers.features import INSTRUCTIONS
-from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.jobs import DEATH, Job, Pool
 from passlab.compilers.modules import InvalidModuleError, PassError
 from passlab.compilers.objects import run_tool
 from passlab.errors import InputError
@@ -61,7 +61,7 @@ def _explain(message: str, data: bytes) -> str:
     return f"it is not valid LLVM 10 IR ({cause}); correct it, or give passlab the C or C++ source"
 
 
-def normalise(data: bytes) -> tuple[bytes, int]:
+def normalise(data: bytes, may_be_empty: bool = False) -> tuple[bytes, int]:
     """The bitcode that every episode starts from, and its instruction count. Runs in a sandbox."""
     from passlab.compilers.llvm.module import LlvmModule
 
@@ -71,14 +71,14 @@ def normalise(data: bytes) -> tuple[bytes, int]:
         module.verify()
     except InvalidModuleError as error:
         raise InputError(_explain(str(error), data)) from None
-    if not (instructions := int(module.features()[INSTRUCTIONS])):
+    if not (instructions := int(module.features()[INSTRUCTIONS])) and not may_be_empty:
         raise InputError("the module is empty; give one that defines a function (clang drops unused static ones)")
     return module.bitcode(), instructions
 
 
 def _load(source: Source, folder: Path) -> tuple[bytes, int]:
     os.chdir(folder)  # which relative -I flags start from
-    return normalise(_read(source.path, source.flags))
+    return normalise(_read(source.path, source.flags), source.may_be_empty)
 
 
 def load_sources(sources: Sequence[Source], pool: Pool) -> tuple[list[Program], dict[Source, str]]:
@@ -90,7 +90,7 @@ def load_sources(sources: Sequence[Source], pool: Pool) -> tuple[list[Program], 
         if outcome.value is not None:
             names = source.name, source.uri, source.suite
             programs.append(Program(*names, *outcome.value, load_seconds=outcome.cpu_seconds))
-        elif outcome.error.startswith("the sandbox"):
+        elif outcome.error.startswith(DEATH):
             faults[source] = f"{outcome.error} while reading it; it may be corrupt or from a newer LLVM"
         else:
             faults[source] = outcome.error

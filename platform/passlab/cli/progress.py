@@ -6,7 +6,7 @@ from contextlib import contextmanager
 
 from passlab.cli.output import say, table
 from passlab.experiments.exercises import SUCCESS
-from passlab.experiments.summaries import TrialSummary
+from passlab.experiments.summaries import TrialSummary, measure_of
 
 COLUMNS = (
     "trial",
@@ -37,6 +37,8 @@ def row(trial: TrialSummary) -> list[object]:
     ]
     numbers = [format(trial.latest[key], style) if key in trial.latest else "" for key, style in cells]
     success = f", success {trial.latest[SUCCESS]:.1%}" if SUCCESS in trial.latest else ""
+    if (measure := measure_of(trial.config).lstrip("-")) != "R" and trial.score is not None:
+        success = f", {split} {measure} {trial.score:.4g}"
     return [trial.label, trial.config.seed, trial.status + success, *numbers]
 
 
@@ -60,7 +62,7 @@ def showing() -> Iterator[Callable[[TrialSummary], None]]:
     live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
 
     def update(trial: TrialSummary) -> None:
-        trials[trial.run_id] = trial
+        trials[trial.key] = trial
         shown = sorted(trials.values(), key=lambda summary: summary.status == "running")[-_LIVE_ROWS:]
         live.update(Group(table(COLUMNS, map(row, shown)), spinner))
         live.start()  # not before now, since an install draws progress bars of its own

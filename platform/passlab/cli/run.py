@@ -1,5 +1,6 @@
 """passlab run"""
 
+import signal
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +18,7 @@ def run(
     ] = None,
     name: Annotated[str | None, typer.Option(help="The sweep's name in MLflow.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep of this name, or the latest.")] = False,
+    bundle: Annotated[Path | None, typer.Option(hidden=True, help="The programs that `submit` sent.")] = None,
     json: Json = False,
 ) -> None:
     """Run a sweep: train agents, compare them with -Oz, and record it all in MLflow."""
@@ -25,23 +27,27 @@ def run(
     sweep_config = read_config(config, overrides or ())
 
     from passlab.cli import progress
+    from passlab.experiments.corpora import read_bundle
     from passlab.experiments.summaries import STAGE_COLUMNS
-    from passlab.experiments.sweep import choose_name, run_sweep
+    from passlab.experiments.sweep import run_sweep
+    from passlab.experiments.sweep_record import choose_name
 
-    name = choose_name(Path(config).stem, name, resume)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is how Ray and Kubernetes stop a job
+    name = choose_name(sweep_config, Path(config).stem, name, resume)
     if sys.stderr.isatty():
         say(f"Starting {name}")
     with progress.showing() as notify:
-        sweep = run_sweep(sweep_config, name, resume, notify)
+        sweep = run_sweep(sweep_config, name, notify, read_bundle(bundle) if bundle else {})
     if json:
         print_json(
             {
                 "run_id": trial.run_id,
-                "agent": trial.config.agent_of(len(trial.config.stages) - 1).name,
+                "agent": trial.config.last_agent.name,
                 "score": trial.score,
                 "seed": trial.config.seed,
                 "status": trial.status,
                 "error": trial.error,
+                "set_aside": trial.set_aside,
                 "parent_run_id": sweep.run_id,
                 "config": trial.config.model_dump(mode="json"),
                 "metrics": trial.latest,
@@ -52,6 +58,8 @@ def run(
         print_table(STAGE_COLUMNS, stages)
     else:
         print_table((*progress.COLUMNS, "run"), ([*progress.row(trial), trial.run_id[:8]] for trial in sweep.trials))
+    for program, cause in {k: v for trial in sweep.trials for k, v in trial.set_aside.items()}.items():
+        say(f"passlab: {program} was set aside: {cause}")
     failed = [trial for trial in sweep.trials if trial.status == "failed"]
     for trial in failed:
         say(f"passlab: {trial.label} seed={trial.config.seed} failed: {trial.error}")

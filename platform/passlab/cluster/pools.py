@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from passlab.cluster.local import ray_session, users_cluster
 from passlab.compilers.jobs import Pool, Setup
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.setups import SetupConfig
 
 # About what connecting to a cluster and starting its sandboxes takes.
 _CLUSTER_SECONDS = 5
@@ -18,7 +19,8 @@ def widest_pool(local: LocalPool, setup: Setup, cpu_seconds: float) -> Iterator[
         yield local
         return
     with ray_session():
+        from passlab.cluster.hosts import Outfit
         from passlab.cluster.ray_pool import ray_pool
 
-        with ray_pool(sandbox_kinds=[setup.sandbox]) as pool:
+        with ray_pool(outfit=Outfit(setups=[SetupConfig.parse({"sandbox": setup.sandbox})])) as pool:
             yield pool

@@ -1,82 +1,105 @@
-"""A cluster's sandboxes: one Ray actor on each node, shared by all of a sweep's trials."""
+"""A cluster's sandboxes, shared by all of a sweep's trials. They follow the nodes that the cluster has."""
 
+import math
+import secrets
 import threading
+import time
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import ray
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from passlab.cluster.dispatch import Dispatch
+from passlab.cluster.hosts import Outfit
+from passlab.cluster.leases import PREFIX
+from passlab.cluster.steward import Roster, Steward
 from passlab.compilers.jobs import Job, Outcome, T
-from passlab.compilers.local_pool import LocalPool
 from passlab.compilers.placement import Placement
-from passlab.compilers.sandbox import Limits
-from passlab.compilers.setups import SetupConfig
-from passlab.compilers.shipping import Missing, ProgramStore, Shipment, ship
+from passlab.errors import PasslabError
 
-_PROGRAM_MEGABYTES = 512
-_CONCURRENT_REQUESTS = 256
+_FRESH_SECONDS, _WAIT_SECONDS = 0.5, 0.05
+_SHUN_SECONDS = 2.0
+_FIRST_GUESS_SECONDS = 10.0
 
 
-class Host:
-    """The actor. Each request waits in a thread of its own while the node's sandboxes work."""
+class Crew:
+    """The hosts that jobs can go to."""
 
-    def __init__(self, size: int, limits: Limits, sandbox_kinds: Sequence[str]) -> None:
-        for kind in sandbox_kinds:
-            SetupConfig.parse({"sandbox": kind}).prepare()
-        self._pool = LocalPool(size, limits)
-        self._store, self._lock = ProgramStore(_PROGRAM_MEGABYTES), threading.Lock()
+    def __init__(self, sizes: dict[str, int], actors: dict[str, Any]) -> None:
+        self.sizes, self.actors = sizes, actors
+        self._placement, self._lock = Placement(list(sizes.values())), threading.Lock()
 
-    def run(self, shipment: Shipment) -> list[tuple[Any, ...]] | Missing:
+    def share(self, jobs: Sequence[Job[Any]]) -> list[list[int]]:
+        if len(self.sizes) == 1:
+            return [list(range(len(jobs)))]
         with self._lock:
-            jobs = self._store.unpack(shipment)
-        return jobs if isinstance(jobs, Missing) else [tuple(outcome) for outcome in self._pool.run(jobs)]
+            return self._placement.share(jobs)
 
 
 class RayPool:
-    """A handle on the hosts, which can be sent to any process of the cluster."""
+    """A handle that can be sent to any process of the cluster. Each process talks to the hosts directly."""
 
-    def __init__(self, hosts: Sequence[Any], sizes: Sequence[int]) -> None:
-        self.hosts, self.size = hosts, sum(sizes)
-        self._placement = Placement(sizes)
+    steward: Steward
+    """Only in the process that started the pool."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.usual_seconds = name, _FIRST_GUESS_SECONDS
+        self._crew, self._read_at, self._lock = Crew({}, {}), -math.inf, threading.Lock()
+        self._shunned: dict[str, tuple[float, Any]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RayPool, (self.name,)
+
+    @property
+    def size(self) -> int:
+        self.crew()
+        return self._size
+
+    def shun(self, host: str, until: Any = None) -> None:
+        """Sends a host nothing for a moment or, given a reference that it owes, until that is ready."""
+        with self._lock:
+            self._shunned[host], self._read_at = (time.monotonic() + _SHUN_SECONDS, until), -math.inf
+
+    def _refresh(self) -> None:
+        roster, self._read_at = Roster.read(self.name), time.monotonic()
+        if roster.error:
+            raise PasslabError(roster.error)
+        self._shunned = {
+            host: (end, owed)
+            for host, (end, owed) in self._shunned.items()
+            if (end > self._read_at if owed is None else not ray.wait([owed], timeout=0)[0])
+        }
+        slow = {host for host, (_, owed) in self._shunned.items() if owed is not None}
+        hosts = roster.hosts.keys() - self._shunned.keys() or roster.hosts.keys() & slow
+        actors = {}
+        for host in sorted(hosts):
+            with suppress(ValueError):  # it has died since
+                actors[host] = self._crew.actors.get(host) or ray.get_actor(host, self.name)
+        if (sizes := {host: roster.hosts[host] for host in actors}) != self._crew.sizes:
+            self._crew = Crew(sizes, actors)
+        self._size = max(roster.size, 1)
+
+    def crew(self) -> Crew:
+        """Waits until there is at least one host."""
+        while True:
+            with self._lock:
+                if not self._crew.sizes or time.monotonic() - self._read_at > _FRESH_SECONDS:
+                    self._refresh()
+                if self._crew.sizes:
+                    return self._crew
+            time.sleep(_WAIT_SECONDS)
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-        if len(self.hosts) == 1:
-            return _run_on(self.hosts[0], jobs)
-        shares = self._placement.share(jobs)
-        with ThreadPoolExecutor(len(self.hosts)) as threads:
-            replies = threads.map(_run_on, self.hosts, [[jobs[index] for index in share] for share in shares])
-            done = {
-                i: o for share, reply in zip(shares, replies, strict=True) for i, o in zip(share, reply, strict=True)
-            }
-        return [done[index] for index in range(len(jobs))]
-
-
-def _run_on(host: Any, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-    replies = ship(jobs, lambda shipment: ray.get(host.run.remote(shipment))) if jobs else []
-    return [Outcome(*fields) for fields in replies]
+        return Dispatch(self, jobs).run()
 
 
 @contextmanager
-def ray_pool(
-    sandboxes: int | None = None, limits: Limits | None = None, sandbox_kinds: Sequence[str] = ()
-) -> Iterator[RayPool]:
-    """Starts `sandboxes` on each node that has CPUs; by default, one for each CPU. Ray must be running."""
-    nodes = [node for node in ray.nodes() if node["Alive"] and node["Resources"].get("CPU")]
-    sizes = [sandboxes or max(1, int(node["Resources"]["CPU"])) for node in nodes]
-    # A host reserves no CPU: on a small machine, a pool that held them all would starve the trials.
-    actor: Any = ray.remote(Host)
-    options = {"num_cpus": 0, "max_concurrency": _CONCURRENT_REQUESTS, "max_restarts": -1, "max_task_retries": 3}
-    hosts = [
-        actor.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=True), **options).remote(
-            size, limits or Limits(), sandbox_kinds
-        )
-        for node, size in zip(nodes, sizes, strict=True)
-    ]
+def ray_pool(sandboxes: int | None = None, outfit: Outfit = Outfit(), cores: int | None = None) -> Iterator[RayPool]:  # noqa: B008
+    """Ray must be running. A node gets `sandboxes`, by default one for each CPU, and the pool holds at most `cores`."""
+    pool = RayPool(PREFIX + secrets.token_hex(6))
+    pool.steward = Steward(pool.name, outfit, sandboxes, cores)
     try:
-        yield RayPool(hosts, sizes)
+        yield pool
     finally:
-        for host in hosts:
-            ray.kill(host)
+        pool.steward.close()

@@ -1,5 +1,6 @@
 """What a sweep's YAML file may say. docs/configs.md is the guide."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
 
@@ -26,6 +27,9 @@ from passlab.settings import Settings
 AgentField = Annotated[AgentSpec, PlainValidator(AgentSpec.parse), PlainSerializer(AgentSpec.dump)]
 Seed = Annotated[NonNegativeInt, Field(lt=2**31)]
 DEFAULT_ITERATIONS = 20
+ALTERNATIVES = {"seed": "seeds", "seeds": "seed", "train": "schedule", "schedule": "train"}
+"""Each key of a pair replaces the other."""
+_PIPELINE = "pipeline"
 
 
 class Budget(Settings):
@@ -81,7 +85,7 @@ class TrialConfig(SetupConfig):
         if self.train and self.schedule:
             raise ValueError("give train or schedule, not both")
         *earlier, last = self.stages
-        if not all(stage.iterations for stage in earlier) or not (last.iterations or self.budget != Budget()):
+        if not all(stage.iterations for stage in earlier) or not (last.iterations or self._ends_anyway):
             raise ValueError("schedule: a stage would never end; give it iterations")
         if len({bool(stage.environment) for stage in self.stages}) > 1 or (last.environment and self.held_out):
             raise ValueError("a schedule of synthesis tasks takes no programs: remove them, and validation and test")
@@ -89,17 +93,27 @@ class TrialConfig(SetupConfig):
             name = self.agent_of(index).name
             if stage.environment and not hasattr(registry.find(name), "practise"):
                 raise ValueError(f"{name} cannot write programs: use ppo, reinforce or actor-critic")
+            if self.schedule and registry.find(name).ends:
+                raise ValueError(f"{name} ends by itself, and takes `train` and no schedule")
             if stage.agent and not registry.find(name).learns:
                 raise ValueError(f"schedule.{index}.agent: {name} does not learn, so it cannot take over a stage")
         return self
 
     @property
+    def _ends_anyway(self) -> bool:
+        return self.budget != Budget() or registry.find(self.agent.name).ends
+
+    @property
     def stages(self) -> tuple[Stage, ...]:
-        iterations = DEFAULT_ITERATIONS if self.budget == Budget() else None
+        iterations = None if self._ends_anyway else DEFAULT_ITERATIONS
         return self.schedule or (Stage(programs=self.train or ("builtin-train",), iterations=iterations),)
 
     def agent_of(self, stage: int) -> AgentSpec:
         return next((earlier.agent for earlier in self.schedule[stage::-1] if earlier.agent), self.agent)
+
+    @property
+    def last_agent(self) -> AgentSpec:
+        return self.agent_of(len(self.stages) - 1)
 
     @property
     def trained_on(self) -> tuple[str, ...]:
@@ -113,6 +127,8 @@ class TrialConfig(SetupConfig):
 class PoolConfig(Settings):
     sandboxes: PositiveInt | None = None
     """On each node; by default, one for each core."""
+    cores: PositiveInt | None = None
+    """The most of a cluster's cores to hold or to ask an autoscaler for."""
     deadline: PositiveFloat = Limits.deadline
     """Seconds that one pass may take."""
     memory_mb: int = Field(Limits.memory_mb, ge=512)
@@ -127,14 +143,18 @@ class TuneConfig(Settings):
     samples: PositiveInt = 1
     """Draws from the random spaces. Each is run for every grid point and seed."""
     search: Literal["random", "optuna"] = "random"
-    scheduler: Literal["fifo", "asha"] = "fifo"
+    scheduler: Literal["fifo", "asha", "pbt"] = "fifo"
     grace: PositiveInt = 5
     """ASHA stops no trial before this many iterations."""
     reduction: float = Field(3, gt=1)
     """ASHA keeps one trial in this many at each rung."""
+    interval: PositiveInt = 10
+    """Iterations between the times at which PBT replaces the worst trials by changed copies of the best."""
     metric: Literal["R", "M", "oz_ratio"] = "R"
     concurrent: PositiveInt | None = None
     """Trials at a time; by default, one for each core."""
+    storage_path: str | None = None
+    """Where checkpoints go: a folder of the driver's machine, or a URI such as s3://bucket/folder."""
 
 
 class SweepSettings(Settings):
@@ -146,6 +166,8 @@ class SweepSettings(Settings):
     """For clang, on C and C++ files, such as -Iinclude and -DNDEBUG."""
     invocations: dict[str, InvocationConfig] = Field(default_factory=dict)
     """How to run the programs whose names match each pattern."""
+    inherit: tuple[str, ...] = ()
+    """Runs, or folders of their artifacts, to build on as if they were a pipeline's earlier steps."""
     pool: PoolConfig = PoolConfig()
     tune: TuneConfig = TuneConfig()
 
@@ -157,24 +179,85 @@ class SweepConfig:
     """A TrialConfig that still holds its search spaces."""
     examples: list[TrialConfig]
     """Trials that between them have every option of the space."""
+    pipeline: tuple["SweepConfig", ...] = ()
+    """Sweeps that run in turn, each building on the best trials of those before."""
+
+    @property
+    def steps(self) -> tuple["SweepConfig", ...]:
+        return self.pipeline or (self,)
 
     @classmethod
     def parse(cls, data: dict[str, Any]) -> "SweepConfig":
-        shared, known = SweepSettings.model_fields, [*SweepSettings.model_fields, *TrialConfig.model_fields]
-        for key in data:
-            if key not in known:
-                raise unknown("key", str(key), known)
+        config = cls._parse(data)
+        earlier: set[str] = set()
+        for step in config.steps if not config.settings.inherit else ():
+            names = {trial.agent.name for trial in step.examples}
+            for name in names:
+                if missing := [needed for needed in registry.find(name).builds_on if needed not in earlier]:
+                    raise InputError(
+                        f"{name} builds on {missing[0]}: put that before it in a `pipeline`, or its run in `inherit`"
+                    )
+            earlier |= names
+        return config
+
+    @classmethod
+    def _parse(cls, data: dict[str, Any]) -> "SweepConfig":
+        shared = SweepSettings.model_fields
+        _check_keys(data, [*shared, *TrialConfig.model_fields, _PIPELINE])
         settings = SweepSettings.parse({key: value for key, value in data.items() if key in shared})
         space = {key: value for key, value in data.items() if key not in shared}
+        if _PIPELINE in data:
+            steps = tuple(map(cls._parse_step, _steps_of(data)))
+            return cls(settings, space, [trial for step in steps for trial in step.examples], steps)
         if "seed" in space and settings.seeds:
             raise InputError("give seed or seeds, not both: seeds=[3] runs one seed")
         config = cls(settings, space, [TrialConfig.parse(example) for example in spaces.examples(space)])
         if settings.tune.search == "optuna":
             _check_for_optuna(space)
+        if settings.tune.scheduler == "pbt" and (settings.tune.search == "optuna" or not config.adjustable):
+            raise InputError(
+                "tune.scheduler: PBT needs tune.search=random, and a choice or a range for an option of one agent "
+                "that can change in training, such as ppo's learning_rate or lm-ma-es's top_k"
+            )
         return config
+
+    @classmethod
+    def _parse_step(cls, numbered: tuple[int, dict[str, Any]]) -> "SweepConfig":
+        try:
+            return cls._parse(numbered[1])
+        except InputError as error:
+            raise InputError(f"{_PIPELINE}.{numbered[0]}: {error}") from None
+
+    @property
+    def adjustable(self) -> dict[str, Any]:
+        """The spaces that PBT may draw from again, by the agent's option."""
+        agent = self.space.get("agent")
+        if not (isinstance(agent, dict) and isinstance(agent.get("name"), str)):
+            return {}
+        options = registry.find(agent["name"]).adjustable
+        return {k: v for k, v in agent.items() if k in options and spaces.space_name(v) not in (None, spaces.GRID)}
 
     def dump(self) -> dict[str, Any]:
         return self.space | self.settings.model_dump(mode="json")
+
+
+def _check_keys(data: dict[str, Any], known: list[str], where: str = "") -> None:
+    for key in data:
+        if key not in known:
+            raise InputError(f"{where}{unknown('key', str(key), known)}")
+
+
+def _steps_of(data: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each step has the config's other keys, unless it gives its own."""
+    common, steps = {key: value for key, value in data.items() if key != _PIPELINE}, data[_PIPELINE]
+    if not (isinstance(steps, list) and steps and all(isinstance(step, dict) for step in steps)):
+        raise InputError("pipeline: give a list of steps, each a mapping such as `agent: o4-samples`")
+    if "agent" in common:
+        raise InputError("agent: in a pipeline each step names its own, as in pipeline.2.agent.epochs=1")
+    for number, step in enumerate(steps):
+        _check_keys(step, [*TrialConfig.model_fields, "seeds", "tune"], f"{_PIPELINE}.{number}: ")
+        replaced = {ALTERNATIVES.get(key) for key in step}
+        yield number, {key: value for key, value in common.items() if key not in replaced} | step
 
 
 def _check_for_optuna(space: dict[str, Any]) -> None:

@@ -11,7 +11,7 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from passlab.agents import registry
 from passlab.errors import InputError, unknown
 from passlab.experiments import spaces
-from passlab.experiments.config import SweepConfig
+from passlab.experiments.config import ALTERNATIVES, SweepConfig
 
 _MAX_BYTES = 1 << 20
 
@@ -74,9 +74,7 @@ def override(data: dict[str, Any], assignments: Iterable[str]) -> dict[str, Any]
         key, equals, text = assignment.partition("=")
         if not equals or not key:
             raise InputError(f"'{assignment}' is not KEY=VALUE, as in agent.population=100")
-        # Each of a pair replaces the other.
-        pairs = {"seed": "seeds", "seeds": "seed", "train": "schedule", "schedule": "train"}
-        data = {name: value for name, value in data.items() if name != pairs.get(key)}
+        data = {name: value for name, value in data.items() if name != ALTERNATIVES.get(key)}
         data = _assign(data, key.split("."), _parse(text, assignment))
     return data
 

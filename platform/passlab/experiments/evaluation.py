@@ -10,15 +10,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from filelock import FileLock, Timeout
-
 from passlab import paths
 from passlab.cluster.pools import widest_pool
 from passlab.compilers.jobs import MeteredPool, Setup
 from passlab.compilers.local_pool import LocalPool
 from passlab.compilers.replay import confirm, failure
 from passlab.compilers.scores import Result
-from passlab.errors import InputError
 from passlab.experiments import leaderboard
 from passlab.experiments.journal import Journal
 from passlab.experiments.policies import Policy, find_policy
@@ -112,11 +109,7 @@ def evaluate(
         programs = with_invocations(programs, invocations or {})
         (home := paths.home() / "evaluations").mkdir(exist_ok=True)
         path = home / f"{_identity(policies, programs, plan, setup)}.journal"
-        try:
-            lock = FileLock(path.with_suffix(".lock")).acquire(blocking=False)
-        except Timeout:
-            raise InputError("the same evaluation is still running in another process") from None
-        with lock:
+        with paths.exclusively(str(path), "the same evaluation"):
             journal = Journal(path)
             if journal.results:
                 logger.warning("going on from %d results of an interrupted evaluation", len(journal.results))

@@ -1,10 +1,10 @@
-"""What one stage of a trial trains on, and how it is evaluated: programs to optimise, or programs to write."""
+"""What one stage of a trial trains on, and how it is evaluated: programs to optimise, model or write."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from passlab.agents.agent import Agent
+from passlab.agents.agent import Agent, Step
 from passlab.compilers.replay import confirm
 from passlab.compilers.scores import Result, score
 from passlab.envs.synthesis.tasks import SynthesisTask
@@ -51,6 +51,23 @@ class PhaseOrdering:
     def write(self, folder: Path) -> None:
         for split, results in self.results.items():
             leaderboard.write_with_details(folder / f"{split}.csv", results)
+
+
+class Modelling:
+    """For a pipeline's step, which keeps its own data and writes its own files."""
+
+    def __init__(self, programs: Sequence[Program]) -> None:
+        self.memory: dict[str, Any] = {}
+        self._programs = programs
+
+    def train(self, agent: Step[Any]) -> Mapping[str, float]:
+        return agent.train(self._programs)
+
+    def evaluate(self, agent: Step[Any], thorough: bool) -> Metrics:
+        return dict(agent.assess(thorough))
+
+    def write(self, folder: Path) -> None:
+        pass
 
 
 class Synthesis:

@@ -118,8 +118,9 @@ def plot_sweep(folder: Path, trials: Sequence[TrialSummary]) -> None:
     if writers := [trial for trial in trials if trial.config.stages[0].environment]:
         _plot_synthesis(folder, writers)
         return
-    with drawing(folder / "scores.png") as figure:
-        _curves(figure.subplots(), trials, f"{trials[0].split}/R", "cpu_seconds")
+    if scored := [trial for trial in trials if "train/R" in trial.latest]:
+        with drawing(folder / "scores.png") as figure:
+            _curves(figure.subplots(), scored, f"{scored[0].split}/R", "cpu_seconds")
     if evolved := [trial for trial in trials if "fitness/best" in trial.latest]:
         with drawing(folder / "fitness.png") as figure:
             _curves(axes := figure.subplots(), evolved, "fitness/best", "iteration")

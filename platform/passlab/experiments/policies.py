@@ -1,20 +1,17 @@
 """Finds the agent that a user's word means: a name, a file of weights, an MLflow run or a registered model."""
 
 import os
-import re
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from passlab.agents import registry, storage
-from passlab.agents.agent import Agent, Arrays
+from passlab.agents.agent import Agent, Arrays, Step
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.jobs import MeteredPool
 from passlab.errors import InputError
-from passlab.tracking.models import download_from_model, download_from_run
-
-_RUN = re.compile(r"(?:runs:/)?([0-9a-f]{8,32})/?")
+from passlab.tracking.models import RUN_REFERENCE, download_from_model, download_from_run
 
 
 class Policy(NamedTuple):
@@ -39,7 +36,10 @@ class Policy(NamedTuple):
 
 def read_policy(path: Path) -> Policy:
     weights, facts = storage.load(path)
-    return Policy(AgentSpec.parse(facts.get("agent")), weights)
+    spec = AgentSpec.parse(facts.get("agent"))
+    if issubclass(registry.find(spec.name), Step):
+        raise InputError(f"{spec.name} is a step of a pipeline, and chooses no passes: give an agent that does")
+    return Policy(spec, weights)
 
 
 def find_policy(name: str) -> Policy:
@@ -56,7 +56,7 @@ def find_policy(name: str) -> Policy:
     with tempfile.TemporaryDirectory() as folder:
         if name.startswith("models:/"):
             return read_policy(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
-        if match := _RUN.fullmatch(name):
+        if match := RUN_REFERENCE.fullmatch(name):
             return read_policy(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
     choices = f"{', '.join(registry.names())}, a run's id, models:/NAME@ALIAS or a file of weights"
     raise InputError(f"unknown agent '{name}': give {choices}")

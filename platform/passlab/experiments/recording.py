@@ -1,30 +1,35 @@
 """Records a sweep's trials as Tune reports on them. Only the driver talks to MLflow."""
 
-import hashlib
 import json
+import pickle
 import re
 import tempfile
-from collections import Counter
+import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ray import tune
 
-from passlab.experiments import plots, spaces
+from passlab.agents import registry
+from passlab.agents.agent import Step
+from passlab.cluster.shelf import Shelf
+from passlab.cluster.steward import Steward, Usage
+from passlab.experiments import checkpoints, plots, served, spaces
 from passlab.experiments.config import SweepConfig, TrialConfig
-from passlab.experiments.summaries import TrialSummary
-from passlab.experiments.trainable import trial_config
-from passlab.experiments.training import ARTIFACTS, Corpus, programs_of
+from passlab.experiments.inheriting import best_of
+from passlab.experiments.summaries import TrialSummary, headlines
+from passlab.experiments.trainable import NEWS, News, trial_config
+from passlab.experiments.training import ARTIFACTS, Corpus, History, programs_of
 from passlab.programs.program import corpus_hash
+from passlab.tracking.models import register
+from passlab.tracking.outbox import Outbox
 from passlab.tracking.runs import Run, Status, flatten
 
-_STATUSES: dict[str, Status] = {
-    "finished": "FINISHED",
-    "stopped": "FINISHED",
-    "failed": "FAILED",
-    "interrupted": "KILLED",
-}
+LABEL = "passlab.label"
+_STATUSES: dict[str, Status] = {"finished": "FINISHED", "stopped": "FINISHED", "failed": "FAILED"}
+_USAGE_SECONDS = 5
 
 
 def _label(config: TrialConfig, sweep: SweepConfig) -> str:
@@ -43,86 +48,153 @@ def _label(config: TrialConfig, sweep: SweepConfig) -> str:
     return " ".join([", ".join(agents), *words])
 
 
-def _ending(trial: Any) -> str:
-    """Tune marks a trial done whether its budget or the scheduler ended it."""
-    return "finished" if trial.last_result.get("reached_end") else "stopped"
-
-
-def _cause(trial: Any) -> str:
-    """passlab's own message, or else the last line of the traceback and where the rest is."""
-    text = Path(trial.error_file).read_text().strip()
-    if messages := re.findall(r"^passlab\.[\w.]+Error: (.*)", text, re.MULTILINE):
-        return str(messages[-1])
-    return f"{text.splitlines()[-1]} (the traceback is in {trial.storage.trial_fs_path})"
-
-
 class Recorder(tune.Callback):
-    def __init__(self, parent: Run, sweep: SweepConfig, corpus: Corpus, notify: Callable[[TrialSummary], None]) -> None:
-        self._parent, self._sweep, self._corpus, self._notify = parent, sweep, corpus, notify
+    """Tune's thread keeps the summaries, and the outbox's thread keeps the runs."""
+
+    def __init__(
+        self,
+        parent: Run,
+        name: str,
+        corpus: Corpus,
+        shelf: Shelf,
+        steward: Steward,
+        notify: Callable[[TrialSummary], None],
+    ) -> None:
+        self._parent, self._name, self._corpus, self._shelf = parent, name, corpus, shelf
+        self._steward, self._notify, self._outbox = steward, notify, Outbox()
         self._runs: dict[str, Run] = {}
-        self._copies: Counter[str] = Counter()
+        self._usage, self._usage_at = Usage(), time.monotonic()
+        self._began = parent.client.get_run(parent.id).info.start_time / 1000
         self.summaries: dict[str, TrialSummary] = {}
 
+    def begin(self, step: SweepConfig) -> list[TrialSummary]:
+        """The list that the step's trials will join."""
+        self._step = step
+        self._trials: list[TrialSummary] = []
+        return self._trials
+
     def _open(self, trial: Any) -> TrialSummary:
-        if trial.trial_id not in self.summaries:
-            config = trial_config(trial.config, self._sweep.settings)
-            resolved, label = config.model_dump(mode="json"), _label(config, self._sweep)
-            # Named by its config, since Tune gives a trial a new id if the sweep died before saving its state.
-            digest = hashlib.sha256(json.dumps(resolved, sort_keys=True).encode()).hexdigest()[:16]
-            self._copies[digest] += 1
-            key = f"{self._parent.id}-{digest}-{self._copies[digest]}"
-            run = Run.open(self._parent.client, key, f"{label} seed={config.seed}"[:250], self._parent)
+        if (key := str(trial)) not in self.summaries:
+            config = trial_config(trial.config, self._step.settings)
+            self.summaries[key] = summary = TrialSummary(key, _label(config, self._step), config)
+            self._trials.append(summary)
+            self._outbox.post(partial(self._open_run, summary))
+        return self.summaries[key]
+
+    def _open_run(self, summary: TrialSummary) -> None:
+        config, parent = summary.config, self._parent
+        run = Run.open(parent.client, f"{parent.id}-{summary.key}", f"{summary.label} seed={config.seed}"[:250], parent)
+        self._runs[summary.key], summary.run_id = run, run.id
+        if not run.finished:
             splits = {"train": config.trained_on, "validation": config.validation, "test": config.test}
-            hashes = {
+            tags = {
                 f"corpus.{s}": corpus_hash(programs_of(self._corpus, specs)) for s, specs in splits.items() if specs
             }
-            run.describe(resolved, hashes)
-            self._runs[trial.trial_id] = run
-            self.summaries[trial.trial_id] = TrialSummary(run.id, label, config, history=run.history())
-        return self.summaries[trial.trial_id]
+            run.describe(config.model_dump(mode="json"), tags | {LABEL: summary.label[:1000]})
+
+    def _log(self, summary: TrialSummary, history: History) -> None:
+        if not (run := self._runs[summary.key]).finished:
+            run.log([*history, *headlines(history, summary.split)])
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._notify(self._open(trial))
 
+    def _hear(self, trial: Any, result: dict[str, Any]) -> News:
+        summary, news = self._open(trial), pickle.loads(result[NEWS])
+        known = summary.history[-1][0] if summary.history else -1
+        if fresh := [(step, metrics) for step, metrics in news.history if step > known]:
+            summary.history += fresh
+            self._outbox.post(partial(self._log, summary, fresh))
+        summary.set_aside |= news.set_aside
+        return news  # type: ignore[no-any-return]
+
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
     ) -> None:
-        summary, run = self._open(trial), self._runs[trial.trial_id]
-        summary.history += [(step, metrics) for step, metrics in result["history"] if step > run.last_step]
-        run.log(result["history"])
-        self._notify(summary)
+        self._hear(trial, result)
+        self._notify(self._open(trial))
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._end(trial, _ending(trial))
+        news = self._hear(trial, trial.last_result)
+        trial.run_metadata.last_result.pop(NEWS)
+        if news.status == "running":
+            checkpoints.mark_stopped(self._shelf, str(trial))
+        self._end(trial, "stopped" if news.status == "running" else news.status, news.error, news.traceback)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        self._open(trial).error = _cause(trial)
-        self._end(trial, "failed")
+        self._end(trial, "failed", "its process died each time that it was started", str(trial.get_error()))
 
-    def _end(self, trial: Any, status: str) -> None:
-        summary, run = self._open(trial), self._runs[trial.trial_id]
-        if trial.checkpoint:
-            with trial.checkpoint.as_directory() as folder:
-                run.attach(Path(folder, ARTIFACTS))
-        if len(summary.history) > 1 and "train/R" in summary.latest:
-            with tempfile.TemporaryDirectory() as folder:
-                plots.plot_trial(Path(folder), summary)
-                run.attach(Path(folder))
-        summary.status = status
-        run.end(_STATUSES[status], summary.error)
+    def _end(self, trial: Any, status: str, error: str, traceback: str) -> None:
+        summary = self._open(trial)
+        summary.status, summary.error = status, error
+        self._outbox.post(partial(self._end_run, summary, traceback))
         self._notify(summary)
 
-    def finish(self, trials: list[Any]) -> None:
-        """Ends every run that is still open, and then the parent. There are no `trials` if Tune was cut short."""
-        for trial in trials:
-            if trial.status == "TERMINATED" and trial.trial_id not in self.summaries:  # before a resume
-                self._end(trial, _ending(trial))
-        for trial_id, summary in self.summaries.items():
-            if summary.status == "running":
-                summary.status = "interrupted"
-                self._runs[trial_id].end("KILLED")
+    def _end_run(self, summary: TrialSummary, traceback: str) -> None:
+        if not (run := self._runs[summary.key]).finished:
+            with checkpoints.opened(self._shelf, summary.key) as checkpoint:
+                if checkpoint:
+                    folder = checkpoint[1] / ARTIFACTS
+                    if len(summary.history) > 1 and "train/R" in summary.latest:
+                        plots.plot_trial(folder, summary)
+                    if summary.set_aside:
+                        (folder / "set_aside.json").write_text(json.dumps(summary.set_aside, indent=1))
+                    if _is_policy(summary):
+                        served.describe(folder, run.id)
+                    run.attach(folder)
+            if traceback:
+                run.client.log_text(run.id, traceback, "traceback.txt")
+            if _is_policy(summary):
+                register(run, self._name)
+            run.end(_STATUSES[summary.status], summary.error)
+        summary.thin_out()
+
+    def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
+        if time.monotonic() - self._usage_at >= _USAGE_SECONDS:
+            self._log_usage()
+
+    def _log_usage(self) -> None:
+        before, self._usage, self._usage_at = self._usage, self._steward.usage, time.monotonic()
+        if offered := self._usage.sandbox_seconds - before.sandbox_seconds:
+            busy = self._usage.busy_seconds - before.busy_seconds
+            metrics = {
+                "pool/sandboxes": self._usage.sandboxes,
+                "pool/busy": busy / offered,
+                "pool/sandbox_seconds": offered,
+            }
+            self._outbox.post(partial(self._parent.log, [(max(int(time.time() - self._began), 0), metrics)]))
+
+    def _name_the_best(self) -> None:
+        policies = [summary for summary in self._trials if _is_policy(summary)]
+        groups = {
+            re.sub(r"[^\w-]", "-", s.config.last_agent.name, flags=re.ASCII): s.config.last_agent.name for s in policies
+        }
+        members = {alias: [s for s in policies if s.config.last_agent.name == name] for alias, name in groups.items()}
+        for alias, trials in (members | {"best": policies} if policies else {}).items():
+            version = register(self._runs[best_of(trials, self._step.settings.tune.metric).key], self._name)
+            self._parent.client.set_registered_model_alias(self._name, alias, version)
+
+    def _end_parent(self, complete: bool) -> None:
+        for run in list(self._parent.children("attributes.status = 'RUNNING'")):
+            self._parent.client.set_terminated(run.info.run_id, "KILLED")
         with tempfile.TemporaryDirectory() as folder:
             plots.plot_sweep(Path(folder), list(self.summaries.values()))
             self._parent.attach(Path(folder))
         failed = any(summary.status == "failed" for summary in self.summaries.values())
-        self._parent.end("KILLED" if not trials else "FAILED" if failed else "FINISHED")
+        self._parent.end("KILLED" if not complete else "FAILED" if failed else "FINISHED")
+
+    def finish(self, complete: bool) -> None:
+        """Ends every run that is still open, and then the parent."""
+        for summary in self.summaries.values():
+            summary.status = "interrupted" if summary.status == "running" else summary.status
+        self._log_usage()
+        if complete:
+            self._outbox.post(self._name_the_best)
+        self._outbox.post(partial(self._end_parent, complete))
+        self._outbox.close(hurry=not complete)
+
+
+def _is_policy(summary: TrialSummary) -> bool:
+    agent = registry.find(summary.config.last_agent.name)
+    chooses_passes = not issubclass(agent, Step) and not summary.config.stages[-1].environment
+    return summary.status in ("finished", "stopped") and agent.learns and chooses_passes

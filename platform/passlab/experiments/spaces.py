@@ -84,3 +84,12 @@ def to_tune(node: Any) -> Any:
     if isinstance(node, dict):
         return {key: to_tune(value) for key, value in node.items()}
     return [to_tune(value) for value in node] if isinstance(node, list) else node
+
+
+def clip(node: Any, value: Any) -> Any:
+    """The nearest value within a space's range."""
+    [(name, arguments)] = node.items()
+    if _ARGUMENTS.get(name, ())[:2] != ("low", "high"):
+        return value
+    ends = _extremes(name, arguments, "")
+    return min(max(value, ends[0]), ends[1])

@@ -1,17 +1,45 @@
 """What is known about a trial, for the display and the plots."""
 
+import math
 from dataclasses import dataclass, field
 
+from passlab.agents import registry
+from passlab.agents.agent import Step
 from passlab.experiments.config import TrialConfig
 from passlab.experiments.exercises import SUCCESS, Metrics
 from passlab.experiments.training import History
 
 STAGE_COLUMNS = ("trial", ">seed", "stage", ">episodes", ">success", "of the last policy")
+_POINTS_KEPT = 50
+
+
+def measure_of(config: TrialConfig, metric: str = "R") -> str:
+    """What a trial is judged by. It is `metric`, unless the agent is a step with an objective of its own."""
+    agent = registry.find(config.last_agent.name)
+    return agent.objective if issubclass(agent, Step) else metric
+
+
+def objective(config: TrialConfig, metric: str, latest: Metrics) -> float:
+    """What Tune maximises. It never comes from the test programs."""
+    measure = measure_of(config, metric)
+    value = latest.get(f"{'validation' if config.validation else 'train'}/{measure.lstrip('-')}", latest.get(SUCCESS))
+    return -math.inf if value is None else -value if measure.startswith("-") else value
+
+
+def headlines(history: History, split: str) -> History:
+    """The scores again, with what they cost as the step, so that MLflow's charts compare unlike agents fairly."""
+    return [
+        (int(scale * metrics[cost]), {f"{axis}/{name}": metrics[f"{split}/{name}"] for name in ("R", "M")})
+        for axis, cost, scale in (("by_passes", "passes", 1), ("by_cpu_ms", "cpu_seconds", 1000))
+        for _, metrics in history
+        if f"{split}/R" in metrics
+    ]
 
 
 @dataclass
 class TrialSummary:
-    run_id: str
+    key: str
+    """Names the trial within its sweep, the same in every attempt."""
     label: str
     """The agent's name and the values that the sweep chose for it. Trials that differ only in seed share it."""
     config: TrialConfig
@@ -19,6 +47,9 @@ class TrialSummary:
     """Then: finished, stopped (by the scheduler), failed or interrupted."""
     error: str = ""
     history: History = field(default_factory=list)
+    run_id: str = ""
+    """Empty until MLflow has answered."""
+    set_aside: dict[str, str] = field(default_factory=dict)
 
     @property
     def latest(self) -> Metrics:
@@ -31,7 +62,15 @@ class TrialSummary:
 
     @property
     def score(self) -> float | None:
-        return self.latest.get(f"{self.split}/R", self.latest.get(SUCCESS))
+        return self.latest.get(f"{self.split}/{measure_of(self.config).lstrip('-')}", self.latest.get(SUCCESS))
+
+    def thin_out(self) -> None:
+        """Keeps what the sweep's figures need, so that a long sweep's memory does not grow with its iterations."""
+        stride, stages = 1 + len(self.history) // _POINTS_KEPT, [metrics["stage"] for _, metrics in self.history]
+        evaluated = [n for n, (_, metrics) in enumerate(self.history) if "train/R" in metrics or SUCCESS in metrics]
+        ends = {stage: n for n, stage in enumerate(stages)}.values()
+        kept = {*range(0, len(stages), stride), *evaluated[:: 1 + len(evaluated) // _POINTS_KEPT], *ends}
+        self.history = [self.history[n] for n in sorted(kept)]
 
     def stage_rows(self) -> list[list[str]]:
         """How each synthesis stage ended, under STAGE_COLUMNS."""

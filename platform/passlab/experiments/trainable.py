@@ -1,17 +1,52 @@
-"""A trial as Tune runs it."""
+"""A trial as Tune runs it. It keeps its own checkpoint, under its name, and goes on from it wherever it is started."""
 
+import errno
+import pickle
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from ray import tune
+from ray.exceptions import RayError
 from ray.tune.search.repeater import TRIAL_INDEX
 
+from passlab.agents.agent import Inheritance
+from passlab.cluster.shelf import Shelf
 from passlab.compilers.jobs import Pool
-from passlab.experiments.config import SweepSettings, TrialConfig
-from passlab.experiments.exercises import SUCCESS
-from passlab.experiments.training import Corpus, Training
+from passlab.errors import PasslabError
+from passlab.experiments import checkpoints
+from passlab.experiments.checkpoints import TrialRecord
+from passlab.experiments.config import SweepConfig, SweepSettings, TrialConfig
+from passlab.experiments.summaries import objective
+from passlab.experiments.training import Corpus, History, Training
 
-OBJECTIVE = "objective"
+OBJECTIVE, NEWS = "objective", "news"
+_DONOR = "donor"
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all of a step's trials share."""
+
+    config: SweepConfig
+    pool: Pool
+    corpus: Corpus
+    shelf: Shelf
+    inheritances: Mapping[int | None, Inheritance]
+    """By seed, and under None for any other."""
+
+
+@dataclass
+class News:
+    """What a trial tells the recorder. It travels pickled, or Tune would keep statistics of all that is in it."""
+
+    history: History = field(default_factory=list)
+    status: str = "running"
+    set_aside: dict[str, str] = field(default_factory=dict)
+    error: str = ""
+    traceback: str = ""
 
 
 def trial_config(sampled: dict[str, Any], settings: SweepSettings) -> TrialConfig:
@@ -21,31 +56,76 @@ def trial_config(sampled: dict[str, Any], settings: SweepSettings) -> TrialConfi
     return TrialConfig.parse(data)
 
 
+def _explain(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"the disk is full ({error}). The last checkpoint is whole: free some space, and go on with --resume"
+    if isinstance(error, PasslabError):
+        return str(error)
+    return f"{traceback.format_exception_only(error)[-1].strip()} (its run has the traceback)"
+
+
 class Trial(tune.Trainable):
-    def setup(self, config: dict[str, Any], *, pool: Pool, corpus: Corpus, settings: SweepSettings) -> None:  # type: ignore[override]
-        self._pool, self._corpus, self._settings = pool, corpus, settings
-        self._training = Training(trial_config(config, settings), pool, corpus)
+    def setup(self, config: dict[str, Any], *, around: Surroundings) -> None:  # type: ignore[override]
+        self._around, self._settings = around, around.config.settings
+        self._training: Training | None = None
+        self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
-        self._training.agent.close()
-        self._training = Training(trial_config(new_config, self._settings), self._pool, self._corpus)
+        if self._training:
+            self._training.agent.close()
+        self._record, self._training, self._donor = TrialRecord(dict(new_config)), None, ""
         return True
 
+    def _restore(self) -> str:
+        """Takes the trial up where its checkpoint left it, and gives its status."""
+        around, sampled = self._around, self._record.config
+        with checkpoints.opened(around.shelf, self.trial_name) as own:
+            self._record = record = own[0] if own else self._record
+            if own and (record.done or checkpoints.was_stopped(around.shelf, self.trial_name)):
+                return "finished" if record.done else "stopped"
+            donor = self._donor.partition(" ")[0] if self._donor != record.adopted else ""
+            if adopting := bool(own and donor and donor != self.trial_name):
+                record.config, record.adopted = record.config | {"agent": sampled["agent"]}, self._donor
+            config = trial_config(record.config, self._settings)
+            inheritance = around.inheritances.get(config.seed, around.inheritances[None])
+            self._training = Training(config, around.pool, around.corpus, inheritance)
+            if own and adopting:
+                with checkpoints.opened(around.shelf, donor) as theirs:
+                    self._training.load(own[1], theirs[1] if theirs else None)
+            elif own:
+                self._training.load(own[1])
+        return "running"
+
+    def _advance(self) -> News:
+        told = len(self._record.history) if self._training else 0
+        status = "running" if self._training else self._restore()
+        record = self._record
+        if self._training:
+            history, record.done = self._training.advance()
+            if self._settings.tune.scheduler == "pbt":
+                options = self._training.config.agent.dump()
+                numbers = {f"agent/{name}": options[name] for name in self._around.config.adjustable}
+                history[-1][1].update({k: v for k, v in numbers.items() if isinstance(v, int | float)})
+            record.history += history
+            record.set_aside |= self._training.set_aside
+            checkpoints.write(self._around.shelf, self.trial_name, record, self._training.save)
+            status = "finished" if record.done else status
+        return News(record.history[told:], status, record.set_aside)
+
     def step(self) -> dict[str, Any]:
-        history, done = self._training.advance()
-        iteration, latest = history[-1]
-        split = "validation" if self._training.config.validation else "train"
-        objective = latest[SUCCESS if SUCCESS in latest else f"{split}/{self._settings.tune.metric}"]
-        return {
-            OBJECTIVE: objective,
-            "iteration": iteration,
-            "history": history,
-            "done": done,
-            "reached_end": done,
-        }
+        try:
+            news = self._advance()
+        except RayError:
+            raise  # it is the cluster's fault, and Tune starts the trial again
+        except Exception as error:
+            news = News(status="failed", error=_explain(error), traceback=traceback.format_exc())
+        iteration, latest = news.history[-1] if news.history else (0, {})
+        value = objective(trial_config(self._record.config, self._settings), self._settings.tune.metric, latest)
+        return {OBJECTIVE: value, "iteration": iteration, NEWS: pickle.dumps(news), "done": news.status != "running"}
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
-        self._training.save(Path(checkpoint_dir))
+        """Only PBT asks for this, to have another trial go on from this one."""
+        Path(checkpoint_dir, _DONOR).write_text(f"{self.trial_name} {len(self._record.history)}")
 
     def load_checkpoint(self, checkpoint: Any) -> None:
-        self._training.load(Path(checkpoint))
+        self._donor = Path(checkpoint, _DONOR).read_text()

@@ -9,13 +9,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 from passlab.agents import storage
+from passlab.agents.agent import Inheritance, Step
 from passlab.compilers.jobs import MeteredPool, Pool
+from passlab.errors import InputError
 from passlab.experiments.config import TrialConfig
-from passlab.experiments.exercises import Exercise, Metrics, PhaseOrdering, Synthesis
+from passlab.experiments.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis
 from passlab.programs.program import Program
 
 ARTIFACTS = "artifacts"
-_STATE = "training.safetensors"
+STATE = "training.safetensors"
 
 Corpus = Mapping[str, Sequence[Program]]
 """The programs that each of a config's specs stands for."""
@@ -33,15 +35,22 @@ class Progress(NamedTuple):
 
 
 class Training:
-    def __init__(self, config: TrialConfig, pool: Pool, corpus: Corpus) -> None:
-        self.config, self._corpus = config, corpus
+    def __init__(self, config: TrialConfig, pool: Pool, corpus: Corpus, inheritance: Inheritance | None = None) -> None:
+        self.config, self._corpus, self._inheritance = config, corpus, inheritance or Inheritance()
         self._pool = MeteredPool(pool, config.setup)
         self._ends = list(accumulate(stage.iterations or inf for stage in config.stages))
         self._spent = {"iterations": 0.0, "seconds": 0.0, "cpu_seconds": 0.0, "passes": 0.0}
         self._files: dict[str, bytes] = {}  # the latest checkpoint's artifacts
         self._spec = config.agent_of(0)
         self.agent = self._spec.build(self._pool, config.seed)
-        self._enter(0 if self.agent.learns else len(config.stages) - 1)
+        self._begun: object = None
+        with self._spending(iterations=0):
+            self._enter(0 if self.agent.learns else len(config.stages) - 1)
+
+    @property
+    def set_aside(self) -> dict[str, str]:
+        """The programs that kept killing their sandboxes, and how."""
+        return dict(self._pool.set_aside.values())
 
     @property
     def iteration(self) -> int:
@@ -52,7 +61,8 @@ class Training:
         if not self.agent.learns:
             return self.iteration > 0
         limits = self.config.budget.model_dump(exclude_none=True).items()
-        return self.iteration >= self._ends[-1] or any(self._spent[name] >= limit for name, limit in limits)
+        spent = self.iteration > 0 and any(self._spent[name] >= limit for name, limit in limits)
+        return spent or self.iteration >= self._ends[-1] or self.agent.finished
 
     def _enter(self, index: int) -> None:
         config, self._stage = self.config, index
@@ -63,25 +73,32 @@ class Training:
         self._exercise: Exercise
         if stage.environment:
             self._exercise = Synthesis(stage.environment)
-        else:
-            held_out = {split: programs_of(self._corpus, getattr(config, split)) for split in ("validation", "test")}
-            self._exercise = PhaseOrdering(programs_of(self._corpus, stage.programs), held_out)
+            return
+        programs = programs_of(self._corpus, stage.programs)
+        held_out = {
+            s: programs_of(self._corpus, specs) for s in ("validation", "test") if (specs := getattr(config, s))
+        }
+        self._exercise = Modelling(programs) if isinstance(self.agent, Step) else PhaseOrdering(programs, held_out)
+        if self._begun is not self.agent:
+            self.agent.begin(self._inheritance, {"train": programs, **held_out})
+            self._begun = self.agent
 
     @contextmanager
-    def _spending(self) -> Iterator[None]:
+    def _spending(self, iterations: int = 1) -> Iterator[None]:
         def meters() -> Metrics:
             cpu_seconds = time.process_time() + self._pool.cpu_seconds
             return {"seconds": time.monotonic(), "cpu_seconds": cpu_seconds, "passes": self._pool.passes}
 
         before = meters()
-        self._spent["iterations"] += 1
+        self._spent["iterations"] += iterations
         yield
         for name, value in meters().items():
             self._spent[name] += value - before[name]
 
     def _costs(self) -> Metrics:
         costs = {name: self._spent[name] for name in ("seconds", "cpu_seconds", "passes")}
-        return {"iteration": self.iteration, "stage": self._stage, **costs}
+        aside = {"set_aside": len(self.set_aside)} if self.set_aside else {}
+        return {"iteration": self.iteration, "stage": self._stage, **costs, **aside}
 
     def advance(self) -> Progress:
         """Trains until the next evaluation is due, and evaluates. An agent that does not learn is done at once."""
@@ -121,15 +138,20 @@ class Training:
             (artifacts / name).write_bytes(self._files[name])
         storage.save_agent(artifacts / storage.WEIGHTS, self._spec, self.agent)
         facts = {"spent": self._spent, "stage": self._stage, "memory": self._exercise.memory}
-        storage.save(folder / _STATE, self.agent.training_state(), facts)
+        storage.save(folder / STATE, self.agent.training_state(), facts)
         self._exercise.write(artifacts)
         if self.done:
             stages = [programs_of(self._corpus, stage.programs) for stage in self.config.stages]
             self.agent.write_artifacts(artifacts, stages)
         self._read_files(artifacts)
 
-    def load(self, folder: Path) -> None:
-        state, facts = storage.load(folder / _STATE)
+    def load(self, folder: Path, donor: Path | None = None) -> None:
+        """With a `donor`, the agent is that checkpoint's, and only what the trial has spent is its own."""
+        facts = storage.load(folder / STATE)[1]
+        folder = donor or folder
+        state, theirs = storage.load(folder / STATE)
+        if self.config.agent_of(theirs["stage"]) is not self.config.agent_of(facts["stage"]):
+            raise InputError("PBT cannot copy between the stages of a schedule that changes the agent")
         self._enter(facts["stage"])
         self._spent, self._exercise.memory = facts["spent"], facts["memory"]
         self.agent.load_weights(storage.load(folder / ARTIFACTS / storage.WEIGHTS)[0])

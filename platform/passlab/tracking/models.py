@@ -1,16 +1,32 @@
-"""Fetches a run's artifacts, by its id or through MLflow's model registry."""
+"""Puts runs into MLflow's model registry, and fetches their artifacts by id or from there."""
 
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from passlab.errors import InputError
-from passlab.tracking.runs import experiment_id
+from passlab.tracking.runs import Run, experiment_id
 from passlab.tracking.store import connect
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
 _ID_LENGTH = 32
+RUN_REFERENCE = re.compile(r"(?:runs:/)?([0-9a-f]{8,32})/?")
+
+
+def register(run: Run, name: str) -> str:
+    """The version of the model `name` that is this run, made unless an earlier attempt did."""
+    from mlflow.exceptions import MlflowException
+
+    try:
+        run.client.create_registered_model(name)
+    except MlflowException as error:
+        if error.error_code != "RESOURCE_ALREADY_EXISTS":
+            raise
+    if versions := [v for v in run.client.search_model_versions(f"run_id = '{run.id}'") if v.name == name]:
+        return str(versions[0].version)
+    return str(run.client.create_model_version(name, run.client.get_run(run.id).info.artifact_uri, run.id).version)
 
 
 def _full_id(client: "MlflowClient", start: str) -> str:
@@ -23,13 +39,13 @@ def _full_id(client: "MlflowClient", start: str) -> str:
 
 
 def download_from_run(run_id: str, artifact: str, folder: Path) -> Path:
-    """`run_id` is hexadecimal, and may be just the start of an id."""
+    """`run_id` is hexadecimal, and may be just the start of an id. An empty `artifact` means them all."""
     client = connect()
     from mlflow.exceptions import MlflowException
 
     try:
         run_id = _full_id(client, run_id)
-        if artifact not in {info.path for info in client.list_artifacts(run_id)}:
+        if artifact and artifact not in {info.path for info in client.list_artifacts(run_id)}:
             raise InputError(f"run {run_id} has no {artifact}: give a trial's run that has ended, not a sweep's")
         return Path(client.download_artifacts(run_id, artifact, str(folder)))
     except MlflowException as error:

@@ -1,5 +1,6 @@
 """MLflow runs: a parent for each sweep, and a child for each trial."""
 
+import functools
 import json
 import platform
 import re
@@ -21,8 +22,8 @@ if TYPE_CHECKING:
 EXPERIMENT = "passlab"
 FORMAT = 1
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
-_PARENT, _KEY = "mlflow.parentRunId", "passlab.key"
-_LIBRARIES = ("passlab", "evosax", "gymnasium", "jax", "mlflow", "numba", "numpy", "ray", "torch")
+PARENT, _KEY = "mlflow.parentRunId", "passlab.key"
+_LIBRARIES = ("passlab", "evosax", "gymnasium", "jax", "mlflow", "numba", "numpy", "ray", "torch", "transformers")
 _PARAMETER_LENGTH = 6000
 
 
@@ -40,6 +41,7 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.\- ]|^\.|\.$", "_", text)[:200] or "_"
 
 
+@functools.cache
 def _versions() -> dict[str, str]:
     versions = {name: metadata.version(name) for name in _LIBRARIES}
     versions |= {"llvm": toolchain.VERSION, "python": platform.python_version()}
@@ -67,18 +69,28 @@ def experiment_id(client: "MlflowClient") -> str:
 class Run:
     client: "MlflowClient"
     id: str
-    last_step: int = -1
-    """Metrics up to this step are already recorded, and are not recorded again."""
+    finished: bool = False
+    """Whether an earlier attempt has recorded all of it."""
+    _last_steps: dict[str, int] | None = None
 
     @classmethod
     def open(cls, client: "MlflowClient", key: str, name: str, parent: "Run | None" = None) -> "Run":
         """The run that `key` (letters, digits and dashes) names, created unless an earlier attempt did."""
         experiment = experiment_id(client)
         if found := client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'", max_results=1):
-            client.update_run(found[0].info.run_id, "RUNNING")
-            return cls(client, found[0].info.run_id, int(found[0].data.metrics.get("iteration", -1)))
-        tags = _versions() | {_KEY: key, "passlab.format": str(FORMAT)} | ({_PARENT: parent.id} if parent else {})
-        return cls(client, client.create_run(experiment, tags=tags, run_name=name).info.run_id)
+            if not (finished := bool(parent) and found[0].info.status == "FINISHED"):
+                client.update_run(found[0].info.run_id, "RUNNING")
+            return cls(client, found[0].info.run_id, finished)
+        tags = _versions() | {_KEY: key, "passlab.format": str(FORMAT)} | ({PARENT: parent.id} if parent else {})
+        return cls(client, client.create_run(experiment, tags=tags, run_name=name).info.run_id, False, {})
+
+    def children(self, condition: str = "") -> Iterator[Any]:
+        query, token = f"tags.`{PARENT}` = '{self.id}'" + (f" AND {condition}" if condition else ""), None
+        while True:
+            page = self.client.search_runs([experiment_id(self.client)], query, max_results=1000, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
 
     def describe(self, config: Mapping[str, Any], tags: Mapping[str, str]) -> None:
         from mlflow.entities import Param, RunTag
@@ -90,19 +102,26 @@ class Run:
         self.client.log_dict(self.id, dict(config), "config.yaml")
 
     def log(self, history: Iterable[tuple[int, Mapping[str, float]]]) -> None:
+        """Each metric's steps must rise. Those that it already has are left out, so a call can be repeated."""
         from mlflow.entities import Metric
 
-        now = int(1000 * time.time())
-        fresh = [(step, metrics) for step, metrics in history if step > self.last_step]
-        batch = [Metric(key, float(value), now, step) for step, metrics in fresh for key, value in metrics.items()]
+        # Until the batch is known to be in, only MLflow can say what it has.
+        last, self._last_steps = self._last_steps, None
+        if last is None:
+            last = {metric.key: metric.step for metric in self.client.get_run(self.id).to_proto().data.metrics}
+        now, batch = int(1000 * time.time()), []
+        for step, metrics in history:
+            for key, value in metrics.items():
+                if step > last.get(key, -1):
+                    batch.append(Metric(key, float(value), now, step))
+                    last[key] = step
         if batch:
             self.client.log_batch(self.id, batch)
-            self.last_step = fresh[-1][0]
+        self._last_steps = last
 
-    def history(self) -> list[tuple[int, dict[str, float]]]:
-        """What an earlier attempt recorded."""
+    def history(self, keys: Iterable[str] | None = None) -> list[tuple[int, dict[str, float]]]:
         steps: dict[int, dict[str, float]] = {}
-        for key in self.client.get_run(self.id).data.metrics if self.last_step >= 0 else ():
+        for key in self.client.get_run(self.id).data.metrics if keys is None else keys:
             for metric in self.client.get_metric_history(self.id, key):
                 steps.setdefault(metric.step, {})[key] = metric.value
         return sorted(steps.items())

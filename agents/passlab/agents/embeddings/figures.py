@@ -21,7 +21,9 @@ def plot_spectrum(path: Path, spectra: Spectra) -> None:
     order = np.argsort(-np.abs(np.nan_to_num(reactions)).sum(axis=(1, 2)))
     with drawing(path, 10, 9) as figure:
         for axes, quantile in zip(figure.subplots(3, sharex=True), (0.1, 0.5, 0.8), strict=True):
-            image = axes.imshow(reactions[order[int(quantile * len(order))]], "RdBu_r", aspect="auto", vmin=-1.5, vmax=1.5)
+            image = axes.imshow(
+                reactions[order[int(quantile * len(order))]], "RdBu_r", aspect="auto", vmin=-1.5, vmax=1.5
+            )
             axes.set(ylabel="probe", facecolor="grey", title=f"a program that reacts more than {1 - quantile:.0%} do")
         axes.set_xticks(range(len(AUTOPHASE_NAMES)), AUTOPHASE_NAMES, rotation=90, fontsize=7)
         figure.colorbar(image, ax=figure.axes, label="log(1 + after) - log(1 + before)", shrink=0.5)

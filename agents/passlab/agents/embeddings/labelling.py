@@ -36,7 +36,7 @@ class LabellingConfig(Settings):
     instructions: tuple[int, int] = (30, 1500)
     """The sizes of program to train and validate on. Every test program is used."""
     variants: int = Field(1, ge=0)
-    """How many partly optimised copies of each of those programs are added. Without them, -sroa is nearly always best."""
+    """Partly optimised copies of each of those programs. Without them, -sroa is nearly always the best pass."""
     inst2vec: int = Field(0, ge=0)
     """For how many training programs, and then for all the others, to get inst2vec's mean vector from CompilerGym."""
 
@@ -64,14 +64,14 @@ class Labeller(Step[LabellingConfig]):
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         config, self._probes = self.config, inheritance.of("probes")[PROBES]
         low, high = config.instructions
-        self._plan: list[tuple[str, int, list[Program]]] = []
+        self._plan: list[tuple[str, list[Program]]] = []
         for split, programs in splits.items():
             if split != "test":
                 sized = sorted((p for p in programs if low <= p.instructions <= high), key=lambda p: p.digest)
                 if not (programs := sized[: config.programs]):
                     raise InputError(f"no {split} program has {low} to {high} instructions: change agent.instructions")
             starts = range(0, len(programs), _PROGRAMS_AT_A_TIME)
-            self._plan += [(split, start, list(programs[start : start + _PROGRAMS_AT_A_TIME])) for start in starts]
+            self._plan += [(split, list(programs[start : start + _PROGRAMS_AT_A_TIME])) for start in starts]
         self._arrays: Arrays = {}
         self._done = 0
 
@@ -94,15 +94,19 @@ class Labeller(Step[LabellingConfig]):
         return vectors
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        split, start, programs = self._plan[self._done]
+        split, programs = self._plan[self._done]
         programs = programs + (self._variants(programs) if split != "test" else [])
         counts = spectra.measure(unpack(self._probes), programs, self.pool).counts
         outcomes = self.pool.run([Job(label, program) for program in programs])
-        kept = [row for row, outcome in enumerate(outcomes) if not outcome.error and counts[row, 0, 0] != spectra.FAILED]
+        kept = [
+            row for row, outcome in enumerate(outcomes) if not outcome.error and counts[row, 0, 0] != spectra.FAILED
+        ]
         new = {COUNTS: counts[kept], LABELS: np.array([outcomes[row].value for row in kept])}
         if self.config.inst2vec:
             COMPILER_GYM.ensure()
-            room = self.config.inst2vec - len(self._arrays.get(f"train/{COUNTS}", ())) if split == "train" else len(kept)
+            room = (
+                self.config.inst2vec - len(self._arrays.get(f"train/{COUNTS}", ())) if split == "train" else len(kept)
+            )
             new[INST2VEC] = self._inst2vec(programs, kept[: max(room, 0)])[kept]
         for name, array in new.items() if kept else ():
             key = f"{split}/{name}"

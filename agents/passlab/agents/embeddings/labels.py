@@ -34,7 +34,10 @@ class Labels:
     def score(self, scores: NDArray[np.floating], oz_benefit: NDArray[np.floating]) -> dict[str, float]:
         """In percent. `scores` has one for each pass on each program, and the highest is the answer."""
         ranking = np.argsort(-scores, axis=1, kind="stable")[:, :5]
-        right, exact = np.take_along_axis(self.best, ranking, 1)[self.improvable], ranking == self.best.argmax(1)[:, None]
+        right, exact = (
+            np.take_along_axis(self.best, ranking, 1)[self.improvable],
+            ranking == self.best.argmax(1)[:, None],
+        )
         metrics = {"oz_mae": float(np.abs(oz_benefit - self.oz_benefit).mean())}
         for suffix, hits in (("", right), ("_strict", exact)):
             for k in (1, 5):

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.agents.agent import Arrays
-from passlab.agents.embeddings.spectra import PROBES
-from passlab.agents.embeddings.spectra import TOTAL, Spectra
+from passlab.agents.embeddings.spectra import PROBES, TOTAL, Spectra
 from passlab.agents.encoders.inference import Matrix, Weights
 from passlab.agents.search.knowledge import unpack
 from passlab.compilers.features import AUTOPHASE, INSTCOUNT, INSTRUCTIONS
@@ -38,7 +37,12 @@ def totals(spectra: Spectra, probes: Sequence[bytes]) -> Matrix:
         changes = np.nan_to_num(np.where(spectra.present, changes, np.nanmedian(changes, 1, keepdims=True)))
     removed, lengths = -np.expm1(changes), np.array([len(probe) for probe in probes])
     shares = removed / np.maximum(removed[:, lengths == lengths.min()].max(1, keepdims=True), 1e-4)
-    views = np.arcsinh(100 * changes) / 2, 4 * removed.clip(-1), shares.clip(-1, 2), np.log((1 - shares).clip(0, 1) + 0.01) / 2
+    views = (
+        np.arcsinh(100 * changes) / 2,
+        4 * removed.clip(-1),
+        shares.clip(-1, 2),
+        np.log((1 - shares).clip(0, 1) + 0.01) / 2,
+    )
     return np.concatenate(views, 1, dtype=np.float32)
 
 

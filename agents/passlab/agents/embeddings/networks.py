@@ -25,7 +25,9 @@ def fit_centroids(vectors: Matrix, subvectors: int, centroids: int, seed: int) -
     import faiss
 
     if len(vectors) < centroids:
-        raise InputError(f"{centroids} centroids need as many reactions, and there are {len(vectors)}: lower agent.centroids")
+        raise InputError(
+            f"{centroids} centroids need as many reactions, and there are {len(vectors)}: lower agent.centroids"
+        )
     quantiser = faiss.ProductQuantizer(vectors.shape[1], subvectors, centroids.bit_length() - 1)
     quantiser.cp.seed, quantiser.cp.min_points_per_centroid = seed, 1
     quantiser.train(vectors)
@@ -44,12 +46,16 @@ class PqBert(nn.Module):
         # Near centroids start with near embeddings, which few programs could teach from nothing.
         points = torch.asinh(torch.tensor(centroids / (np.abs(centroids).mean() + 1e-9)) * 4)
         table = self.encoder.model.get_input_embeddings().weight.data.view(self._spaces, self._codes + 1, -1)
-        table[:, :-1] = points @ torch.randn(self._spaces, width, self.encoder.width) * table.std() / (self._spaces * width) ** 0.5
+        table[:, :-1] = (
+            points @ torch.randn(self._spaces, width, self.encoder.width) * table.std() / (self._spaces * width) ** 0.5
+        )
 
     def loss(self, codes: Tensor, present: Tensor, share: float) -> Tensor:
         """Of the sub-words, (modules, probes, sub-spaces), `share` are hidden and have to be named."""
         hidden = (torch.rand(codes.shape, device=codes.device) < share) & present[..., None]
-        ids = codes.masked_fill(hidden, self._codes) + torch.arange(self._spaces, device=codes.device) * (self._codes + 1)
+        ids = codes.masked_fill(hidden, self._codes) + torch.arange(self._spaces, device=codes.device) * (
+            self._codes + 1
+        )
         states = self.encoder(self.encoder.embed(ids).sum(2), present[:, None].expand(-1, present.shape[1], -1))
         weights, biases = self.heads.weight.chunk(self._spaces), self.heads.bias.chunk(self._spaces)
         logits = [nn.functional.linear(states[hidden[..., m]], weights[m], biases[m]) for m in range(self._spaces)]
@@ -74,4 +80,7 @@ def fit_heads(embeddings: Matrix, labels: Labels, config: FitConfig, seed: int) 
 
     while not fitter.finished:
         fitter.epoch(len(inputs), loss)
-    return {f"head.{name}": array for name, array in arrays_of(fitter.module).items()} | {"mean": mean, "deviation": deviation}
+    return {f"head.{name}": array for name, array in arrays_of(fitter.module).items()} | {
+        "mean": mean,
+        "deviation": deviation,
+    }

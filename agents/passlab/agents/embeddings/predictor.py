@@ -11,8 +11,7 @@ from passlab.agents.agent import Arrays, Inheritance, Splits, Step
 from passlab.agents.embeddings.labelling import COUNTS, INST2VEC, LABELS
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import CENTROIDS, INPUTS, RELATIVE, Input, Model, quantise
-from passlab.agents.embeddings.spectra import PROBES
-from passlab.agents.embeddings.spectra import Spectra
+from passlab.agents.embeddings.spectra import PROBES, Spectra
 from passlab.agents.encoders.config import EncoderConfig, FitConfig
 from passlab.agents.encoders.fitted import Fitted
 from passlab.agents.encoders.inference import Matrix
@@ -67,7 +66,11 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
             vectors = data[f"{split}/{INST2VEC}"] if INST2VEC in config.inputs else None
             rows = slice(None) if vectors is None else np.isfinite(vectors).all(axis=1)
             spectra = Spectra(data[f"{split}/{COUNTS}"][rows, : 1 + count])
-            self._splits[split] = spectra, Labels(data[f"{split}/{LABELS}"][rows]), vectors if vectors is None else vectors[rows]
+            self._splits[split] = (
+                spectra,
+                Labels(data[f"{split}/{LABELS}"][rows]),
+                vectors if vectors is None else vectors[rows],
+            )
         self.stored = {PROBES: data[PROBES][:count], INPUTS: np.frombuffer(" ".join(config.inputs).encode(), np.uint8)}
         if "pq-bert" in config.inputs:
             self._begin_pq_bert(self._splits["train"][0], count)
@@ -80,7 +83,10 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
         centroids = fit_centroids(reactions[spectra.present], config.subvectors, config.centroids, self.seed)
         self._codes, self._present = tensor(quantise(reactions, centroids)), tensor(spectra.present)
         self.fitter = Fitter(lambda: PqBert(config.encoder, centroids, probes), config, self.seed)
-        self.stored |= self.fitter.module.encoder.describe() | {CENTROIDS: centroids, RELATIVE: np.array(config.relative)}
+        self.stored |= self.fitter.module.encoder.describe() | {
+            CENTROIDS: centroids,
+            RELATIVE: np.array(config.relative),
+        }
 
     @property
     def finished(self) -> bool:
@@ -96,7 +102,11 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
         config = self.config
         if hasattr(self, "fitter") and not self.fitter.finished:
             loss = self.fitter.module.loss
-            return {"loss": self.fitter.epoch(len(self._codes), lambda n, _: loss(self._codes[n], self._present[n], config.masked))}
+            return {
+                "loss": self.fitter.epoch(
+                    len(self._codes), lambda n, _: loss(self._codes[n], self._present[n], config.masked)
+                )
+            }
         self.stored |= fit_heads(self._embed("train"), self._splits["train"][1], config.heads, self.seed)
         return {}
 
@@ -106,7 +116,9 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
             return Model(self.weights()).predict(spectra, self._embed(split))
         votes = (known.best * known.improvable[:, None]).astype(np.float32)
         if self.config.head == "majority":
-            return np.tile(votes.mean(0), (len(spectra.counts), 1)), np.full(len(spectra.counts), np.median(known.oz_benefit))
+            return np.tile(votes.mean(0), (len(spectra.counts), 1)), np.full(
+                len(spectra.counts), np.median(known.oz_benefit)
+            )
         from sklearn.neighbors import NearestNeighbors
 
         train, wanted = (self._embed(name) / self.stored["deviation"] for name in ("train", split))
@@ -117,7 +129,9 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
         """The squared error of quantisation in each feature of each reaction."""
         spectra, centroids = self._splits[split][0], self.stored[CENTROIDS]
         reactions = spectra.reactions(self.config.relative)[spectra.present]
-        errors: Matrix = np.square(centroids[np.arange(len(centroids)), quantise(reactions, centroids)].reshape(reactions.shape) - reactions)
+        errors: Matrix = np.square(
+            centroids[np.arange(len(centroids)), quantise(reactions, centroids)].reshape(reactions.shape) - reactions
+        )
         return errors
 
     def assess(self, thorough: bool) -> Mapping[str, float]:

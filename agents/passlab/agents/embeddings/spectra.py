@@ -69,7 +69,7 @@ def _store(path: Path, counts: Counts) -> None:
 
 
 def measure(probes: Sequence[bytes], programs: Sequence[Program], pool: Pool) -> Spectra:
-    """Spectra are cached on this machine by the program's hash. A program that cannot be opened is FAILED throughout."""
+    """Spectra are cached here by the program's hash. A program that cannot be opened is FAILED throughout."""
     name = hashlib.sha256(repr((toolchain.VERSION, tuple(probes))).encode()).hexdigest()[:16]
     (folder := paths.cache() / "spectra" / name).mkdir(parents=True, exist_ok=True)
     counts, missing = np.full((len(programs), 1 + len(probes), SIZE), FAILED, np.int32), []

@@ -14,7 +14,7 @@ from passlab.agents.agent import Agent, Arrays
 from passlab.agents.evolution import policy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
 from passlab.compilers import scores
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job, MeteredPool, Rows
 from passlab.compilers.replay import Proposal
 from passlab.errors import PasslabError
 from passlab.programs.program import Program
@@ -39,6 +39,7 @@ class EvolutionConfig(PolicyConfig):
 class Evolution(Agent[EvolutionConfig]):
     Config = EvolutionConfig
     learns = True
+    adjustable = ("batch", "top_k", "max_steps", "patience", "cautious_steps")
 
     def __init__(self, config: EvolutionConfig, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)
@@ -70,8 +71,8 @@ class Evolution(Agent[EvolutionConfig]):
         for row, program in enumerate(programs):
             parts = math.ceil(max(program.instructions / fair, population.nbytes / _JOB_BYTES))
             for members in np.array_split(np.arange(len(population)), min(parts, len(population))):
-                part = population[members[0] : members[-1] + 1]
-                jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=len(part)))
+                part = Rows(population, members[0], members[-1] + 1)
+                jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=len(members)))
                 rows.append((row, members))
         term = scores.ratio if self.config.fitness == "ratio" else scores.reward
         terms = np.full((len(programs), len(population)), np.nan)

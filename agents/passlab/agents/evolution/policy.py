@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveInt
 
 from passlab.compilers import observations, rewards
 from passlab.compilers.episodes import Episode, Rules
@@ -21,6 +21,8 @@ Parameters = NDArray[np.float32]
 class PolicyConfig(Rules):
     """A perceptron scores the actions, and a step runs the `top_k` best, highest first."""
 
+    needs_vector = True
+
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "instcount_norm"
     top_k: int = Field(26, ge=1)
@@ -31,12 +33,6 @@ class PolicyConfig(Rules):
     cautious_steps: int = Field(2, ge=0)
     keep: Literal["best", "last"] = "best"
     """Whether an episode's answer ends after its best pass or after its last."""
-
-    @model_validator(mode="after")
-    def _check_observation(self) -> Self:
-        if self.observation not in observations.VECTORS:
-            raise ValueError(f"a perceptron needs a vector to observe: {', '.join(observations.VECTORS)}")
-        return self
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -70,11 +66,13 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
     """A pass that fails ends the episode before its step."""
     layers, choices = layers_of(config, parameters), config.choices
     state = best = graph.start
+    probed = observations.probed(config.observation)
     by_count = graph.setup.reward == rewards.INSTRUCTIONS
     episode = Episode(config, graph.cost(state))
     with suppress(PassError):
         while not (episode.terminated or episode.truncated):
-            actions = choose(layers, episode.observe(state.features), config.top_k, episode.held_back)
+            observation = episode.observe(state.features, probed(graph, state) if probed else None)
+            actions = choose(layers, observation, config.top_k, episode.held_back)
             chosen += (passes := [choices[action] for action in actions])
             after = state
             for action in passes:

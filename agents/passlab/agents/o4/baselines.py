@@ -30,7 +30,9 @@ def fit(train: Samples, seed: int) -> dict[str, Callable[[Samples], Matrix]]:
     gains = train.gains
     active = (np.nan_to_num(gains) != 0).any(axis=0)
     rows, passes = np.random.default_rng(seed).permutation(np.argwhere(np.isfinite(gains) & active))[:_TREE_SAMPLES].T
-    trees = HistGradientBoostingRegressor(max_iter=_TREES, max_leaf_nodes=63, categorical_features=[0], random_state=seed)
+    trees = HistGradientBoostingRegressor(
+        max_iter=_TREES, max_leaf_nodes=63, categorical_features=[0], random_state=seed
+    )
     if len(rows):
         trees.fit(_table(train, rows, passes), gains[rows, passes])
 
@@ -51,7 +53,9 @@ def fit(train: Samples, seed: int) -> dict[str, Callable[[Samples], Matrix]]:
 def plot(path: Path, true: Matrix, predictions: Mapping[str, Matrix]) -> None:
     shown = [name for name in _TITLES if name in predictions]
     with drawing(path, 0.5 + 3.8 * len(shown), 4.2) as figure:
-        for axes, name in zip(figure.subplots(1, len(shown), squeeze=False, sharex=True, sharey=True)[0], shown, strict=True):
+        for axes, name in zip(
+            figure.subplots(1, len(shown), squeeze=False, sharex=True, sharey=True)[0], shown, strict=True
+        ):
             axes.scatter(true, predictions[name], s=3, alpha=0.25, linewidths=0)
             axes.plot(*[[np.nanmin(true), np.nanmax(true)]] * 2, color="grey", linewidth=0.8)
             axes.set_xscale("symlog", linthresh=0.1)

@@ -23,7 +23,6 @@ _HELD_OUT = "test"
 _BYTES_PER_INSTRUCTION = 100
 
 
-
 class SamplesConfig(Actions):
     episodes: PositiveInt = 1500
     """On the training programs, each in turn."""
@@ -78,7 +77,8 @@ class Collector(Step[SamplesConfig]):
                 programs = [
                     p
                     for p in programs
-                    if low <= p.instructions <= high and len(p.bitcode) < _BYTES_PER_INSTRUCTION * (p.instructions + 500)
+                    if low <= p.instructions <= high
+                    and len(p.bitcode) < _BYTES_PER_INSTRUCTION * (p.instructions + 500)
                 ]
                 if not programs:
                     raise InputError(f"no {split} program has {low} to {high} instructions: change agent.instructions")
@@ -103,7 +103,9 @@ class Collector(Step[SamplesConfig]):
         ]
         rows, failed = [], 0
         for (split, program), outcome in zip(part, self.pool.run(jobs), strict=True):
-            rows += [row | {"program": program.name, "split": split, "episode": self._kind} for row in outcome.value or ()]
+            rows += [
+                row | {"program": program.name, "split": split, "episode": self._kind} for row in outcome.value or ()
+            ]
             failed += bool(outcome.error)
         self._tables.append(to_parquet(rows))
         return {"modules": len(rows), "samples": sum(len(row["passes"]) for row in rows), "failed_episodes": failed}

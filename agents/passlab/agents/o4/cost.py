@@ -54,7 +54,9 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
         config, earlier = self.config, inheritance.weights.get("o4-cost")
         tokenizer = IrTokenizer.of(inheritance.of("o4-tokenizer"))
         if earlier and tokenizer_of(earlier).tokenizer.get_vocab() != tokenizer.tokenizer.get_vocab():
-            raise InputError("the earlier cost model does not fit this tokenizer: inherit the one that it was trained on")
+            raise InputError(
+                "the earlier cost model does not fit this tokenizer: inherit the one that it was trained on"
+            )
         self._window = int(earlier[WINDOW]) if earlier else config.window
 
         def make() -> CostNetwork:
@@ -101,7 +103,9 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
             if split == "test" and not thorough:
                 continue
             gains = self.fitter.module.predict(samples, self._window, _WINDOWS_ASSESSED)[..., GAIN].cpu().numpy()
-            predictions = {"model": samples.as_rewards(gains)} | {name: rival(samples) for name, rival in rivals.items()}
+            predictions = {"model": samples.as_rewards(gains)} | {
+                name: rival(samples) for name, rival in rivals.items()
+            }
             for name, rewards in predictions.items():
                 suffix, squares = "" if name == "model" else f"_{name}", np.square(rewards - samples.rewards)
                 metrics[f"{split}/mse{suffix}"] = float(np.nanmean(squares))

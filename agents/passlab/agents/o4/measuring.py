@@ -43,14 +43,14 @@ def measure(state: State, actions: Sequence[int], later: bool, graph: StateGraph
         "cleaned": _cleaned(state, graph) if later else None,
         "passes": [PASSES[action] for action in counts],
         "counts": list(counts.values()),
-        "rewards": [
-            reward(first, oz, count) - reward(first, oz, state.instructions) for count in counts.values()
-        ],
+        "rewards": [reward(first, oz, count) - reward(first, oz, state.instructions) for count in counts.values()],
         "cleaned_counts": cleaned,
     }
 
 
-def random_episode(actions: Sequence[int], weights: Sequence[float], steps: int, rng: random.Random, graph: StateGraph) -> list[State]:
+def random_episode(
+    actions: Sequence[int], weights: Sequence[float], steps: int, rng: random.Random, graph: StateGraph
+) -> list[State]:
     """The state before each step."""
     states = [graph.start]
     with suppress(PassError):

@@ -35,7 +35,9 @@ class Batch(NamedTuple):
     metadata: Tensor
 
     @classmethod
-    def of(cls, samples: Samples, rows: NDArray[np.intp], length: int, most: int, rng: np.random.Generator | None = None) -> "Batch":
+    def of(
+        cls, samples: Samples, rows: NDArray[np.intp], length: int, most: int, rng: np.random.Generator | None = None
+    ) -> "Batch":
         parts = [windows(samples.tokens[row], length, most, rng) for row in rows]
         owners = np.repeat(np.arange(len(parts)), [len(part.ids) for part in parts])
         both = np.zeros((2, len(owners), max(part.ids.shape[1] for part in parts)), np.int64)
@@ -98,7 +100,9 @@ class CostNetwork(_Reader):
         sizes = np.minimum([len(tokens.ids) + len(PASSES) for tokens in samples.tokens], length * most)
         groups = np.split(np.arange(len(samples)), np.flatnonzero(np.diff(sizes.cumsum() // _TOKENS_TOGETHER)) + 1)
         passes = self.pass_tokens()
-        return torch.cat([self(Batch.of(samples, rows, length, most), passes.expand(len(rows), -1, -1)) for rows in groups])
+        return torch.cat(
+            [self(Batch.of(samples, rows, length, most), passes.expand(len(rows), -1, -1)) for rows in groups]
+        )
 
 
 class PolicyNetwork(_Reader):

@@ -62,7 +62,9 @@ class O4(Fitted[PolicyConfig]):
             if config.encoder:
                 return PolicyNetwork(Encoder.new(config.encoder, tokenizer.size, self._window))
             network = PolicyNetwork(Encoder.shaped_like(cost))
-            network.load_state_dict({k: v for k, v in self._cost.state_dict().items() if not k.startswith("head")}, False)
+            network.load_state_dict(
+                {k: v for k, v in self._cost.state_dict().items() if not k.startswith("head")}, False
+            )
             return network
 
         self.fitter = Fitter(make, config, self.seed)

@@ -57,7 +57,9 @@ class Rollout:
         hidden = weights.encode(weights.table("word")[ids] + weights.arrays["marks.weight"][marks], present)[present]
         return weights.perceptron("head", np.concatenate([hidden.mean(0), hidden.max(0), metadata(features)]))
 
-    def play(self, graph: StateGraph, steps: int, patience: int | None = None, rng: random.Random | None = None) -> list[State]:
+    def play(
+        self, graph: StateGraph, steps: int, patience: int | None = None, rng: random.Random | None = None
+    ) -> list[State]:
         """The first state and the one after each step. With `rng`, some passes are drawn at random.
 
         The policy sees only the IR, and would choose the same pass for ever where that changes nothing. So a pass

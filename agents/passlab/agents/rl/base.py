@@ -10,7 +10,6 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents.agent import Agent, Arrays
-from passlab.compilers import observations
 from passlab.compilers.episodes import Rules
 from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.passes import REDUCING_PASSES
@@ -32,6 +31,8 @@ _ITERATION = "iteration"
 
 class RlConfig(Rules):
     """The rules are for phase ordering, and a synthesis task has its own."""
+
+    needs_vector = True
 
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "autophase_norm"
@@ -58,8 +59,6 @@ class RlConfig(Rules):
 
     @model_validator(mode="after")
     def _check_for_network(self) -> Self:
-        if self.observation not in observations.VECTORS:
-            raise ValueError(f"the network needs a vector to observe: {', '.join(observations.VECTORS)}")
         if self.top_k != 1:
             raise ValueError("top_k must be 1: this agent chooses one pass at a time")
         return self
@@ -73,6 +72,7 @@ class RlAgent(Agent[C]):
 
     learns = True
     uses_gpu = True
+    adjustable = ("learning_rate", "gamma", "entropy", "floor", "batch", "gae_lambda", "value_weight", "clip")
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)

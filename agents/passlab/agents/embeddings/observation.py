@@ -1,0 +1,26 @@
+"""The shipped embedding as an observation."""
+
+import numpy as np
+from cachetools import LRUCache
+from numpy.typing import NDArray
+
+from passlab.agents import storage
+from passlab.agents.embeddings.model import Model
+from passlab.agents.embeddings.spectra import Spectra, react
+from passlab.compilers.states import State, StateGraph
+
+
+class Embedding:
+    """Implements `observations.Probed`. Stored policies depend on its values, so new weights need a new name."""
+
+    def __init__(self) -> None:
+        arrays, _ = storage.load(storage.shipped("pq-bert"))
+        self._model, self._mean, self._deviation = Model(arrays), arrays["mean"], arrays["deviation"]
+        self._seen: LRUCache[tuple[str, int], NDArray[np.float32]] = LRUCache(10_000)
+        self.size = len(self._mean)
+
+    def __call__(self, graph: StateGraph, state: State) -> NDArray[np.float32]:
+        if (key := (graph.program.digest, state.node.key)) not in self._seen:
+            [embedding] = self._model.embed(Spectra(react(self._model.probes, graph, state)[None]))
+            self._seen[key] = (embedding - self._mean) / self._deviation
+        return self._seen[key].copy()

@@ -1,0 +1,69 @@
+"""A trial's checkpoint: one zip file, so that it is replaced whole or not at all."""
+
+import io
+import json
+import tempfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from passlab.cluster.shelf import Shelf
+from passlab.errors import PasslabError
+from passlab.experiments.training import History
+
+FORMAT = 2
+_RECORD = "trial.json"
+
+
+@dataclass
+class TrialRecord:
+    """What a checkpoint holds beside `Training.save`'s files."""
+
+    config: dict[str, Any]
+    """As Tune sampled it, or as PBT has changed it since."""
+    history: History = field(default_factory=list)
+    """All of it, since MLflow may lack any part."""
+    done: bool = False
+    set_aside: dict[str, str] = field(default_factory=dict)
+    adopted: str = ""
+    """The last checkpoint of another trial that PBT had this one go on from."""
+
+
+def write(shelf: Shelf, key: str, record: TrialRecord, save: Callable[[Path], object]) -> None:
+    with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        save(folder := Path(name))
+        archive.writestr(_RECORD, json.dumps({"format": FORMAT, **asdict(record)}))
+        for path in sorted(folder.rglob("*")):
+            archive.write(path, path.relative_to(folder))
+    shelf.write(f"{key}.zip", data.getvalue())
+
+
+@contextmanager
+def opened(shelf: Shelf, key: str) -> Iterator[tuple[TrialRecord, Path] | None]:
+    """The record and a folder of the files, or None if the trial has no checkpoint."""
+    if (data := shelf.read(f"{key}.zip")) is None:
+        yield None
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            zipfile.ZipFile(io.BytesIO(data)).extractall(folder)
+        except zipfile.BadZipFile as error:
+            raise PasslabError(
+                f"{shelf.root}/{key}.zip is damaged ({error}): remove it to run the trial afresh"
+            ) from None
+        facts = json.loads(Path(folder, _RECORD).read_text())
+        if facts.pop("format") > FORMAT:
+            raise PasslabError(f"{shelf.root}/{key}.zip is from a newer passlab: upgrade to read it")
+        yield TrialRecord(**facts), Path(folder)
+
+
+def mark_stopped(shelf: Shelf, key: str) -> None:
+    """Notes that the scheduler has ended a trial, so that a resumed sweep does not take it up again."""
+    shelf.write(f"{key}.stopped", b"")
+
+
+def was_stopped(shelf: Shelf, key: str) -> bool:
+    return shelf.read(f"{key}.stopped") is not None

@@ -1,0 +1,62 @@
+"""Loads the programs that a sweep names, and bundles them for a cluster that cannot see this machine's files."""
+
+import logging
+import pickle
+from collections.abc import Iterable
+from pathlib import Path
+
+from passlab.compilers import rewards
+from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.views import first_cost
+from passlab.errors import InputError
+from passlab.experiments.config import SweepConfig
+from passlab.experiments.training import Corpus, programs_of
+from passlab.programs.invocations import with_invocations
+from passlab.programs.loading import load_usable
+from passlab.programs.sources import find_each
+
+logger = logging.getLogger(__name__)
+
+
+def specs_of(config: SweepConfig) -> list[str]:
+    return list(dict.fromkeys(spec for trial in config.examples for spec in trial.trained_on + trial.held_out))
+
+
+def load_specs(config: SweepConfig, specs: Iterable[str]) -> Corpus:
+    settings, find = config.settings, find_each(config.settings.flags)
+    if not (sources := {spec: find(spec) for spec in specs}):
+        return {}
+    with LocalPool(core_count(most=sum(map(len, sources.values()))), settings.pool.limits) as pool:
+        corpus = {
+            spec: with_invocations(load_usable(found, pool), settings.invocations) for spec, found in sources.items()
+        }
+        programs = programs_of(corpus, list(corpus))
+        for reward in {trial.reward for trial in config.examples} - {rewards.INSTRUCTIONS}:
+            outcomes = pool.run([Job(first_cost, program, Setup(reward=reward)) for program in programs])
+            if all(outcome.error for outcome in outcomes):
+                raise InputError(f"{programs[0].name}: {outcomes[0].error}; choose another reward or program")
+    return corpus
+
+
+def load_corpus(config: SweepConfig, bundled: Corpus) -> Corpus:
+    """Everything that can be wrong with the programs is found here, before Ray starts."""
+    corpus = {**bundled, **load_specs(config, (spec for spec in specs_of(config) if spec not in bundled))}
+    for trial in config.examples:
+        trial.prepare()
+    for trial in config.examples:
+        trained = {program.digest for program in programs_of(corpus, trial.trained_on)}
+        if seen := [p for p in programs_of(corpus, trial.held_out) if p.digest in trained]:
+            logger.warning("%s is both trained on and held out, so the held-out score is too good", seen[0].name)
+            break
+    return corpus
+
+
+def write_bundle(path: Path, corpus: Corpus) -> None:
+    path.write_bytes(pickle.dumps(corpus))
+
+
+def read_bundle(path: Path) -> Corpus:
+    """A bundle only travels with the job that reads it, and whoever can submit a job can run code anyway."""
+    corpus: Corpus = pickle.loads(path.read_bytes())
+    return corpus

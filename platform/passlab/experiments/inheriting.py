@@ -1,0 +1,54 @@
+"""Hands what a pipeline's steps have made to the later ones."""
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from passlab.agents import storage
+from passlab.agents.agent import Inheritance
+from passlab.cluster.shelf import Shelf
+from passlab.errors import InputError
+from passlab.experiments import checkpoints
+from passlab.experiments.summaries import TrialSummary, objective
+from passlab.experiments.training import ARTIFACTS
+from passlab.tracking.models import RUN_REFERENCE, download_from_run
+
+Inheritances = Mapping[int | None, Inheritance]
+"""By seed, and under None for any other."""
+
+
+def _of_artifacts(folder: Path) -> Inheritance:
+    weights, facts = storage.load(folder / storage.WEIGHTS)
+    tables = tuple(path.read_bytes() for path in sorted(folder.glob("*.parquet")))
+    return Inheritance({facts["agent"]["name"]: weights}, tables)
+
+
+def from_runs(references: Iterable[str]) -> Inheritances:
+    inheritance = Inheritance()
+    for reference in references:
+        with tempfile.TemporaryDirectory() as folder:
+            if os.path.isdir(reference):  # noqa: PTH112
+                inheritance |= _of_artifacts(Path(reference))
+            elif match := RUN_REFERENCE.fullmatch(reference):
+                inheritance |= _of_artifacts(download_from_run(match[1], "", Path(folder)))
+            else:
+                raise InputError(f"inherit: '{reference}' is neither a run's id nor a folder of a run's artifacts")
+    return {None: inheritance}
+
+
+def best_of(trials: Iterable[TrialSummary], metric: str) -> TrialSummary:
+    return max(trials, key=lambda trial: (objective(trial.config, metric, trial.latest), trial.key))
+
+
+def hand_on(earlier: Inheritances, trials: Sequence[TrialSummary], metric: str, shelf: Shelf) -> Inheritances:
+    """A seed goes on from the best trial with that seed, or else from the best of all."""
+    seeds = {trial.config.seed for trial in trials}
+    bests = {seed: best_of((t for t in trials if t.config.seed == seed), metric) for seed in seeds}
+    made = {}
+    for trial in bests.values():
+        with checkpoints.opened(shelf, trial.key) as checkpoint:
+            made[trial.key] = _of_artifacts(checkpoint[1] / ARTIFACTS) if checkpoint else Inheritance()
+    overall = best_of(trials, metric)
+    chosen = {seed: bests[seed] if seed in seeds else overall for seed in {*earlier, *seeds}}
+    return {seed: earlier.get(trial.config.seed, earlier[None]) | made[trial.key] for seed, trial in chosen.items()}

@@ -1,0 +1,54 @@
+"""Brings a sweep that was stored in format 1, which left its checkpoints to Tune, to the present format."""
+
+import json
+import shutil
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from passlab.agents import storage
+from passlab.cluster.shelf import Shelf
+from passlab.errors import InputError
+from passlab.experiments import checkpoints
+from passlab.experiments.config import SweepConfig
+from passlab.experiments.sweep_record import RECORD, Keys
+from passlab.experiments.trainable import trial_config
+from passlab.experiments.training import ARTIFACTS, STATE
+from passlab.experiments.tuning import suggestions_file
+from passlab.tracking.runs import Run
+
+
+def _trials(folder: Path) -> list[dict[str, Any]]:
+    """From the latest of Tune's snapshots that is whole."""
+    for path in sorted(folder.glob("experiment_state-*.json"), reverse=True):
+        try:
+            return [json.loads(trial) for trial, _ in json.loads(path.read_text())["trial_data"]]
+        except ValueError:
+            continue
+    return []
+
+
+def _latest(folder: Path) -> tuple[Path, int] | None:
+    """A trial's latest checkpoint that is whole, and its iteration."""
+    for checkpoint in sorted(folder.glob("checkpoint_*"), reverse=True):
+        try:
+            storage.load(checkpoint / ARTIFACTS / storage.WEIGHTS)
+            return checkpoint, int(storage.load(checkpoint / STATE)[1]["spent"]["iterations"])
+        except InputError:
+            continue
+    return None
+
+
+def migrate(shelf: Shelf, record: dict[str, Any], config: SweepConfig, parent: Run) -> None:
+    """The old files stay where they are."""
+    folder, keys = Path(shelf.root), Keys(0)
+    trials = _trials(folder)
+    for trial in trials:
+        key = keys.next(trial_config(trial["config"], config.settings))
+        if latest := _latest(folder / trial["trial_id"]):
+            run = Run.open(parent.client, f"{parent.id}-{key}", key, parent)
+            history = [(step, metrics) for step, metrics in run.history() if step <= latest[1]]
+            stored = checkpoints.TrialRecord(trial["config"], history, run.finished)
+            checkpoints.write(shelf, key, stored, partial(shutil.copytree, latest[0], dirs_exist_ok=True))
+    shelf.write(suggestions_file(0), json.dumps([trial["config"] for trial in trials]).encode())
+    shelf.write(RECORD, json.dumps(record | {"format": checkpoints.FORMAT}, indent=1).encode())

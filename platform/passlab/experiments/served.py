@@ -1,0 +1,34 @@
+"""Makes a trial's artifacts an MLflow model, which `mlflow.pyfunc.load_model` opens."""
+
+import json
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from passlab.agents import storage
+from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.replay import confirm
+from passlab.experiments.policies import Policy, read_policy
+from passlab.programs.loading import load_programs
+
+
+def describe(folder: Path, run_id: str) -> None:
+    flavour = {"loader_module": __name__, "data": storage.WEIGHTS}
+    (folder / "MLmodel").write_text(json.dumps({"flavors": {"python_function": flavour}, "run_id": run_id}))
+
+
+class _Served:
+    def __init__(self, policy: Policy) -> None:
+        self._policy = policy
+
+    def predict(self, programs: Iterable[str], params: object = None) -> list[dict[str, Any]]:
+        """One checked answer of the policy for each program."""
+        with LocalPool() as local:
+            pool, loaded = MeteredPool(local), load_programs(programs, local)
+            results = confirm(pool, loaded, self._policy.build(pool, 0).solve(loaded), run=True)
+        return [{name: getattr(r, name) for name in ("program", "passes", "cost", "oz", "checked")} for r in results]
+
+
+def _load_pyfunc(path: str) -> _Served:
+    return _Served(read_policy(Path(path)))

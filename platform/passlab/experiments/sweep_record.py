@@ -1,0 +1,89 @@
+"""Names a sweep and its trials, and keeps the record by which `--resume` knows it."""
+
+import hashlib
+import json
+import logging
+import re
+import secrets
+import time
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from passlab import paths
+from passlab.cluster.shelf import Shelf
+from passlab.errors import InputError
+from passlab.experiments.checkpoints import FORMAT
+from passlab.experiments.config import SweepConfig, SweepSettings, TrialConfig
+
+RECORD = "sweep.json"
+
+logger = logging.getLogger(__name__)
+
+
+def storage(config: SweepConfig) -> str:
+    location = config.settings.tune.storage_path or str(paths.home() / "sweeps")
+    return location if "://" in location else str(Path(location).expanduser().absolute())
+
+
+def new_name(stem: str) -> str:
+    return f"{_tidy(stem)}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
+def _tidy(stem: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", stem).strip(".-")[:60] or "sweep"
+
+
+def check_name(name: str) -> str:
+    if not re.fullmatch(r"\w[\w .-]{0,99}", name):
+        raise InputError(f"--name '{name}': use at most 100 letters, digits, spaces, dots and dashes")
+    return name
+
+
+def choose_name(config: SweepConfig, stem: str, name: str | None, resume: bool) -> str:
+    """Without a name, a new sweep is named by its config and the time, and the latest such one is resumed."""
+    if name is None and not resume:
+        return new_name(stem)
+    sweeps = Shelf.at(storage(config))
+    if name is None:
+        pattern = re.escape(_tidy(stem)) + r"-\d{8}-\d{6}-\w{4}"
+        name = max((found for found in sweeps.names() if re.fullmatch(pattern, found)), default=new_name(stem))
+    exists = (sweeps / check_name(name)).read(RECORD) is not None
+    if resume and not exists:  # as after a kill in its first moments
+        logger.warning("there is nothing to resume, so sweep '%s' starts afresh", name)
+    if exists and not resume:
+        raise InputError(f"there is already a sweep '{name}': add --resume, or give another --name")
+    return name
+
+
+def _essence(config: dict[str, Any]) -> dict[str, Any]:
+    """Without the pool, which may differ between attempts, and without the settings that have their defaults."""
+    shared = SweepSettings.model_fields
+    tune = SweepSettings.parse({"tune": config["tune"]}).tune.model_dump(exclude={"storage_path"})
+    return {k: v for k, v in config.items() if k != "pool" and (v or k not in shared)} | {"tune": tune}
+
+
+def claim(shelf: Shelf, config: SweepConfig, corpus: str) -> dict[str, Any]:
+    """The sweep's record, which is written if the sweep is new. One that goes on must be the one that was started."""
+    record = {"format": FORMAT, "key": secrets.token_hex(16), "config": config.dump(), "corpus": corpus}
+    if (data := shelf.read(RECORD)) is None:
+        shelf.write(RECORD, data := json.dumps(record, indent=1).encode())
+    stored: dict[str, Any] = json.loads(data)
+    if stored["format"] > FORMAT:
+        raise InputError(f"{shelf.root}: this sweep is from a newer passlab; upgrade to resume it")
+    same = {"config": _essence(stored["config"]) == _essence(config.dump()), "corpus": stored["corpus"] == corpus}
+    for part in (part for part, equal in same.items() if not equal):
+        raise InputError(f"this sweep was started with another {part}: see {shelf.root}/{RECORD}, or drop --resume")
+    return stored
+
+
+class Keys:
+    """Names a step's trials by their configs, so that every attempt at the sweep gives them the same names."""
+
+    def __init__(self, step: int) -> None:
+        self._prefix, self._copies = f"step{step}-" if step else "", Counter[str]()
+
+    def next(self, config: TrialConfig) -> str:
+        digest = hashlib.sha256(json.dumps(config.model_dump(mode="json"), sort_keys=True).encode()).hexdigest()[:16]
+        self._copies[digest] += 1
+        return f"{self._prefix}{digest}-{self._copies[digest]}"
