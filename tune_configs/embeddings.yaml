@@ -6,4 +6,4 @@ pool: {deadline: 10}
 pipeline:
   - agent: probes
   - agent: spectra
-  - agent: pq-bert
+  - agent: {name: pq-bert, probes: 32}

@@ -26,6 +26,13 @@ def find_sources(specs: Iterable[str | os.PathLike[str]], flags: Sequence[str] =
     return list({source.uri: source for spec in specs for source in find(os.fspath(spec))}.values())
 
 
+def installs_itself(spec: str) -> bool:
+    """Whether the spec names a dataset that every machine can get, and nothing of this machine's own."""
+    match = _DATASET.fullmatch(spec)
+    dataset = datasets().get(match["name"]) if match and not os.path.exists(spec) else None  # noqa: PTH110
+    return dataset is not None and not isinstance(dataset.location, Path)
+
+
 def _find(spec: str, known: dict[str, Dataset], flags: tuple[str, ...]) -> list[Source]:
     if not spec.strip():
         raise InputError("a program's name is empty: give a file, a folder or a dataset")

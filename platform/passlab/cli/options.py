@@ -12,6 +12,7 @@ AGENTS = "an agent's name, an MLflow run's id, models:/NAME@ALIAS, or a file of 
 Programs = Annotated[
     list[str], typer.Argument(metavar="PROGRAM...", help="Files (.c, .cpp, .ll, .bc), folders or datasets.")
 ]
+Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in seeds=[0,1,2].")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the random choices.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines.")]
 Reward = Annotated[str, typer.Option(help="What to lower: instructions, size or runtime.")]

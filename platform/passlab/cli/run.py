@@ -7,15 +7,13 @@ from typing import Annotated
 
 import typer
 
-from passlab.cli.options import Json
+from passlab.cli.options import Json, Overrides
 from passlab.cli.output import print_json, print_table, say
 
 
 def run(
     config: Annotated[str, typer.Argument(help="A YAML file, or a preset such as quickstart.")],
-    overrides: Annotated[
-        list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in seeds=[0,1,2].")
-    ] = None,
+    overrides: Overrides = None,
     name: Annotated[str | None, typer.Option(help="The sweep's name in MLflow.")] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue the sweep of this name, or the latest.")] = False,
     bundle: Annotated[Path | None, typer.Option(hidden=True, help="The programs that `submit` sent.")] = None,

@@ -34,29 +34,37 @@ class Policy(NamedTuple):
         return agent
 
 
-def read_policy(path: Path) -> Policy:
+def _read(path: Path) -> tuple[AgentSpec, Arrays]:
     weights, facts = storage.load(path)
-    spec = AgentSpec.parse(facts.get("agent"))
+    return AgentSpec.parse(facts.get("agent")), weights
+
+
+def find_weights(name: str) -> tuple[AgentSpec, Arrays]:
+    if name in registry.names():
+        if not registry.find(name).learns:
+            return AgentSpec.parse(name), {}
+        if not storage.shipped(name).exists():
+            raise InputError(
+                f"passlab ships no trained {name} agent: train one with `passlab run`, and give its run's id"
+            )
+        return _read(storage.shipped(name))
+    if os.path.isfile(name):  # noqa: PTH113
+        return _read(Path(name))
+    with tempfile.TemporaryDirectory() as folder:
+        if name.startswith("models:/"):
+            return _read(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
+        if match := RUN_REFERENCE.fullmatch(name):
+            return _read(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
+    choices = f"{', '.join(registry.names())}, a run's id, models:/NAME@ALIAS or a file of weights"
+    raise InputError(f"unknown agent '{name}': give {choices}")
+
+
+def find_policy(name: str) -> Policy:
+    spec, weights = find_weights(name)
     if issubclass(registry.find(spec.name), Step):
         raise InputError(f"{spec.name} is a step of a pipeline, and chooses no passes: give an agent that does")
     return Policy(spec, weights)
 
 
-def find_policy(name: str) -> Policy:
-    if name in registry.names():
-        if not registry.find(name).learns:
-            return Policy(AgentSpec.parse(name), {})
-        if not storage.shipped(name).exists():
-            raise InputError(
-                f"passlab ships no trained {name} agent: train one with `passlab run`, and give its run's id"
-            )
-        return read_policy(storage.shipped(name))
-    if os.path.isfile(name):  # noqa: PTH113
-        return read_policy(Path(name))
-    with tempfile.TemporaryDirectory() as folder:
-        if name.startswith("models:/"):
-            return read_policy(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
-        if match := RUN_REFERENCE.fullmatch(name):
-            return read_policy(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
-    choices = f"{', '.join(registry.names())}, a run's id, models:/NAME@ALIAS or a file of weights"
-    raise InputError(f"unknown agent '{name}': give {choices}")
+def read_policy(path: Path) -> Policy:
+    return find_policy(str(path.absolute()))

@@ -27,7 +27,6 @@ from passlab.tracking.models import register
 from passlab.tracking.outbox import Outbox
 from passlab.tracking.runs import Run, Status, flatten
 
-LABEL = "passlab.label"
 _STATUSES: dict[str, Status] = {"finished": "FINISHED", "stopped": "FINISHED", "failed": "FAILED"}
 _USAGE_SECONDS = 5
 
@@ -67,9 +66,9 @@ class Recorder(tune.Callback):
         self._began = parent.client.get_run(parent.id).info.start_time / 1000
         self.summaries: dict[str, TrialSummary] = {}
 
-    def begin(self, step: SweepConfig) -> list[TrialSummary]:
+    def begin(self, number: int, step: SweepConfig) -> list[TrialSummary]:
         """The list that the step's trials will join."""
-        self._step = step
+        self._number, self._step = number, step
         self._trials: list[TrialSummary] = []
         return self._trials
 
@@ -78,10 +77,10 @@ class Recorder(tune.Callback):
             config = trial_config(trial.config, self._step.settings)
             self.summaries[key] = summary = TrialSummary(key, _label(config, self._step), config)
             self._trials.append(summary)
-            self._outbox.post(partial(self._open_run, summary))
+            self._outbox.post(partial(self._open_run, summary, self._number))
         return self.summaries[key]
 
-    def _open_run(self, summary: TrialSummary) -> None:
+    def _open_run(self, summary: TrialSummary, step: int) -> None:
         config, parent = summary.config, self._parent
         run = Run.open(parent.client, f"{parent.id}-{summary.key}", f"{summary.label} seed={config.seed}"[:250], parent)
         self._runs[summary.key], summary.run_id = run, run.id
@@ -90,7 +89,7 @@ class Recorder(tune.Callback):
             tags = {
                 f"corpus.{s}": corpus_hash(programs_of(self._corpus, specs)) for s, specs in splits.items() if specs
             }
-            run.describe(config.model_dump(mode="json"), tags | {LABEL: summary.label[:1000]})
+            run.describe(config.model_dump(mode="json"), tags | {"passlab.step": str(step)})
 
     def _log(self, summary: TrialSummary, history: History) -> None:
         if not (run := self._runs[summary.key]).finished:

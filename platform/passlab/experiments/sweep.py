@@ -71,7 +71,7 @@ def run_sweep(
                     if record["format"] < FORMAT:
                         migration.migrate(shelf, record, config, parent)
                     for number, step in enumerate(config.steps):
-                        trials = recorder.begin(step)
+                        trials = recorder.begin(number, step)
                         tuning.run_step(
                             number, Surroundings(step, pool, corpus, shelf.shared(), inheritances), storage, recorder
                         )

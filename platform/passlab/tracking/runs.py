@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 EXPERIMENT = "passlab"
 FORMAT = 1
+SPLITS = ("train", "validation", "test")
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
 PARENT, _KEY = "mlflow.parentRunId", "passlab.key"
 _LIBRARIES = ("passlab", "evosax", "gymnasium", "jax", "mlflow", "numba", "numpy", "ray", "torch", "transformers")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
@@ -15,10 +16,10 @@ from passlab.agents.embeddings import spectra
 from passlab.agents.embeddings.labels import label
 from passlab.agents.embeddings.spectra import PROBES
 from passlab.agents.search.knowledge import unpack
-from passlab.compilers.compilergym.installation import COMPILER_GYM
-from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.jobs import Job, MeteredPool
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import REDUCING_PASSES, actions_of
+from passlab.compilers.setups import SetupConfig
 from passlab.compilers.states import StateGraph
 from passlab.errors import InputError
 from passlab.programs.program import Program
@@ -31,14 +32,14 @@ _INST2VEC_WIDTH = 200
 
 
 class LabellingConfig(Settings):
-    programs: PositiveInt = 4000
-    """The most training programs to use."""
+    programs: PositiveInt = 3500
+    """The most programs to use for training, and for validation."""
     instructions: tuple[int, int] = (30, 1500)
     """The sizes of program to train and validate on. Every test program is used."""
     variants: int = Field(1, ge=0)
     """Partly optimised copies of each of those programs. Without them, -sroa is nearly always the best pass."""
-    inst2vec: int = Field(0, ge=0)
-    """For how many training programs, and then for all the others, to get inst2vec's mean vector from CompilerGym."""
+    inst2vec: bool = False
+    """Whether to get each program's mean inst2vec vector too, from CompilerGym, which is slow."""
 
 
 def vary(seed: str, graph: StateGraph) -> tuple[bytes, int] | None:
@@ -85,13 +86,11 @@ class Labeller(Step[LabellingConfig]):
         made = zip(originals, self.pool.run(jobs), strict=True)
         return [replace(program, bitcode=o.value[0], instructions=o.value[1]) for program, o in made if o.value]
 
-    def _inst2vec(self, programs: Sequence[Program], wanted: Sequence[int]) -> object:
-        """NaN for the programs that are not wanted, and for those that CompilerGym cannot load."""
-        vectors = np.full((len(programs), _INST2VEC_WIDTH), np.nan, np.float32)
-        jobs = [Job(mean_inst2vec, programs[row], Setup("compilergym", skip=False)) for row in wanted]
-        for row, outcome in zip(wanted, self.pool.pool.run(jobs), strict=True):
-            vectors[row] = np.nan if outcome.error else outcome.value
-        return vectors
+    def _inst2vec(self, programs: Sequence[Program]) -> NDArray[np.float32]:
+        """NaN for a program that CompilerGym cannot load."""
+        setup = SetupConfig(sandbox="compilergym").prepare()._replace(skip=False)
+        outcomes = MeteredPool(self.pool.pool, setup).run([Job(mean_inst2vec, program) for program in programs])
+        return np.array([np.full(_INST2VEC_WIDTH, np.nan) if o.error else o.value for o in outcomes], np.float32)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         split, programs = self._plan[self._done]
@@ -103,11 +102,7 @@ class Labeller(Step[LabellingConfig]):
         ]
         new = {COUNTS: counts[kept], LABELS: np.array([outcomes[row].value for row in kept])}
         if self.config.inst2vec:
-            COMPILER_GYM.ensure()
-            room = (
-                self.config.inst2vec - len(self._arrays.get(f"train/{COUNTS}", ())) if split == "train" else len(kept)
-            )
-            new[INST2VEC] = self._inst2vec(programs, kept[: max(room, 0)])[kept]
+            new[INST2VEC] = self._inst2vec([programs[row] for row in kept])
         for name, array in new.items() if kept else ():
             key = f"{split}/{name}"
             self._arrays[key] = np.concatenate([self._arrays[key], array]) if key in self._arrays else array

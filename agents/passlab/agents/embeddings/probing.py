@@ -29,7 +29,7 @@ _CLUSTERED = 2000
 
 class ProbesConfig(Actions):
     actions: tuple[str, ...] = REDUCING_PASSES
-    probes: PositiveInt = 32
+    probes: PositiveInt = 48
     lengths: tuple[int, ...] = Field((20, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3), min_length=1)
     """The probes' lengths, which they take in turn."""
     distinct: bool = True

@@ -18,7 +18,7 @@ from passlab.compilers.passes import PASSES
 
 GAIN, NOW, LATER = range(3)
 """The cost model's outputs: the gain, the same on the scale of `stretch`, and the later gain on that scale."""
-_HIDDEN, _SMALL_GAIN = 128, 0.004
+_HIDDEN, _SMALL_GAIN = 128, 0.001
 _TOKENS_TOGETHER = 8192
 
 

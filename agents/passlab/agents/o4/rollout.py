@@ -19,7 +19,7 @@ WINDOW, KNOWN = "window", "known"
 """In the weights: the length of a window, and which passes are safe and were met in training."""
 MOST_WINDOWS = 8
 # What a pass's logit loses each time that it is taken, and each time that it is taken in vain.
-FATIGUE, DISAPPOINTMENT = 1.0, 1.0
+FATIGUE, DISAPPOINTMENT = 2.0, 2.0
 # The share of the loss that is left after each later step that changes the module.
 RECOVERY = 0.9
 _EXPLORATION = 0.1

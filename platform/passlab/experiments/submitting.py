@@ -1,0 +1,36 @@
+"""Packs a sweep for a cluster that cannot see this machine's files."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from passlab.errors import InputError
+from passlab.experiments.config import SweepConfig
+from passlab.experiments.corpora import load_specs, specs_of, write_bundle
+from passlab.programs.sources import installs_itself
+
+_CONFIG, _BUNDLE = "config.yaml", "programs.bundle"
+_MOST_MEGABYTES = 100  # the Jobs API's limit
+
+
+@contextmanager
+def packed(config: SweepConfig, name: str, resume: bool) -> Iterator[tuple[list[str], Path]]:
+    """The command to run, and the folder to run it in. The user's programs are compiled here, with their flags."""
+    settings = config.settings
+    for reference in filter(os.path.isdir, settings.inherit):
+        raise InputError(f"inherit: the cluster cannot see the folder {reference}; give the id of a run in its MLflow")
+    corpus = load_specs(config, (s for s in specs_of(config) if settings.invocations or not installs_itself(s)))
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        write_bundle(folder / _BUNDLE, corpus)
+        if (megabytes := (folder / _BUNDLE).stat().st_size >> 20) >= _MOST_MEGABYTES:
+            raise InputError(
+                f"the programs take {megabytes} MB, and a job can bring {_MOST_MEGABYTES}: "
+                "put them on the head node, and use `ray job submit -- passlab run ...`"
+            )
+        # The programs carry their invocations, whose files the cluster could not find.
+        (folder / _CONFIG).write_text(json.dumps(config.dump() | {"invocations": {}}, ensure_ascii=False))
+        yield ["passlab", "run", _CONFIG, "--bundle", _BUNDLE, "--name", name, *["--resume"] * resume], folder
