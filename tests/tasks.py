@@ -3,6 +3,7 @@
 import ctypes
 import os
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -125,3 +126,20 @@ def inert_passes_that_act(graph):
             module.run(action)
             acting += [action] * (module.fingerprint() != fingerprint)
     return acting
+
+
+def abort(graph):
+    os.abort()
+
+
+def imported():
+    return set(sys.modules)
+
+
+def features_after(sequence, graph):
+    return graph.walk(sequence).features
+
+
+def text_and_features(sequence, graph):
+    state = graph.walk(sequence)
+    return graph.module(state).text(), state.features

@@ -1,7 +1,6 @@
 """The errors that the command line shows as a line or two, without a traceback."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class PasslabError(Exception):
@@ -18,6 +17,8 @@ class InputError(PasslabError, ValueError):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the likeliest correction."""
+    from difflib import get_close_matches
+
     names = list(known)
     if close := get_close_matches(name, names, n=1):
         return InputError(f"unknown {kind} '{name}': did you mean '{close[0]}'?")

@@ -1,11 +1,15 @@
+import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
 import tasks
-from passlab.compilers.jobs import Job
+from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.local_pool import LocalPool
 from passlab.compilers.placement import Placement
+from passlab.compilers.sandbox import Limits
 from passlab.compilers.shipping import Missing, ProgramStore, ship
+from passlab.compilers.views import first_cost
 
 
 def sized(program, sizes):
@@ -56,3 +60,24 @@ def test_a_program_is_sent_once(small):
     for _ in range(3):
         assert ship([Job(tasks.pid, program) for program in small * 2], send) == small * 2
     assert sorted(program.name for program in sent) == sorted(program.name for program in small)
+
+
+def test_a_pool_grows_and_shrinks():
+    with LocalPool(1, Limits(llvm_10=False)) as pool:
+        for size in (3, 1, 2):
+            pool.resize(size)
+            assert (
+                len({outcome.value for outcome in pool.run([Job(os.getpid, lane=lane) for lane in range(6)])}) == size
+            )
+
+
+def test_a_program_that_always_kills_its_sandbox_is_set_aside(small):
+    with LocalPool(1) as pool:
+        metered, doomed = MeteredPool(pool), Job(tasks.abort, small[0])
+        errors = [metered.run([doomed])[0].error for _ in range(3)]
+        assert errors == ["the sandbox crashed with SIGABRT"] * 3
+        pid = pool.run([Job(os.getpid)])[0].value
+        refused, other = metered.run([doomed, Job(first_cost, small[1])])
+        assert (refused.error, other.value) == (f"it was set aside, since {errors[0]}", small[1].instructions)
+        assert list(metered.set_aside.values()) == [(small[0].name, errors[0])]
+        assert pool.run([Job(os.getpid)])[0].value == pid

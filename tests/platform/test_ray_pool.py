@@ -1,5 +1,6 @@
 import os
 import signal
+import time
 from functools import partial
 
 import gymnasium
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import tasks
-from commands import passlab, records
+from commands import passlab, records, wait_until
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.jobs import Job, MeteredPool, Setup
 from passlab.compilers.local_pool import core_count
@@ -16,14 +17,18 @@ from passlab.compilers.local_pool import core_count
 @pytest.fixture(scope="module")
 def cluster(ray_running):
     """Two hosts, as two nodes would give."""
-    from passlab.cluster.ray_pool import RayPool, ray_pool
+    from passlab.cluster import steward
+    from passlab.cluster.ray_pool import ray_pool
 
-    with ray_pool(1) as first, ray_pool(2) as second:
-        yield RayPool([*first.hosts, *second.hosts], [1, 2])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(steward, "MOST_SANDBOXES", 2)
+        with ray_pool(3) as pool:
+            wait_until(lambda: len(pool.crew().sizes) == 2)
+            yield pool
 
 
 def test_fitness_is_the_same_as_on_one_machine(cluster, pool, small):
-    spec = AgentSpec.parse({"name": "lm-ma-es", "population": 8})
+    spec = AgentSpec.parse({"name": "lm-ma-es", "population": 8, "hidden": [400]})  # large enough to be shared
     assert spec.build(MeteredPool(cluster), 0).train(small) == spec.build(MeteredPool(pool), 0).train(small)
 
 
@@ -49,11 +54,56 @@ def test_a_killed_host_comes_back(cluster, small):
     assert cluster.run([job])[0].unwrap() == before
 
 
+def test_a_frozen_host_does_not_hold_up_the_work(cluster):
+    wait_until(lambda: len(cluster.crew().sizes) == 2)
+    hosts = {outcome.value for outcome in cluster.run([Job(os.getppid, lane=lane) for lane in range(3)])}
+    os.kill(frozen := hosts.pop(), signal.SIGSTOP)
+    try:
+        for _ in range(2):
+            assert {outcome.value for outcome in cluster.run([Job(os.getppid)] * 20)} == hosts
+        assert len(cluster.crew().sizes) == 1
+    finally:
+        os.kill(frozen, signal.SIGCONT)
+    wait_until(lambda: len(cluster.crew().sizes) == 2)
+
+
+def test_a_busy_pool_asks_the_autoscaler_for_more_and_shares_with_another(cluster):
+    from ray.util import placement_group_table
+
+    from passlab.cluster.ray_pool import ray_pool
+
+    def leases(pool, state):
+        groups = placement_group_table().values()
+        return sum(group["name"].startswith(pool.name) and group["state"] == state for group in groups)
+
+    cluster.run([Job(partial(time.sleep, 0.05))] * 30)
+    wait_until(lambda: (leases(cluster, "CREATED"), leases(cluster, "PENDING")) == (core_count(), core_count()))
+    with ray_pool(1) as other:
+        wait_until(
+            lambda: {leases(pool, "CREATED") for pool in (cluster, other)} <= {core_count() // 2, -(-core_count() // 2)}
+        )
+        assert [pool.run([Job(int)])[0].value for pool in (cluster, other)] == [0, 0]
+    wait_until(lambda: leases(cluster, "CREATED") == core_count())
+
+
+@pytest.mark.parametrize(
+    ("wants", "cores", "shares"),
+    [((8, 8), 8, (4, 4)), ((1, 20, 20), 9, (1, 4, 4)), ((2, 3), 16, (2, 3)), ((5, 5, 5), 4, (1, 1, 2))],
+)
+def test_fair_shares(wants, cores, shares):
+    from passlab.cluster.leases import fair_shares
+
+    assert fair_shares(dict(zip("abc", wants, strict=False)), cores) == dict(zip("abc", shares, strict=False))
+
+
 def test_optimize_uses_the_cluster_that_ray_address_names(ray_running, tmp_path):
     import ray
 
     def actors():
-        return len(ray._private.state.actors())
+        """Of other drivers."""
+        return sum(
+            actor["JobID"] != ray.get_runtime_context().get_job_id() for actor in ray._private.state.actors().values()
+        )
 
     before = actors()
     variables = {name: value for name, value in os.environ.items() if name.startswith("RAY_")}
@@ -62,5 +112,5 @@ def test_optimize_uses_the_cluster_that_ray_address_names(ray_running, tmp_path)
     assert (len(small), actors()) == (1, before)
     budget = 2.6 * core_count()
     large = records(passlab("optimize", "builtin-test:2", "--budget", budget, "--json", **variables))
-    assert actors() == before + 1
+    assert actors() > before
     assert all(answer["instructions"] < 0.7 * answer["unoptimized"] for answer in large)

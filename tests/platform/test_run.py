@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import signal
 import socket
 import subprocess
@@ -20,9 +21,9 @@ from passlab.cluster import local
 from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.replay import confirm
 from passlab.compilers.scores import score
-from passlab.experiments.policies import read_policy
+from passlab.experiments.policies import find_policy, read_policy
 from passlab.programs.loading import load_programs
-from passlab.tracking.store import connect
+from passlab.tracking.store import connect, tracking_uri
 
 TRAIN, TEST = "builtin-train/csv_stream", "builtin-test/lru_cache"
 TINY = ["quickstart", f"train={TRAIN}", f"test={TEST}", "agent.population=6", "agent.episodes=2"]
@@ -126,6 +127,42 @@ def test_the_recorded_weights_and_results_give_the_recorded_score(watched, pool,
     [verdict] = records(passlab("validate", folder / "test.csv", "--json"))
     assert verdict["reward"] == pytest.approx(trial["score"])
     assert json.loads((folder / "test.json").read_text())[0]["checked"] == verdict["checked"]
+
+
+def test_every_agent_logs_its_score_against_passes_and_cpu_time(watched):
+    for trial in watched.trials.values():
+        for axis, spent in (
+            ("by_passes", trial["metrics"]["passes"]),
+            ("by_cpu_ms", 1000 * trial["metrics"]["cpu_seconds"]),
+        ):
+            last = max(connect().get_metric_history(trial["run_id"], f"{axis}/R"), key=lambda point: point.step)
+            assert (last.step, last.value) == (int(spent), trial["score"])
+
+
+def test_the_trained_policy_loads_by_alias(watched):
+    import mlflow
+
+    assert connect().get_registered_model("watched").aliases == {"best": 1, "lm-ma-es": 1}
+    assert find_policy("models:/watched@best").spec.config.population == 6
+    mlflow.set_tracking_uri(tracking_uri())
+    try:
+        [answer] = mlflow.pyfunc.load_model("models:/watched@best").predict([TEST])
+    finally:
+        mlflow.set_tracking_uri(None)
+    assert answer["cost"] == watched.trials["lm-ma-es"]["metrics"]["test/cost"]
+
+
+def test_the_report_ranks_the_trials(watched, tmp_path):
+    [made] = records(passlab("report", "watched", "--json", cwd=tmp_path))
+    page = (tmp_path / made["report"]).read_text()
+    ranked = sorted(watched.trials.values(), key=lambda trial: -trial["score"])
+    rows = re.findall(r"<tr><td>\d<td>([\w-]+)<td>test/R.*\n<td[^>]*>([\d.]+)", page)
+    assert [score for _, score in rows] == [f"{trial['score']:.4f}" for trial in ranked]
+    assert rows[-1][0] == ranked[-1]["agent"]
+    assert re.search(rf"{TEST}<td[^>]*>452</td><td[^>]*>213<", page)
+    assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
+    assert "report.html" in artifacts(made["run_id"])
+    assert "no sweep 'other'" in refusal(passlab("report", "other", cwd=tmp_path))
 
 
 def test_a_name_is_not_reused(watched):

@@ -17,6 +17,7 @@ from passlab.settings import Settings
 Arrays = dict[str, NDArray[Any]]
 Splits = Mapping[str, Sequence[Program]]
 """The programs of `train`, and of `validation` and `test` where the config has them."""
+EITHER = ("llvm-10", "current")
 C = TypeVar("C", bound=Settings)
 
 
@@ -46,6 +47,8 @@ class Agent(ABC, Generic[C]):
     ends: ClassVar[bool] = False
     """Whether its training ends by itself, through `finished`, and so needs no budget."""
     uses_gpu: ClassVar[bool] = False
+    toolchains: ClassVar[tuple[str, ...]] = ("llvm-10",)
+    """The kinds of toolchain that it works on. `current` stands for any current clang."""
     adjustable: ClassVar[tuple[str, ...]] = ()
     """The options that population-based training may change between one checkpoint and the next."""
     builds_on: ClassVar[tuple[str, ...]] = ()

@@ -7,13 +7,17 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from passlab.agents.agent import Agent
+from passlab.compilers.current.toolchain import CURRENT
+from passlab.compilers.episodes import Actions
 from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.setups import DEFAULT_TOOLCHAIN
 from passlab.errors import InputError, unknown
 from passlab.settings import Settings
 
 ENTRY_POINT = "passlab.agents"
 _BUILT_IN = {
     "actor-critic": "passlab.agents.rl.agents:ActorCritic",
+    "choice-miner": "passlab.agents.shrinking.mining:ChoiceMiner",
     "greedy": "passlab.agents.search.greedy:GreedySearch",
     "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
     "miner": "passlab.agents.search.mining:Miner",
@@ -57,6 +61,13 @@ class AgentSpec(NamedTuple):
             raise InputError(f"give an agent's name, or a mapping with `name` in it: {', '.join(names())}")
         name = options["name"]
         return cls(name, find(name).Config.parse({key: value for key, value in options.items() if key != "name"}))
+
+    def on(self, toolchain: str) -> "AgentSpec":
+        """With the defaults that suit the toolchain. Raises InputError if the agent cannot work on it."""
+        kind = DEFAULT_TOOLCHAIN if toolchain == DEFAULT_TOOLCHAIN else CURRENT
+        if kind not in find(self.name).toolchains:
+            raise InputError(f"{self.name} needs toolchain={find(self.name).toolchains[0]}")
+        return self._replace(config=self.config.on(toolchain)) if isinstance(self.config, Actions) else self
 
     def dump(self) -> dict[str, Any]:
         return {"name": self.name} | self.config.model_dump(mode="json")

@@ -11,8 +11,8 @@ import safetensors.numpy
 
 from passlab.agents.agent import Agent, Arrays
 from passlab.agents.registry import AgentSpec
-from passlab.compilers import toolchain
 from passlab.errors import InputError
+from passlab.programs.program import LLVM_10
 
 FORMAT = 1
 WEIGHTS = "weights.safetensors"
@@ -25,7 +25,7 @@ def shipped(agent: str) -> Path:
 
 def save(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
     """Either the whole file appears, or what was there stays."""
-    header = {"passlab": json.dumps({"format": FORMAT, "toolchain": f"llvm-{toolchain.VERSION}", **facts})}
+    header = {"passlab": json.dumps({"format": FORMAT, "toolchain": LLVM_10, **facts})}
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}, header))
     draft.replace(path)
@@ -43,5 +43,5 @@ def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
     return arrays, facts
 
 
-def save_agent(path: Path, spec: AgentSpec, agent: Agent[Any]) -> None:
-    save(path, agent.weights(), {"agent": spec.dump(), "seed": agent.seed})
+def save_agent(path: Path, spec: AgentSpec, agent: Agent[Any], toolchain: str = LLVM_10) -> None:
+    save(path, agent.weights(), {"agent": spec.dump(), "seed": agent.seed, "toolchain": toolchain})

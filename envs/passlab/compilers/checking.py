@@ -3,6 +3,7 @@
 from cachetools import LRUCache, cached
 
 from passlab.compilers import confinement
+from passlab.compilers.current.builder import Builder
 from passlab.compilers.modules import PassError
 from passlab.compilers.running import Behaviour, execute
 from passlab.programs.program import Program
@@ -10,20 +11,29 @@ from passlab.programs.program import Program
 _UNSTEADY = "it behaves differently from one run to the next"
 
 
-@cached(LRUCache(10_000), key=lambda program: program.digest)
-def expected_behaviour(program: Program) -> Behaviour | str:
-    """How the unoptimised program behaves, or why it cannot be run."""
+def _original(program: Program) -> tuple[bytes, bool, str]:
+    """The unoptimised program in a form that can be linked, whether it has a main, and its target."""
+    if program.compiler:
+        builder = Builder(program.bitcode, program.compiler)
+        return builder.unoptimised_object(), "main" in builder.baseline.exported, builder.target
     from passlab.compilers.llvm.module import LlvmModule
 
     module = LlvmModule(program.bitcode)
-    if not module.defines("main"):
+    return program.bitcode, module.defines("main"), module.triple
+
+
+@cached(LRUCache(10_000), key=lambda program: program.digest)
+def expected_behaviour(program: Program) -> Behaviour | str:
+    """How the unoptimised program behaves, or why it cannot be run."""
+    original, has_main, triple = _original(program)
+    if not has_main:
         return "it has no main"
-    if module.triple and not (module.triple.startswith("x86_64") and "linux" in module.triple):
-        return f"it is for {module.triple}"
+    if triple and not (triple.startswith("x86_64") and "linux" in triple):
+        return f"it is for {triple}"
     if obstacle := confinement.obstacle():
         return obstacle
     try:
-        first, second = (execution.behaviour for execution in execute(program.bitcode, program.invocation, 2))
+        first, second = (execution.behaviour for execution in execute(original, program.invocation, 2))
     except PassError as error:
         return str(error)
     if first.status < 0:
@@ -42,6 +52,6 @@ def check_behaviour(program: Program, bitcode: bytes) -> str:
     difference = execute(bitcode, program.invocation)[0].behaviour.difference(expected)
     if not difference:
         return ""
-    if execute(program.bitcode, program.invocation)[0].behaviour != expected:  # it prints the date, say
+    if execute(_original(program)[0], program.invocation)[0].behaviour != expected:  # it prints the date, say
         return _UNSTEADY
     raise PassError(difference)

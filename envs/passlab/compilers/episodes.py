@@ -1,7 +1,8 @@
 """The rules of a phase-ordering episode, shared by the environment and by rollouts inside sandboxes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
+from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -9,12 +10,19 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from passlab.compilers import observations
+from passlab.compilers.current.choices import CHOICES
+from passlab.compilers.current.toolchain import CURRENT
 from passlab.compilers.features import Features
-from passlab.compilers.passes import PASSES, RISKY_PASSES, actions_of, names_of
+from passlab.compilers.passes import ACTIONS, PASSES, RISKY_PASSES, actions_of, names_of
+from passlab.compilers.setups import DEFAULT_TOOLCHAIN
+from passlab.errors import InputError
 from passlab.settings import Settings
 
 
 class Actions(Settings):
+    for_current: ClassVar[Mapping[str, Any]] = MappingProxyType({"actions": CHOICES})
+    """The defaults that differ on the current toolchain."""
+
     actions: tuple[str, ...] = ()
     """The passes to choose from, by name or number; action i is then the i-th. All 124 if empty."""
 
@@ -26,6 +34,15 @@ class Actions(Settings):
         if not isinstance(passes, Sequence | np.ndarray):
             return () if passes is None else passes
         return names_of(actions_of(p if isinstance(p, str) else int(p) for p in passes))
+
+    def on(self, toolchain: str) -> Self:
+        """With the toolchain's defaults. Raises InputError if an action is another toolchain's."""
+        current = toolchain != DEFAULT_TOOLCHAIN
+        given = {key: getattr(self, key) for key in self.model_fields_set if key != "actions" or self.actions}
+        config = self.parse({**self.for_current, **given}) if current else self
+        for name in (name for name in config.actions if (name in CHOICES) != current):
+            raise InputError(f"actions: {name} is for toolchain={DEFAULT_TOOLCHAIN if current else CURRENT}")
+        return config
 
     @cached_property
     def choices(self) -> tuple[int, ...]:
@@ -65,7 +82,7 @@ class Rules(Actions):
 
     @cached_property
     def risky(self) -> list[int]:
-        return [action for action, choice in enumerate(self.choices) if PASSES[choice] in RISKY_PASSES]
+        return [action for action, choice in enumerate(self.choices) if ACTIONS[choice] in RISKY_PASSES]
 
     @property
     def observation_size(self) -> int:

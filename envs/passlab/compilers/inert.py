@@ -29,4 +29,4 @@ def _inert(program: Program) -> frozenset[int]:
 
 def inert_passes(program: Program, setup: Setup) -> frozenset[int]:
     """None are skipped in CompilerGym, whose part is to be the reference."""
-    return _inert(program) if setup.skip and setup.sandbox == "clang" else frozenset()
+    return _inert(program) if setup.skip and setup.sandbox == "clang" and not program.compiler else frozenset()

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from passlab.compilers import toolchain
+from passlab.compilers.current.elf import MAGIC
 from passlab.compilers.modules import PassError
 from passlab.programs.program import Program
 
@@ -21,6 +22,10 @@ def run_tool(command: Sequence[str | Path], stdin: bytes = b"", folder: Path | N
 
 
 def write_object(bitcode: bytes, path: Path) -> None:
+    """What the current toolchain builds is an object already."""
+    if bitcode.startswith(MAGIC):
+        path.write_bytes(bitcode)
+        return
     run_tool([toolchain.tool("llc"), "-filetype=obj", "-relocation-model=pic", "-o", path], bitcode)
 
 

@@ -1,7 +1,8 @@
-"""LLVM 10's passes. A pass's place in PASSES is its action number, as in CompilerGym."""
+"""The actions: LLVM 10's passes, numbered as in CompilerGym, and after them the current toolchain's choices."""
 
 from collections.abc import Iterable
 
+from passlab.compilers.current.choices import CHOICES
 from passlab.errors import InputError, unknown
 
 PASSES = tuple(
@@ -28,7 +29,9 @@ PASSES = tuple(
     -strip-dead-prototypes -strip-debug-declare -strip-nondebug -strip -tailcallelim -mergereturn
     """.split()  # noqa: SIM905
 )
-_ACTIONS = {name: action for action, name in enumerate(PASSES)}
+ACTIONS = PASSES + CHOICES
+"""A sequence holds a byte for each. Only the passes' numbers are fixed: choices are stored by name."""
+_ACTIONS = {name: action for action, name in enumerate(ACTIONS)}
 # These change what a program means: they drop exception handlers and make atomic operations plain.
 LOWER_INVOKE = _ACTIONS["-lowerinvoke"]
 UNSAFE = frozenset((LOWER_INVOKE, _ACTIONS["-loweratomic"]))
@@ -53,9 +56,9 @@ def action_of(name: str | int) -> int:
         if not 0 <= name < len(PASSES):
             raise InputError(f"unknown pass {name}: passes are numbered 0 to {len(PASSES) - 1}")
         return name
-    flag = "-" + name.lstrip("-")
+    flag = name if ":" in name else "-" + name.lstrip("-")
     if flag not in _ACTIONS:
-        raise unknown("pass", flag, PASSES)
+        raise unknown("pass", flag, CHOICES if ":" in name else PASSES)
     return _ACTIONS[flag]
 
 
@@ -64,4 +67,4 @@ def actions_of(names: Iterable[str | int]) -> tuple[int, ...]:
 
 
 def names_of(sequence: Iterable[int]) -> list[str]:
-    return [PASSES[action] for action in sequence]
+    return [ACTIONS[action] for action in sequence]

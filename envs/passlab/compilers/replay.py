@@ -6,12 +6,11 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from passlab.compilers import rewards
 from passlab.compilers.checking import check_behaviour
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.compilers.modules import InvalidModuleError, Module, PassError
-from passlab.compilers.passes import LOWER_INVOKE, PASSES, UNSAFE
+from passlab.compilers.passes import ACTIONS, LOWER_INVOKE, UNSAFE
 from passlab.compilers.scores import Result, Trace
 from passlab.compilers.states import StateGraph
 from passlab.programs.dataset import Source
@@ -40,15 +39,12 @@ def _checked(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Res
         module.verify()
     except InvalidModuleError as error:
         raise PassError(f"the IR is invalid: {str(error).splitlines()[0]}") from None
-    if graph.setup.reward == rewards.INSTRUCTIONS:
-        cost = int(module.features()[INSTRUCTIONS])
-    else:
-        cost = graph.measure(module.bitcode())
+    cost = int(module.features()[INSTRUCTIONS]) if graph.by_count else graph.measure(module.bitcode())
     graph.beat()
     not_run = check_behaviour(program, module.bitcode()) if run else None
     result = Result(
         *("", "", "", tuple(sequence), int(cost)),
-        unoptimized=int(graph.cost(graph.start)),
+        unoptimized=graph.unoptimized(),
         oz=0,
         checked="ran" if not_run == "" else "verified",
         note=f"not run: {not_run}" if not_run else "",
@@ -70,7 +66,7 @@ def mend(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result,
     # No test run can be counted on to throw an exception or to race, so these go without one.
     unsafe = UNSAFE - {LOWER_INVOKE} if graph.setup.no_exceptions else UNSAFE
     kept = [action for action in sequence if action not in unsafe]
-    notes = [f"dropped {PASSES[action]}, which changes behaviour" for action in unsafe.intersection(sequence)]
+    notes = [f"dropped {ACTIONS[action]}, which changes behaviour" for action in unsafe.intersection(sequence)]
     while True:
         try:
             result, module = _checked(kept, run, graph)
@@ -78,7 +74,7 @@ def mend(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result,
             if not kept:
                 raise
             culprit = bisect_left(range(1, len(kept)), True, key=breaks)
-            notes.append(f"dropped {PASSES[kept[culprit]]}, after which {error}")
+            notes.append(f"dropped {ACTIONS[kept[culprit]]}, after which {error}")
             del kept[culprit : culprit + 1 if len(notes) < _MENDS else None]
         else:
             return replace(result, note="; ".join(filter(None, [*notes, result.note]))), module
@@ -96,7 +92,7 @@ def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Resu
 
 def credit(result: Result, program: Program, proposal: Proposal) -> Result:
     """Adds what a sandbox does not know. To it, programs with the same content are one program."""
-    named = replace(result, program=program.name, uri=program.uri, suite=program.suite)
+    named = replace(result, program=program.name, uri=program.uri, suite=program.suite, toolchain=program.toolchain)
     return replace(named, cpu_seconds=proposal.cpu_seconds, passes_run=proposal.passes, trace=proposal.trace)
 
 

@@ -38,6 +38,8 @@ class Limits:
     """Seconds that a pass, or any other stretch of work between two passes, may take.
     A program of more than 100,000 instructions gets more in proportion."""
     memory_mb: int = 4096
+    llvm_10: bool = True
+    """False for work on the current toolchain alone, which saves installing and loading LLVM 10."""
 
 
 class _DiedError(Exception):
@@ -48,8 +50,9 @@ class _DiedError(Exception):
 class _Process:
     """One life of a sandbox."""
 
-    def __init__(self) -> None:
-        TOOLCHAIN.ensure()
+    def __init__(self, llvm_10: bool) -> None:
+        if llvm_10:
+            TOOLCHAIN.ensure()
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         weakref.finalize(self, ours.close)
@@ -73,7 +76,7 @@ class _Process:
                     "-P",
                     "-m",
                     "passlab.compilers.worker",
-                    *map(str, (os.getpid(), *descriptors)),
+                    *map(str, (os.getpid(), *descriptors, int(llvm_10))),
                 ],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -137,7 +140,7 @@ class Sandbox:
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
         self._crashes: dict[Crash, str] = {}
-        self._process: _Process | None = _Process()
+        self._process: _Process | None = _Process(self._limits.llvm_10)
         self._closed = False
 
     @property
@@ -151,7 +154,7 @@ class Sandbox:
         while True:
             if self._closed:
                 raise PasslabError("the sandbox is closed")
-            process = self._process = self._process or _Process()
+            process = self._process = self._process or _Process(self._limits.llvm_10)
             try:
                 return [Outcome(*fields) for fields in ship(jobs, send)]
             except _DiedError as death:

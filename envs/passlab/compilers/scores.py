@@ -8,6 +8,7 @@ from statistics import fmean, geometric_mean
 from typing import Literal
 
 from passlab.compilers.passes import names_of
+from passlab.programs.program import LLVM_10
 
 Check = Literal["ran", "verified", "failed"]
 Trace = tuple[tuple[float, int], ...]
@@ -48,6 +49,7 @@ class Result:
     noise: float = 0.0
     """The standard error of a measured cost, as a share of it."""
     trace: Trace = ()
+    toolchain: str = LLVM_10
 
     @property
     def passes(self) -> list[str]:

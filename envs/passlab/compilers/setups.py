@@ -1,23 +1,45 @@
-"""The user's choice of sandbox and reward."""
+"""The user's choice of toolchain, sandbox and reward."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from passlab.compilers import rewards
 from passlab.compilers.compilergym.installation import COMPILER_GYM, require_confinement
+from passlab.compilers.current.toolchain import find_clang, path_of
 from passlab.compilers.jobs import Setup
 from passlab.compilers.modules import SandboxKind
+from passlab.programs.program import Compiler
 from passlab.settings import Settings
+
+DEFAULT_TOOLCHAIN = "llvm-10"
 
 
 class SetupConfig(Settings):
+    # Left out of a dump by default, since a stored sweep's trials are named by their dumps.
+    toolchain: str = Field(DEFAULT_TOOLCHAIN, exclude_if=lambda name: name == DEFAULT_TOOLCHAIN)
+    """`llvm-10`, `current` for a pinned current clang, or the name or path of your own."""
     sandbox: SandboxKind = "clang"
     reward: Annotated[str, AfterValidator(rewards.check)] = rewards.INSTRUCTIONS
     max_growth: float = Field(Setup().max_growth, gt=1)
     """A pass fails if it makes the module this many times its first size (taken as at least 200)."""
     no_exceptions: bool = False
     """Your word that nothing throws, which lets a result drop exception handlers."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _fit_toolchain(cls, data: Any) -> Any:
+        if not isinstance(data, Mapping) or data.get("toolchain", DEFAULT_TOOLCHAIN) == DEFAULT_TOOLCHAIN:
+            return data
+        if data.get("reward", "size") != "size" or data.get("sandbox", "clang") != "clang":
+            raise ValueError("a current toolchain has only reward=size and sandbox=clang")
+        return {**data, "reward": "size"}
+
+    @property
+    def compiler(self) -> Compiler | None:
+        """Raises InputError if there is no such clang."""
+        return None if self.toolchain == DEFAULT_TOOLCHAIN else find_clang(self.toolchain)
 
     @property
     def setup(self) -> Setup:
@@ -28,4 +50,6 @@ class SetupConfig(Settings):
         if self.sandbox == "compilergym":
             require_confinement()
             COMPILER_GYM.ensure()
+        if compiler := self.compiler:
+            path_of(compiler.clang)
         return self.setup

@@ -18,7 +18,7 @@ from passlab.compilers.inert import inert_passes
 from passlab.compilers.jobs import Setup
 from passlab.compilers.ledger import IDLE, Crash, Ledger
 from passlab.compilers.modules import Level, Module, PassError, open_module
-from passlab.compilers.passes import PASSES
+from passlab.compilers.passes import ACTIONS, PASSES
 from passlab.programs.program import Program
 
 _GRAPH_BYTES = 32 << 20
@@ -83,7 +83,9 @@ class Workspace:
     def graph(self, program: Program, setup: Setup) -> "StateGraph":
         key = program.digest, setup
         if key not in self._graphs:
-            self._graphs[key] = graph = StateGraph(program, setup, self)
+            from passlab.compilers.current.graph import ChoiceGraph
+
+            self._graphs[key] = graph = (ChoiceGraph if program.compiler else StateGraph)(program, setup, self)
             self.charge(graph, len(program.bitcode) + _NODE_BYTES)
         self._graphs.move_to_end(key)
         return self._graphs[key]
@@ -123,6 +125,8 @@ class Workspace:
 class StateGraph:
     def __init__(self, program: Program, setup: Setup, workspace: Workspace) -> None:
         self.program, self.setup = program, setup
+        self.by_count = setup.reward == rewards.INSTRUCTIONS
+        """Whether the cost is the instruction count. Any other is too slow to measure after every pass."""
         self.bytes = 0
         self._workspace, self._ledger = workspace, workspace.ledger
         self._limit = setup.max_growth * max(program.instructions, 200)
@@ -158,18 +162,21 @@ class StateGraph:
 
     def cost(self, state: State) -> int:
         """What the setup's reward measures; lower is better. Raises PassError if it cannot be measured."""
-        if self.setup.reward == rewards.INSTRUCTIONS:
+        if self.by_count:
             return state.node.instructions
         if state.node.cost is None:
             state.node.cost = self.measure(self.module(state).bitcode())
         return state.node.cost
+
+    def unoptimized(self) -> int:
+        return int(self.cost(self.start))
 
     def baseline(self, level: Level = "Oz") -> int:
         """The cost that a standard pipeline reaches."""
         key = self.program.digest, self.setup, level
         if key not in self._workspace.baselines:
             self.beat()
-            if self.setup.reward == rewards.INSTRUCTIONS:
+            if self.by_count:
                 cost = self._open(self.program.bitcode).baseline(level)
             else:
                 cost = self.measure(self.baseline_bitcode(level))
@@ -222,6 +229,8 @@ class StateGraph:
 
     def _run(self, module: Module, key: int, action: int) -> None:
         crashes, ledger = self._workspace.crashes, self._ledger
+        if action >= len(PASSES):
+            raise PassError(f"{ACTIONS[action]} is a choice of a current clang, and the program is for LLVM 10")
         if crashes and (cause := crashes.get((self.program.digest, key, action))):
             raise PassError(f"{PASSES[action]} {cause}")
         ledger.beats += 1

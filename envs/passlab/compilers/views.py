@@ -23,9 +23,9 @@ def view(observation: str | None, sequence: bytes, graph: StateGraph) -> View:
     return bytes(state.sequence), int(graph.cost(state)), state.features.tobytes(), seen
 
 
-def begin(observation: str | None, graph: StateGraph) -> tuple[int, View]:
-    """-Oz's cost, and the first view."""
-    return graph.baseline(), view(observation, b"", graph)
+def begin(observation: str | None, graph: StateGraph) -> tuple[int, int, View]:
+    """The unoptimised cost, -Oz's, and the first view."""
+    return graph.unoptimized(), graph.baseline(), view(observation, b"", graph)
 
 
 def first_features(graph: StateGraph) -> Features:

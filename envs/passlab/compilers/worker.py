@@ -46,13 +46,16 @@ def _run(index: int, job: Job[Any], workspace: Workspace) -> tuple[Any, str, flo
     return value, error, cpu_seconds() - began, ledger.passes - passes
 
 
-def serve(channel: Channel, ledger: Ledger) -> None:
+def _warm_up() -> None:
+    """Compiles the kernels, or loads them from Numba's cache, before any deadline runs."""
     from passlab.compilers.llvm.module import LlvmModule
 
-    # Compiles the kernels, or loads them from Numba's cache, before any deadline runs.
     empty = LlvmModule(b"")
     empty.features()
     empty.fingerprint()
+
+
+def serve(channel: Channel, ledger: Ledger) -> None:
     megabytes, crashes = channel.receive()
     resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20, resource.getrlimit(resource.RLIMIT_DATA)[1]))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -71,8 +74,10 @@ def serve(channel: Channel, ledger: Ledger) -> None:
 
 
 def main() -> None:
-    parent, descriptor, ledger = map(int, sys.argv[1:])
+    parent, descriptor, ledger, llvm_10 = map(int, sys.argv[1:])
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+    if llvm_10:
+        _warm_up()
     try:
         serve(Channel(socket.socket(fileno=descriptor)), Ledger.attach(ledger))
     except (EOFError, ConnectionError):

@@ -13,6 +13,7 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from passlab.compilers import observations
+from passlab.compilers.current.toolchain import CURRENT
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.inert import inert_passes
@@ -20,13 +21,13 @@ from passlab.compilers.jobs import Job, MeteredPool, Outcome, Pool, T
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.passes import names_of
 from passlab.compilers.sandbox import Sandbox
-from passlab.compilers.setups import SetupConfig
+from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
 from passlab.compilers.views import View, begin, view
 from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Step, Work
 from passlab.errors import InputError, PasslabError, unknown
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_programs
-from passlab.programs.program import Program
+from passlab.programs.program import Compiler, Program
 
 ProgramSpec = str | os.PathLike[str] | Program
 
@@ -52,14 +53,16 @@ def observation_space(rules: Rules) -> spaces.Space[Any]:
     return spaces.Box(0, np.iinfo(np.int32).max, (rules.observation_size,), dtype)
 
 
-def _load(programs: ProgramSpec | Sequence[ProgramSpec], flags: Sequence[str], pool: Pool) -> list[Program]:
+def _load(
+    programs: ProgramSpec | Sequence[ProgramSpec], flags: Sequence[str], pool: Pool, compiler: Compiler | None
+) -> list[Program]:
     specs = [programs] if isinstance(programs, str | os.PathLike | Program) else programs
     if not specs:
         raise InputError("programs is empty: give at least one file, folder or dataset")
     if isinstance(pool, Sandbox | LocalPool) or all(isinstance(spec, Program) for spec in specs):
-        return load_programs(specs, pool, flags)
+        return load_programs(specs, pool, flags, compiler)
     with LocalPool() as local:  # a cluster cannot see this machine's files
-        return load_programs(specs, local, flags)
+        return load_programs(specs, local, flags, compiler)
 
 
 class PhaseOrderingEnv(PooledEnv):
@@ -85,7 +88,10 @@ class PhaseOrderingEnv(PooledEnv):
         self._setup = config.prepare()._replace(skip=self._is_vector)
         with ExitStack() as owned:
             pool = pool or owned.enter_context(Sandbox())
-            self.programs = _load(programs, flags, pool)
+            self.programs = _load(programs, flags, pool, config.compiler)
+            self.rules = self.rules.on(CURRENT if self.programs[0].compiler else DEFAULT_TOOLCHAIN)
+            if self.programs[0].compiler and name != observations.IR and self._extra:
+                raise InputError(f"the {name} observation needs toolchain={DEFAULT_TOOLCHAIN}")
             if invocation is not None:
                 self.programs = with_invocations(self.programs, {"*": InvocationConfig.parse(invocation)})
             super().__init__(pool, owned.pop_all())
@@ -128,8 +134,8 @@ class PhaseOrderingEnv(PooledEnv):
                 raise PasslabError(f"{self.program.name}: {outcome.error}")
             logger.warning("set %s aside: %s", self.program.name, outcome.error)
             self._usable = [program for program in self._usable if program is not self.program]
-        self._oz, (self.sequence, self._cost, self._features, self._seen) = outcome.value
-        self._scale = max(self._cost - self._oz, 1)
+        first, self._oz, (self.sequence, self._cost, self._features, self._seen) = outcome.value
+        self._scale = max(first - self._oz, 1)
         setup = self.pool.setup if isinstance(self.pool, MeteredPool) else self._setup
         self._inert = inert_passes(self.program, setup._replace(skip=self._setup.skip))
         self.best_sequence = self.sequence
@@ -183,6 +189,8 @@ def make_vector_env(
     """Without a `pool`, it starts a sandbox for each core."""
     with ExitStack() as owned:
         pool = pool or owned.enter_context(LocalPool(core_count(most=num_envs)))
-        loaded = _load(programs, flags, pool)
+        loaded = _load(
+            programs, flags, pool, SetupConfig(toolchain=options.get("toolchain", DEFAULT_TOOLCHAIN)).compiler
+        )
         envs = [PhaseOrderingEnv(loaded, pool=pool, **options) for _ in range(num_envs)]
         return PooledVectorEnv(envs, owned.pop_all())

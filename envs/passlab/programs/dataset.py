@@ -8,6 +8,7 @@ from pathlib import Path
 
 from passlab.compilers.installation import Installation
 from passlab.errors import unknown
+from passlab.programs.program import Compiler
 
 SUFFIXES = (".bc", ".ll", ".c", ".cpp", ".cc", ".cxx")
 
@@ -24,6 +25,8 @@ class Source:
     required: bool = False
     """Named by itself, so that a fault in it stops the command."""
     may_be_empty: bool = False
+    compiler: Compiler | None = None
+    """The current clang that is to read it, if it is not for LLVM 10."""
 
 
 def program_files(folder: Path) -> list[Path]:

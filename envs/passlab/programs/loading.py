@@ -9,13 +9,15 @@ from functools import partial
 from pathlib import Path
 
 from passlab.compilers import toolchain
+from passlab.compilers.current.commands import Command
+from passlab.compilers.current.loading import for_command, read_ir
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.jobs import DEATH, Job, Pool
 from passlab.compilers.modules import InvalidModuleError, PassError
 from passlab.compilers.objects import run_tool
 from passlab.errors import InputError
 from passlab.programs.dataset import Source
-from passlab.programs.program import Program
+from passlab.programs.program import Compiler, Program
 from passlab.programs.sources import find_sources
 
 MAX_FILE_BYTES = 256 << 20
@@ -78,6 +80,8 @@ def normalise(data: bytes, may_be_empty: bool = False) -> tuple[bytes, int]:
 
 def _load(source: Source, folder: Path) -> tuple[bytes, int]:
     os.chdir(folder)  # which relative -I flags start from
+    if source.compiler:
+        return read_ir(source.path, source.compiler.clang, source.flags)
     return normalise(_read(source.path, source.flags), source.may_be_empty)
 
 
@@ -89,7 +93,8 @@ def load_sources(sources: Sequence[Source], pool: Pool) -> tuple[list[Program], 
     for source, outcome in zip(sources, outcomes, strict=True):
         if outcome.value is not None:
             names = source.name, source.uri, source.suite
-            programs.append(Program(*names, *outcome.value, load_seconds=outcome.cpu_seconds))
+            compiler = source.compiler and for_command(source.compiler, Command(source.flags))
+            programs.append(Program(*names, *outcome.value, load_seconds=outcome.cpu_seconds, compiler=compiler))
         elif outcome.error.startswith(DEATH):
             faults[source] = f"{outcome.error} while reading it; it may be corrupt or from a newer LLVM"
         else:
@@ -115,10 +120,13 @@ def load_usable(sources: Sequence[Source], pool: Pool) -> list[Program]:
 
 
 def load_programs(
-    specs: Iterable[str | os.PathLike[str] | Program], pool: Pool, flags: Sequence[str] = ()
+    specs: Iterable[str | os.PathLike[str] | Program],
+    pool: Pool,
+    flags: Sequence[str] = (),
+    compiler: Compiler | None = None,
 ) -> list[Program]:
     """The programs that files, folders and dataset names stand for."""
     given = list(specs)
     programs = [spec for spec in given if isinstance(spec, Program)]
     names = [spec for spec in given if not isinstance(spec, Program)]
-    return programs + load_usable(find_sources(names, flags), pool) if names else programs
+    return programs + load_usable(find_sources(names, flags, compiler), pool) if names else programs

@@ -4,6 +4,9 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
+
+LLVM_10 = "llvm-10.0.0"
 
 
 @dataclass(frozen=True)
@@ -18,6 +21,18 @@ class Invocation:
     seconds: float = 10.0
 
 
+class Compiler(NamedTuple):
+    """A current clang, as one program needs it."""
+
+    clang: str
+    """Its path, or `current` for the pinned one."""
+    version: str
+    arguments: tuple[str, ...] = ()
+    """Those of the program's flags that still matter once it is IR."""
+    stageable: bool = True
+    """False if its flags need the object to come from one command."""
+
+
 @dataclass(frozen=True)
 class Program:
     name: str
@@ -30,11 +45,23 @@ class Program:
     invocation: Invocation = field(default=Invocation(), repr=False)
     load_seconds: float = field(default=0.0, compare=False)
     """The CPU time that compiling and reading it took."""
+    compiler: Compiler | None = None
+    """Set for a program of the current toolchain, whose `bitcode` is IR as text."""
+
+    @property
+    def toolchain(self) -> str:
+        return toolchain_name(self.compiler)
 
     @cached_property
     def digest(self) -> str:
         """Names the content, by which sandboxes cache it."""
-        return hashlib.sha256(self.bitcode + repr(self.invocation).encode()).hexdigest()[:32]
+        facts = repr(self.invocation) + (repr(self.compiler) if self.compiler else "")
+        return hashlib.sha256(self.bitcode + facts.encode()).hexdigest()[:32]
+
+
+def toolchain_name(compiler: Compiler | None) -> str:
+    """As results and weights record it."""
+    return f"clang-{compiler.version}" if compiler else LLVM_10
 
 
 def corpus_hash(programs: Iterable[Program]) -> str:

@@ -11,18 +11,22 @@ from urllib.parse import unquote
 from passlab.errors import InputError, unknown
 from passlab.programs.catalogue import datasets
 from passlab.programs.dataset import SUFFIXES, Dataset, Source, program_files
+from passlab.programs.program import Compiler
 
 _DATASET = re.compile(r"(?:(?:benchmark|generator)://)?(?P<name>[^/:]+)(?::(?P<count>\d+)|/(?P<member>.+?))?/?")
 
 
-def find_each(flags: Sequence[str] = ()) -> Callable[[str], list[Source]]:
+def find_each(flags: Sequence[str] = (), compiler: Compiler | None = None) -> Callable[[str], list[Source]]:
     """A function from a spec to its sources, which lists each dataset's folder only once."""
-    return partial(_find, known=datasets(), flags=tuple(flags))
+    find = partial(_find, known=datasets(), flags=tuple(flags))
+    return (lambda spec: [replace(source, compiler=compiler) for source in find(spec)]) if compiler else find
 
 
-def find_sources(specs: Iterable[str | os.PathLike[str]], flags: Sequence[str] = ()) -> list[Source]:
+def find_sources(
+    specs: Iterable[str | os.PathLike[str]], flags: Sequence[str] = (), compiler: Compiler | None = None
+) -> list[Source]:
     """Each spec is a file, a folder, a dataset, `dataset:COUNT`, or `benchmark://dataset/program`."""
-    find = find_each(flags)
+    find = find_each(flags, compiler)
     return list({source.uri: source for spec in specs for source in find(os.fspath(spec))}.values())
 
 

@@ -10,12 +10,15 @@ from passlab.cli.output import print_json, print_table
 
 def doctor(
     install: Annotated[bool, typer.Option("--install", help="Install the toolchain now if it is missing.")] = False,
+    install_all: Annotated[
+        bool, typer.Option("--install-all", help="Install the current clang and CompilerGym as well.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Say what is installed, what is wrong, and how to fix it."""
     from passlab.experiments.diagnosis import diagnose
 
-    findings = diagnose(install)
+    findings = diagnose(install, install_all)
     if json:
         print_json(finding._asdict() for finding in findings)
     else:

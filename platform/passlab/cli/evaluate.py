@@ -46,7 +46,8 @@ def evaluate(
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="How many; two or more give intervals.")] = 1,
     baselines: Annotated[bool, typer.Option(help="Also run random and greedy search at the same budget.")] = True,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="DIR", help="For the CSV and plot.")] = None,
-    reward: options.Reward = "instructions",
+    toolchain: Annotated[str, typer.Option(help="llvm-10, current, or a clang of version 15 or newer.")] = "llvm-10",
+    reward: options.Reward = "",
     sandbox: options.Sandbox = "clang",
     no_exceptions: options.NoExceptions = False,
     includes: options.Includes = None,
@@ -61,7 +62,10 @@ def evaluate(
     from passlab.experiments.statistics import summarise_suites
     from passlab.programs.sources import find_sources
 
-    sources, policy = find_sources(programs, options.clang_flags(includes, defines)), find_policy(agent)
+    chosen = {"toolchain": toolchain, "sandbox": sandbox, "no_exceptions": no_exceptions}
+    setup = SetupConfig.parse(chosen | ({"reward": reward} if reward else {}))
+    sources = find_sources(programs, options.clang_flags(includes, defines), setup.compiler)
+    policy = find_policy(agent, setup)
     if budget is not None:
         if not policy.takes_budget:
             raise InputError(f"{policy.spec.name} makes one rollout and takes no budget: drop --budget")
@@ -72,7 +76,7 @@ def evaluate(
             policy,
             sources,
             range(seeds),
-            setup=SetupConfig.parse({"reward": reward, "sandbox": sandbox, "no_exceptions": no_exceptions}).prepare(),
+            setup_config=setup,
             invocations=options.invocation_configs(None, None, None, None, invocations),
             baselines=baselines,
             folder=output,

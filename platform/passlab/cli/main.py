@@ -5,7 +5,20 @@ import sys
 
 import typer
 
-from passlab.cli import datasets, doctor, evaluate, optimize, predict, report, run, submit, synthesize, ui, validate
+from passlab.cli import (
+    datasets,
+    doctor,
+    evaluate,
+    optimize,
+    predict,
+    report,
+    run,
+    shrink,
+    submit,
+    synthesize,
+    ui,
+    validate,
+)
 from passlab.errors import PasslabError
 
 app = typer.Typer(
@@ -15,7 +28,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (run, submit, report, ui, optimize, evaluate, validate, predict, synthesize, doctor):
+for module in (run, submit, report, ui, optimize, evaluate, validate, shrink, predict, synthesize, doctor):
     app.command()(getattr(module, module.__name__.rpartition(".")[2]))
 app.add_typer(datasets.app, name="datasets")
 

@@ -15,7 +15,7 @@ Programs = Annotated[
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in seeds=[0,1,2].")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the random choices.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines.")]
-Reward = Annotated[str, typer.Option(help="What to lower: instructions, size or runtime.")]
+Reward = Annotated[str, typer.Option(help="What to lower: instructions (the default), size or runtime.")]
 Sandbox = Annotated[str, typer.Option(help="clang or compilergym.")]
 NoExceptions = Annotated[
     bool, typer.Option("--no-exceptions", help="Promise that nothing throws, so that exception handlers can go.")

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from passlab.cluster.local import ray_session, users_cluster
-from passlab.compilers.jobs import Pool, Setup
+from passlab.compilers.jobs import Pool
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.sandbox import Limits
 from passlab.compilers.setups import SetupConfig
 
 # About what connecting to a cluster and starting its sandboxes takes.
@@ -13,7 +14,9 @@ _CLUSTER_SECONDS = 5
 
 
 @contextmanager
-def widest_pool(local: LocalPool, setup: Setup, cpu_seconds: float) -> Iterator[Pool]:
+def widest_pool(
+    local: LocalPool, setup: SetupConfig, cpu_seconds: float, limits: Limits | None = None
+) -> Iterator[Pool]:
     """The cluster at RAY_ADDRESS if there is one, unless this machine would be done before it had started."""
     if not users_cluster() or cpu_seconds / local.size <= _CLUSTER_SECONDS:
         yield local
@@ -22,5 +25,5 @@ def widest_pool(local: LocalPool, setup: Setup, cpu_seconds: float) -> Iterator[
         from passlab.cluster.hosts import Outfit
         from passlab.cluster.ray_pool import ray_pool
 
-        with ray_pool(outfit=Outfit(setups=[SetupConfig.parse({"sandbox": setup.sandbox})])) as pool:
+        with ray_pool(outfit=Outfit(limits or Limits(), [setup])) as pool:
             yield pool

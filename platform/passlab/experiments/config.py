@@ -11,13 +11,15 @@ from pydantic import (
     PlainValidator,
     PositiveFloat,
     PositiveInt,
+    ValidationInfo,
+    field_validator,
     model_validator,
 )
 
 from passlab.agents import registry
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.sandbox import Limits
-from passlab.compilers.setups import SetupConfig
+from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
 from passlab.envs.synthesis.tasks import SynthesisTask, parse_task
 from passlab.errors import InputError, unknown
 from passlab.experiments import spaces
@@ -79,6 +81,16 @@ class TrialConfig(SetupConfig):
     budget: Budget = Budget()
     evaluate_every: PositiveInt = 5
     """Iterations between one evaluation and checkpoint and the next."""
+
+    @field_validator("agent")
+    @classmethod
+    def _fit_agent(cls, agent: AgentSpec, info: ValidationInfo) -> AgentSpec:
+        return agent.on(info.data.get("toolchain", DEFAULT_TOOLCHAIN))
+
+    @field_validator("schedule")
+    @classmethod
+    def _fit_stages(cls, stages: tuple[Stage, ...], info: ValidationInfo) -> tuple[Stage, ...]:
+        return tuple(s.model_copy(update={"agent": s.agent and cls._fit_agent(s.agent, info)}) for s in stages)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -189,6 +201,8 @@ class SweepConfig:
     @classmethod
     def parse(cls, data: dict[str, Any]) -> "SweepConfig":
         config = cls._parse(data)
+        if len({trial.toolchain for trial in config.examples}) > 1:
+            raise InputError("toolchain: a sweep has only one, since scores on two cannot be compared")
         earlier: set[str] = set()
         for step in config.steps if not config.settings.inherit else ():
             names = {trial.agent.name for trial in step.examples}

@@ -24,7 +24,7 @@ def specs_of(config: SweepConfig) -> list[str]:
 
 
 def load_specs(config: SweepConfig, specs: Iterable[str]) -> Corpus:
-    settings, find = config.settings, find_each(config.settings.flags)
+    settings, find = config.settings, find_each(config.settings.flags, config.examples[0].compiler)
     if not (sources := {spec: find(spec) for spec in specs}):
         return {}
     with LocalPool(core_count(most=sum(map(len, sources.values()))), settings.pool.limits) as pool:
@@ -33,9 +33,9 @@ def load_specs(config: SweepConfig, specs: Iterable[str]) -> Corpus:
         }
         programs = programs_of(corpus, list(corpus))
         for reward in {trial.reward for trial in config.examples} - {rewards.INSTRUCTIONS}:
-            outcomes = pool.run([Job(first_cost, program, Setup(reward=reward)) for program in programs])
-            if all(outcome.error for outcome in outcomes):
-                raise InputError(f"{programs[0].name}: {outcomes[0].error}; choose another reward or program")
+            errors = (pool.run([Job(first_cost, program, Setup(reward=reward))])[0].error for program in programs)
+            if (first := next(errors)) and all(errors):
+                raise InputError(f"{programs[0].name}: {first}; choose another reward or program")
     return corpus
 
 

@@ -14,6 +14,8 @@ from passlab import paths
 from passlab.cluster.local import users_cluster
 from passlab.compilers import confinement
 from passlab.compilers.compilergym.installation import COMPILER_GYM
+from passlab.compilers.current.commands import identify
+from passlab.compilers.current.toolchain import CURRENT, PINNED, path_of
 from passlab.compilers.installation import Installation
 from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.modules import SandboxKind
@@ -77,6 +79,14 @@ def _sandbox(installation: Installation, kind: SandboxKind) -> tuple[State, str]
     return "ok", f"{installation.title} in {installation.folder} optimised and ran a test program"
 
 
+def _current_clang() -> tuple[State, str]:
+    if not PINNED.installed:
+        return "absent", f"{PINNED.title} installs itself on first use"
+    if not identify([path := path_of(CURRENT)])[0]:
+        return "broken", f"{path} does not run; delete {PINNED.folder} and it will install itself again"
+    return "ok", path
+
+
 def _confinement() -> tuple[State, str]:
     if not TOOLCHAIN.installed:
         return "absent", "it comes with the toolchain"
@@ -97,15 +107,16 @@ def _tracking() -> tuple[State, str]:
     return "ok", address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()  # without any password
 
 
-def diagnose(install: bool) -> list[Finding]:
-    if install:
-        TOOLCHAIN.ensure()
+def diagnose(install: bool, everything: bool = False) -> list[Finding]:
+    for installation in (TOOLCHAIN, PINNED, COMPILER_GYM) if everything else (TOOLCHAIN,) * install:
+        installation.ensure()
     checks: dict[str, Callable[[], tuple[State, str]]] = {
         "machine": _machine,
         "libraries": _libraries,
         "home": partial(_folder, paths.home, "PASSLAB_HOME"),
         "cache": partial(_folder, paths.cache, "PASSLAB_CACHE"),
         "clang sandbox": partial(_sandbox, TOOLCHAIN, "clang"),
+        "current clang": _current_clang,
         "confinement": _confinement,
         "compilergym sandbox": partial(_sandbox, COMPILER_GYM, "compilergym"),
         "datasets": _datasets,

@@ -12,10 +12,11 @@ from statistics import fmean
 
 from passlab import paths
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.jobs import MeteredPool, Setup
+from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.local_pool import LocalPool
 from passlab.compilers.replay import confirm, failure
 from passlab.compilers.scores import Result
+from passlab.compilers.setups import SetupConfig
 from passlab.experiments import leaderboard
 from passlab.experiments.journal import Journal
 from passlab.experiments.policies import Policy, find_policy
@@ -42,11 +43,11 @@ class Evaluation:
     """By agent, the evaluated one first."""
 
 
-def _rivals(policy: Policy) -> dict[str, Policy]:
+def _rivals(policy: Policy, setup: SetupConfig) -> dict[str, Policy]:
     """At the agent's own budget if it has one."""
     budget = getattr(policy.spec.config, "budget", None) or _BASELINE_SECONDS
     names = [name for name in ("random", "greedy") if name != policy.spec.name]
-    return {name: find_policy(name).with_options({"budget": budget}) for name in names}
+    return {name: find_policy(name, setup).with_options({"budget": budget}) for name in names}
 
 
 def _identity(policies: Mapping[str, Policy], programs: Sequence[Program], *others: object) -> str:
@@ -95,14 +96,15 @@ def evaluate(
     sources: Sequence[Source],
     seeds: Sequence[int] = (0,),
     *,
-    setup: Setup = Setup(),  # noqa: B008
+    setup_config: SetupConfig = SetupConfig(),  # noqa: B008
     invocations: Mapping[str, InvocationConfig] | None = None,
     baselines: bool = True,
     folder: Path | None = None,
     notify: Callable[[int, int], None] = lambda *_: None,
 ) -> Evaluation:
     """`notify` gets the results so far and their total. The same call after an interruption goes on from there."""
-    policies = {policy.spec.name: policy} | (_rivals(policy) if baselines else {})
+    setup = setup_config.prepare()
+    policies = {policy.spec.name: policy} | (_rivals(policy, setup_config) if baselines else {})
     plan = [(label, seed) for label in policies for seed in (seeds[:1] if label == "greedy" else seeds)]
     with LocalPool() as local:
         programs, faults = load_and_report(sources, local)
@@ -123,11 +125,11 @@ def evaluate(
             }
             run.describe(
                 config | {"suites": sorted({s.suite for s in sources})},
-                {"corpus.test": corpus_hash(programs)},
+                {"corpus.test": corpus_hash(programs), "toolchain": programs[0].toolchain},
             )
             with run.ending():
                 each_seconds = fmean(getattr(p.spec.config, "budget", None) or 0.1 for p in policies.values())
-                with widest_pool(local, setup, each_seconds * len(plan) * len(programs)) as pool:
+                with widest_pool(local, setup_config, each_seconds * len(plan) * len(programs)) as pool:
                     for label, seed in plan:
                         # A setup of its own gives each a graph of its own, so none gains from another's passes.
                         alone = MeteredPool(pool, setup._replace(owner=f"{label} {seed}"))

@@ -1,10 +1,7 @@
 """Finds the best passes for programs now, with no training."""
 
 import os
-import signal
-import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -17,6 +14,7 @@ from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.replay import Proposal, credit, failure
 from passlab.compilers.scores import Result
 from passlab.compilers.setups import SetupConfig
+from passlab.experiments.interrupting import stopping_on_ctrl_c
 from passlab.experiments.policies import Policy, find_policy
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_and_report
@@ -47,23 +45,6 @@ class Answer(Result):
         return self.cost < self.oz
 
 
-@contextmanager
-def _stopping_on_ctrl_c(stop: threading.Event) -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-
-    def handle(*_: object) -> None:
-        stop.set()
-        signal.signal(signal.SIGINT, usual)  # a second Ctrl-C gives up
-
-    usual = signal.signal(signal.SIGINT, handle)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
-
-
 def _search(policy: Policy, programs: Sequence[Program], pool: MeteredPool, budget: float, seed: int) -> list[Proposal]:
     search = Search(SearchConfig(budget=budget), pool, seed)
     if policy.spec.name not in ("search", "miner"):
@@ -72,7 +53,7 @@ def _search(policy: Policy, programs: Sequence[Program], pool: MeteredPool, budg
         search.guidance = {program.uri: proposal for program, proposal in zip(programs, proposals, strict=True)}
     elif policy.weights:
         search.load_weights(policy.weights)
-    with _stopping_on_ctrl_c(search.stop):
+    with stopping_on_ctrl_c(search.stop):
         return search.solve(programs)
 
 
@@ -121,11 +102,12 @@ def optimize(
     SearchConfig.parse({"budget": budget})
     sources = find_sources([programs] if isinstance(programs, str | os.PathLike) else programs, flags)
     policy = find_policy(agent)
-    setup = SetupConfig.parse({"reward": reward, "sandbox": sandbox, "no_exceptions": no_exceptions}).prepare()
+    config = SetupConfig.parse({"reward": reward, "sandbox": sandbox, "no_exceptions": no_exceptions})
+    setup = config.prepare()
     with LocalPool(core_count(most=len(sources) * max(2, int(4 * budget)))) as local:
         loaded, faults = load_and_report(sources, local)
         loaded = with_invocations(loaded, invocations or {})
-        with widest_pool(local, setup, budget * len(loaded)) as pool:
+        with widest_pool(local, config, budget * len(loaded)) as pool:
             metered = MeteredPool(pool, setup)
             answers = _finish(loaded, _search(policy, loaded, metered, budget, seed), metered)
     return answers + [Answer(**vars(failure(source, fault))) for source, fault in faults.items()]

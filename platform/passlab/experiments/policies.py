@@ -10,7 +10,9 @@ from passlab.agents import registry, storage
 from passlab.agents.agent import Agent, Arrays, Step
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError
+from passlab.programs.program import toolchain_name
 from passlab.tracking.models import RUN_REFERENCE, download_from_model, download_from_run
 
 
@@ -19,6 +21,8 @@ class Policy(NamedTuple):
 
     spec: AgentSpec
     weights: Arrays
+    toolchain: str | None = None
+    """The one that it was trained on, if it was trained."""
 
     @property
     def takes_budget(self) -> bool:
@@ -34,37 +38,39 @@ class Policy(NamedTuple):
         return agent
 
 
-def _read(path: Path) -> tuple[AgentSpec, Arrays]:
+def read_policy(path: Path) -> Policy:
     weights, facts = storage.load(path)
-    return AgentSpec.parse(facts.get("agent")), weights
+    return Policy(AgentSpec.parse(facts.get("agent")), weights, facts["toolchain"])
 
 
-def find_weights(name: str) -> tuple[AgentSpec, Arrays]:
+def find_weights(name: str) -> Policy:
     if name in registry.names():
         if not registry.find(name).learns:
-            return AgentSpec.parse(name), {}
+            return Policy(AgentSpec.parse(name), {})
         if not storage.shipped(name).exists():
             raise InputError(
                 f"passlab ships no trained {name} agent: train one with `passlab run`, and give its run's id"
             )
-        return _read(storage.shipped(name))
+        return read_policy(storage.shipped(name))
     if os.path.isfile(name):  # noqa: PTH113
-        return _read(Path(name))
+        return read_policy(Path(name))
     with tempfile.TemporaryDirectory() as folder:
         if name.startswith("models:/"):
-            return _read(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
+            return read_policy(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
         if match := RUN_REFERENCE.fullmatch(name):
-            return _read(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
+            return read_policy(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
     choices = f"{', '.join(registry.names())}, a run's id, models:/NAME@ALIAS or a file of weights"
     raise InputError(f"unknown agent '{name}': give {choices}")
 
 
-def find_policy(name: str) -> Policy:
-    spec, weights = find_weights(name)
-    if issubclass(registry.find(spec.name), Step):
-        raise InputError(f"{spec.name} is a step of a pipeline, and chooses no passes: give an agent that does")
-    return Policy(spec, weights)
-
-
-def read_policy(path: Path) -> Policy:
-    return find_policy(str(path.absolute()))
+def find_policy(name: str, setup: SetupConfig | None = None) -> Policy:
+    """Raises InputError unless it chooses passes, and does so for the setup's toolchain."""
+    policy, setup = find_weights(name), setup or SetupConfig()
+    if issubclass(registry.find(policy.spec.name), Step):
+        raise InputError(f"{policy.spec.name} is a step of a pipeline, and chooses no passes: give an agent that does")
+    if policy.toolchain not in (None, wanted := toolchain_name(setup.compiler)):
+        raise InputError(
+            f"{name} is a policy for {policy.toolchain}, and cannot be used with {wanted}: "
+            "choose its toolchain in `passlab evaluate`, or train one for this toolchain"
+        )
+    return policy._replace(spec=policy.spec.on(setup.toolchain))

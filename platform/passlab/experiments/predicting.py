@@ -10,9 +10,9 @@ from numpy.typing import NDArray
 from passlab.agents.embeddings import spectra
 from passlab.agents.embeddings.model import Model
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.jobs import Setup
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.passes import names_of
+from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.policies import find_weights
 from passlab.programs.loading import load_and_report
@@ -37,7 +37,7 @@ class Prediction:
 
 
 def _model(name: str) -> Model:
-    spec, weights = find_weights(name)
+    spec, weights, _ = find_weights(name)
     options = spec.dump()
     if spec.name != SHIPPED or "mean" not in weights:
         raise InputError(f"{name} is not a finished run of pq-bert: give the last step of `passlab run embeddings`")
@@ -57,7 +57,7 @@ def predict(programs: Programs, *, model: str = SHIPPED, flags: Sequence[str] = 
         trained = _model(model)
         loaded, faults = load_and_report(sources, local)
         found = {source.uri: Prediction(source.name, error=fault) for source, fault in faults.items()}
-        with widest_pool(local, Setup(), _SECONDS_PER_INSTRUCTION * sum(p.instructions for p in loaded)) as pool:
+        with widest_pool(local, SetupConfig(), _SECONDS_PER_INSTRUCTION * sum(p.instructions for p in loaded)) as pool:
             for start in range(0, len(loaded), _PROGRAMS_AT_A_TIME):
                 measured = spectra.measure(trained.probes, part := loaded[start : start + _PROGRAMS_AT_A_TIME], pool)
                 scores, benefits = trained.predict(measured, embeddings := trained.embed(measured))

@@ -22,7 +22,7 @@ from passlab.experiments.inheriting import best_of
 from passlab.experiments.summaries import TrialSummary, headlines
 from passlab.experiments.trainable import NEWS, News, trial_config
 from passlab.experiments.training import ARTIFACTS, Corpus, History, programs_of
-from passlab.programs.program import corpus_hash
+from passlab.programs.program import corpus_hash, toolchain_name
 from passlab.tracking.models import register
 from passlab.tracking.outbox import Outbox
 from passlab.tracking.runs import Run, Status, flatten
@@ -89,7 +89,10 @@ class Recorder(tune.Callback):
             tags = {
                 f"corpus.{s}": corpus_hash(programs_of(self._corpus, specs)) for s, specs in splits.items() if specs
             }
-            run.describe(config.model_dump(mode="json"), tags | {"passlab.step": str(step)})
+            run.describe(
+                config.model_dump(mode="json"),
+                tags | {"passlab.step": str(step), "toolchain": toolchain_name(config.compiler)},
+            )
 
     def _log(self, summary: TrialSummary, history: History) -> None:
         if not (run := self._runs[summary.key]).finished:

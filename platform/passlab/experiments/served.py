@@ -6,11 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from passlab.agents import storage
+from passlab.compilers.current.toolchain import CURRENT
 from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.local_pool import LocalPool
 from passlab.compilers.replay import confirm
-from passlab.experiments.policies import Policy, read_policy
+from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
+from passlab.experiments.policies import find_policy, read_policy
 from passlab.programs.loading import load_programs
+from passlab.programs.program import LLVM_10
 
 
 def describe(folder: Path, run_id: str) -> None:
@@ -19,16 +22,17 @@ def describe(folder: Path, run_id: str) -> None:
 
 
 class _Served:
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
+    def __init__(self, path: str) -> None:
+        setup = SetupConfig(toolchain=DEFAULT_TOOLCHAIN if read_policy(Path(path)).toolchain == LLVM_10 else CURRENT)
+        self._policy, self._compiler = find_policy(path, setup), setup.compiler
 
     def predict(self, programs: Iterable[str], params: object = None) -> list[dict[str, Any]]:
         """One checked answer of the policy for each program."""
         with LocalPool() as local:
-            pool, loaded = MeteredPool(local), load_programs(programs, local)
+            pool, loaded = MeteredPool(local), load_programs(programs, local, (), self._compiler)
             results = confirm(pool, loaded, self._policy.build(pool, 0).solve(loaded), run=True)
         return [{name: getattr(r, name) for name in ("program", "passes", "cost", "oz", "checked")} for r in results]
 
 
 def _load_pyfunc(path: str) -> _Served:
-    return _Served(read_policy(Path(path)))
+    return _Served(path)

@@ -56,7 +56,7 @@ def run_sweep(
             from passlab.cluster.hosts import Outfit
             from passlab.cluster.ray_pool import ray_pool
 
-            setups = {SetupConfig(sandbox=trial.sandbox) for trial in config.examples}
+            setups = {SetupConfig(toolchain=trial.toolchain, sandbox=trial.sandbox) for trial in config.examples}
             with ray_pool(
                 settings.pool.sandboxes, Outfit(settings.pool.limits, list(setups)), settings.pool.cores
             ) as pool:

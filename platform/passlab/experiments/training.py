@@ -14,7 +14,7 @@ from passlab.compilers.jobs import MeteredPool, Pool
 from passlab.errors import InputError
 from passlab.experiments.config import TrialConfig
 from passlab.experiments.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis
-from passlab.programs.program import Program
+from passlab.programs.program import Program, toolchain_name
 
 ARTIFACTS = "artifacts"
 STATE = "training.safetensors"
@@ -136,7 +136,7 @@ class Training:
         for name in (name for name in self._files if "/" in name):
             (artifacts / name).parent.mkdir(exist_ok=True)
             (artifacts / name).write_bytes(self._files[name])
-        storage.save_agent(artifacts / storage.WEIGHTS, self._spec, self.agent)
+        storage.save_agent(artifacts / storage.WEIGHTS, self._spec, self.agent, toolchain_name(self.config.compiler))
         facts = {"spent": self._spent, "stage": self._stage, "memory": self._exercise.memory}
         storage.save(folder / STATE, self.agent.training_state(), facts)
         self._exercise.write(artifacts)

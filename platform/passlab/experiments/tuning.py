@@ -31,6 +31,7 @@ _SETTINGS = {
 # A trial mostly waits for the pool, which holds the cores, so it is placed by its memory.
 _TRIAL_BYTES = 1 << 30
 _RESTARTS = 30
+_TRIALS_WITHOUT_CORES = 4  # on a cluster that has yet to scale up from nothing
 
 
 def suggestions_file(step: int) -> str:
@@ -82,7 +83,7 @@ def run_step(step: int, around: Surroundings, storage: str, recorder: tune.Callb
     config, shelf, keys = around.config, around.shelf, Keys(step)
     settings, options, resources = config.settings, config.settings.tune, ray.cluster_resources()
     space, samples = spaces.to_tune(config.space), options.samples
-    concurrent = options.concurrent or max(int(resources.get("CPU", 0)), 1)
+    concurrent = options.concurrent or int(resources.get("CPU", 0)) or _TRIALS_WITHOUT_CORES
     suggested = json.loads(shelf.read(suggestions_file(step)) or "[]")
     if options.search == "optuna":
         search, samples = _optuna(config, suggested, concurrent), samples * max(len(settings.seeds), 1)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from passlab.agents.agent import Agent, Arrays
+from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.agents.evolution import policy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
 from passlab.compilers import scores
@@ -39,6 +39,7 @@ class EvolutionConfig(PolicyConfig):
 class Evolution(Agent[EvolutionConfig]):
     Config = EvolutionConfig
     learns = True
+    toolchains = EITHER
     adjustable = ("batch", "top_k", "max_steps", "patience", "cautious_steps")
 
     def __init__(self, config: EvolutionConfig, pool: MeteredPool, seed: int) -> None:
@@ -112,4 +113,5 @@ class Evolution(Agent[EvolutionConfig]):
         from passlab.agents.evolution.analysis import write_analysis
 
         seen = {p.digest: p for stage in stages for p in stage if p.digest in self._spectra}
-        write_analysis(folder, self.pool, list(seen.values()), self._spectra)
+        if not any(program.compiler for program in seen.values()):  # the paper's analysis is of LLVM 10's passes
+            write_analysis(folder, self.pool, list(seen.values()), self._spectra)

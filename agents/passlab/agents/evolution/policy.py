@@ -3,16 +3,18 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
-from passlab.compilers import observations, rewards
+from passlab.compilers import observations
+from passlab.compilers.current.choices import CHOICES
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.modules import PassError
-from passlab.compilers.passes import PASSES, REDUCING_PASSES
+from passlab.compilers.passes import ACTIONS, PASSES, REDUCING_PASSES
 from passlab.compilers.states import State, StateGraph
 
 Parameters = NDArray[np.float32]
@@ -22,6 +24,7 @@ class PolicyConfig(Rules):
     """A perceptron scores the actions, and a step runs the `top_k` best, highest first."""
 
     needs_vector = True
+    for_current = MappingProxyType({"actions": CHOICES, "top_k": 6, "max_steps": 3})
 
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "instcount_norm"
@@ -67,7 +70,7 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
     layers, choices = layers_of(config, parameters), config.choices
     state = best = graph.start
     probed = observations.probed(config.observation)
-    by_count = graph.setup.reward == rewards.INSTRUCTIONS
+    by_count = graph.by_count
     episode = Episode(config, graph.cost(state))
     with suppress(PassError):
         while not (episode.terminated or episode.truncated):
@@ -80,7 +83,6 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
                 if by_count and after.instructions < best.instructions:
                     best = after
             changed = config.mask and not np.array_equal(after.features, state.features)
-            # Other costs are too slow to measure after every pass.
             if episode.record(actions, graph.cost(after), changed) and not by_count:
                 best = after
             state = after
@@ -104,4 +106,5 @@ class Rollouts(NamedTuple):
 def roll_out(config: PolicyConfig, population: Parameters, graph: StateGraph) -> Rollouts:
     chosen: list[int] = []
     costs = [int(graph.cost(_play(config, parameters, graph, chosen))) for parameters in population]
-    return Rollouts(costs, int(graph.cost(graph.start)), graph.baseline(), np.bincount(chosen, minlength=len(PASSES)))
+    spectrum = np.bincount(chosen, minlength=len(ACTIONS if graph.program.compiler else PASSES))
+    return Rollouts(costs, graph.unoptimized(), graph.baseline(), spectrum)

@@ -4,12 +4,14 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from passlab.agents.agent import Agent, Arrays
+from passlab.agents.agent import EITHER, Agent, Arrays
+from passlab.compilers.current.choices import CHOICES
 from passlab.compilers.episodes import Rules
 from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.passes import REDUCING_PASSES
@@ -33,6 +35,7 @@ class RlConfig(Rules):
     """The rules are for phase ordering, and a synthesis task has its own."""
 
     needs_vector = True
+    for_current = MappingProxyType({"actions": CHOICES, "max_steps": 12, "envs": 16, "batch": 384})
 
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "autophase_norm"
@@ -72,6 +75,7 @@ class RlAgent(Agent[C]):
 
     learns = True
     uses_gpu = True
+    toolchains = EITHER
     adjustable = ("learning_rate", "gamma", "entropy", "floor", "batch", "gae_lambda", "value_weight", "clip")
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:

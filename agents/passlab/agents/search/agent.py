@@ -12,9 +12,10 @@ from queue import SimpleQueue
 from pydantic import PositiveFloat
 
 from passlab.agents import storage
-from passlab.agents.agent import Agent, Arrays
+from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.agents.search.knowledge import Knowledge
 from passlab.agents.search.refining import Budget, Island, refine
+from passlab.agents.shrinking.priors import Priors
 from passlab.compilers.jobs import Job, MeteredPool
 from passlab.compilers.replay import Proposal
 from passlab.programs.program import Program
@@ -53,6 +54,7 @@ class Search(Agent[SearchConfig]):
     """With more sandboxes than programs, a program gets several islands, which share their best sequences."""
 
     Config = SearchConfig
+    toolchains = EITHER
 
     def __init__(self, config: SearchConfig, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)
@@ -78,7 +80,9 @@ class Search(Agent[SearchConfig]):
         islands[0].suggestions += [bytes(guide.sequence)] if guide.sequence else []
         return _Effort(program, islands, spent, guide.passes)
 
-    def _work(self, lanes: "SimpleQueue[int]", effort: _Effort, index: int, seconds: float) -> None:
+    def _work(
+        self, knowledge: Knowledge, lanes: "SimpleQueue[int]", effort: _Effort, index: int, seconds: float
+    ) -> None:
         lane, island = lanes.get(), effort.islands[index]
         try:
             while not self.stop.is_set() and not island.finished and island.seconds < seconds:
@@ -87,9 +91,7 @@ class Search(Agent[SearchConfig]):
                     other.best.sequence for other in effort.islands if other is not island and other.best
                 ]
                 budget = Budget(seconds, pause_at=before + _SLICE_SECONDS)
-                [outcome] = self.pool.run(
-                    [Job(partial(refine, self.knowledge, island, budget), effort.program, lane=lane)]
-                )
+                [outcome] = self.pool.run([Job(partial(refine, knowledge, island, budget), effort.program, lane=lane)])
                 if outcome.value is None:
                     effort.error = outcome.error
                     return
@@ -103,6 +105,7 @@ class Search(Agent[SearchConfig]):
             lanes.put(lane)
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
+        knowledge = Knowledge.of_choices(Priors.shipped()) if programs[0].compiler else self.knowledge
         efforts = [self._begin(program, self.pool.size // len(programs)) for program in programs]
         lanes: SimpleQueue[int] = SimpleQueue()
         for lane in range(self.pool.size):
@@ -111,7 +114,7 @@ class Search(Agent[SearchConfig]):
         shares = [max(self.config.budget - effort.seconds, 1e-6) / len(effort.islands) for effort in efforts]
         with ThreadPoolExecutor(self.pool.size) as threads:
             futures = [
-                threads.submit(self._work, lanes, effort, index, seconds)
+                threads.submit(self._work, knowledge, lanes, effort, index, seconds)
                 for effort, seconds in zip(efforts, shares, strict=True)
                 for index in range(len(effort.islands))
             ]

@@ -7,8 +7,6 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.agents.search.knowledge import START
-
 MAX_LENGTH = 120
 # How often each move is tried.
 MOVES = {
@@ -30,7 +28,7 @@ class Breeder:
 
     def walk(self, after: bytes, length: int) -> bytes:
         """Passes that have tended to help after the last of `after`, and after each other."""
-        action, actions = after[-1] if after else START, bytearray()
+        action, actions = after[-1] if after else -1, bytearray()
         for _ in range(length):
             row = self._rows[action]
             actions.append(action := bisect(row, self._rng.random() * row[-1]))

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 from passlab.agents.search.minimising import minimise
-from passlab.compilers import rewards
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.modules import PassError, open_module
 from passlab.compilers.objects import object_size
@@ -41,5 +40,5 @@ def build_answer(sequence: tuple[int, ...], graph: StateGraph) -> tuple[Result, 
 def build_oz(graph: StateGraph) -> Built:
     bitcode = graph.baseline_bitcode()
     instructions = int(open_module("clang", bitcode).features()[INSTRUCTIONS])
-    cost = instructions if graph.setup.reward == rewards.INSTRUCTIONS else int(graph.measure(bitcode))
+    cost = instructions if graph.by_count else int(graph.measure(bitcode))
     return _built(bitcode, cost, instructions, graph)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
-from passlab.agents.agent import Agent
+from passlab.agents.agent import EITHER, Agent
 from passlab.agents.search.simple import Explorer, SimpleConfig, solve_each
 from passlab.compilers.modules import PassError
 from passlab.compilers.replay import Proposal
@@ -23,6 +23,7 @@ def search(config: SimpleConfig, explorer: Explorer) -> None:
 
 class GreedySearch(Agent[SimpleConfig]):
     Config = SimpleConfig
+    toolchains = EITHER
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         return solve_each(partial(search, self.config), self.config.budget, programs, self.pool)

@@ -6,11 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.agents.agent import Arrays
+from passlab.agents.shrinking.priors import Priors
+from passlab.compilers.current.choices import CHOICES
 from passlab.compilers.features import INSTRUCTIONS, Features
-from passlab.compilers.passes import PASSES, UNSAFE
+from passlab.compilers.passes import PASSES, UNSAFE, actions_of
 
 START = len(PASSES)
-"""The row of `follows` for a sequence's first pass."""
+"""The last row of `follows`, which is for a sequence's first pass."""
 _PADDING = 255
 _NEIGHBOURS = 24
 _BACKGROUND = 0.3
@@ -62,10 +64,15 @@ class Knowledge:
         empty = np.zeros((0, 0), np.float32)
         return cls((), np.zeros((START + 1, len(PASSES)), np.float32), empty, empty)
 
+    @classmethod
+    def of_choices(cls, priors: Priors) -> "Knowledge":
+        """For the current toolchain, where what a choice is worth hardly depends on the one before it."""
+        gains = np.array([0] * len(PASSES) + [priors.gain(choice) for choice in CHOICES], np.float32)
+        follows, empty = np.tile(np.square(gains), (len(gains) + 1, 1)), np.zeros((0, 0), np.float32)
+        return cls(tuple(bytes(actions_of(choices)) for choices in priors.portfolio), follows, empty, empty)
+
     def ranked(self, features: Features) -> list[bytes]:
         """The portfolio, in the order that does best on the training programs most like this one."""
-        if not self.portfolio:
-            return []
         distances = np.square(self.panel - describe(features)).sum(axis=1)
         near = np.exp(-distances.argsort().argsort() / _NEIGHBOURS)
         weights = (near / near.sum() + _BACKGROUND / len(near)).astype(np.float32)
@@ -77,8 +84,10 @@ class Knowledge:
         # A count grows with how often the pass was tried as well as with its worth. The root undoes that.
         overall = _shares(np.sqrt(self.follows.sum(axis=0, dtype=np.float64)))
         weights = _shares(np.sqrt(self.follows) + _SMOOTHING * overall)
-        weights = (1 - exploration) * weights + exploration / len(PASSES)
-        weights[:, list(UNSAFE)] = 0
+        # A table that has columns beyond the passes is for the current toolchain's choices.
+        first = 0 if weights.shape[1] == len(PASSES) else len(PASSES)
+        weights = (1 - exploration) * weights + exploration / (weights.shape[1] - first)
+        weights[:, [*UNSAFE, *range(first)]] = 0
         return np.cumsum(weights, axis=1)
 
     def arrays(self) -> Arrays:

@@ -20,7 +20,7 @@ from passlab.agents.search.competing import SAVING_RANGE, compete
 from passlab.agents.search.knowledge import START, Knowledge, cover, describe, sequence_costs
 from passlab.agents.search.minimising import minimise
 from passlab.agents.search.refining import BOLD_EXPLORATION, Budget, Island, refine
-from passlab.agents.search.simple import Explorer, solve_each
+from passlab.agents.search.simple import follow_all, solve_each
 from passlab.compilers.jobs import Job, MeteredPool
 from passlab.compilers.replay import Proposal
 from passlab.compilers.states import StateGraph
@@ -127,7 +127,7 @@ class Miner(Agent[MiningConfig]):
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """The best prefix of any sequence of the portfolio."""
-        return solve_each(partial(_follow_all, self.knowledge.portfolio), None, programs, self.pool)
+        return solve_each(partial(follow_all, self.knowledge.portfolio), None, programs, self.pool)
 
     def weights(self) -> Arrays:
         return self.knowledge.arrays()
@@ -140,8 +140,3 @@ class Miner(Agent[MiningConfig]):
 
     def load_training_state(self, state: Arrays) -> None:
         self._iteration = int(state["iteration"])
-
-
-def _follow_all(sequences: Sequence[bytes], explorer: Explorer) -> None:
-    for sequence in sequences:
-        explorer.follow(sequence)

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from passlab.agents.search.breeding import Breeder
 from passlab.agents.search.knowledge import Knowledge
-from passlab.compilers import rewards
 from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import LOWER_INVOKE
@@ -115,13 +114,11 @@ def _next(island: Island, usual: Breeder, bold: Breeder, budget: Budget) -> byte
 
 def _follow(sequence: bytes, state: State, end: float, graph: StateGraph) -> tuple[State, bool]:
     """The state at a sequence's best prefix, and whether time ran out before its end."""
-    # Other costs are too slow to measure after every pass.
-    by_count = graph.setup.reward == rewards.INSTRUCTIONS
     best = state
     with suppress(PassError):
         for action in sequence:
             before, state = state, graph.step(state, action)
-            if state.instructions < best.instructions or not by_count:
+            if not graph.by_count or state.instructions < best.instructions:
                 best = state
             if state is not before and cpu_seconds() > end:
                 return best, True
@@ -139,9 +136,13 @@ def refine(knowledge: Knowledge, island: Island, budget: Budget, graph: StateGra
     origin = cpu_seconds() - island.seconds
     end = origin + min(budget.seconds, budget.pause_at)
     if island.portfolio is None:
-        island.portfolio = knowledge.ranked(graph.start.features)
+        island.portfolio = knowledge.ranked(graph.start.features) if len(knowledge.panel) else [*knowledge.portfolio]
     usual, bold = (Breeder(knowledge.transitions(chance), island.rng) for chance in (EXPLORATION, BOLD_EXPLORATION))
-    start = graph.step(graph.start, LOWER_INVOKE) if graph.setup.no_exceptions else graph.start
+    start = (
+        graph.step(graph.start, LOWER_INVOKE)
+        if graph.setup.no_exceptions and not graph.program.compiler
+        else graph.start
+    )
     while True:
         sequence = _next(island, usual, bold, budget)
         # The first sequence is always finished, or a small budget would give a large program nothing.

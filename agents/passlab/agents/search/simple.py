@@ -50,6 +50,11 @@ class Explorer:
                 state = self.step(state, action)
 
 
+def follow_all(sequences: Sequence[bytes], explorer: Explorer) -> None:
+    for sequence in sequences:
+        explorer.follow(sequence)
+
+
 def _explore(
     search: Callable[[Explorer], None], budget: float | None, graph: StateGraph
 ) -> tuple[tuple[int, ...], Trace]:

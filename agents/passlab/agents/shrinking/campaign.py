@@ -1,0 +1,80 @@
+"""Searches a build's files together: the time goes where the bytes are, and what one file shows guides the others."""
+
+import itertools
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from passlab.agents.shrinking.descent import Descent, descend
+from passlab.agents.shrinking.priors import Priors
+from passlab.compilers.jobs import Job, Pool
+from passlab.programs.program import Program
+
+# The share of the time left that each round gets. The first is short, so that its lessons come early.
+_ROUNDS = (0.25, 0.33, 0.5, 0.8, 1.0)
+_LONGEST_SLICE = 10.0
+_FILES_PER_SANDBOX = 6
+# Time follows bytes, but not all the way: a small file's builds cost little more than starting clang.
+_BYTES_POWER = 0.7
+# How many files' experience a mined prior is worth.
+_PRIOR_WEIGHT = 3
+
+
+@dataclass
+class Effort:
+    program: Program
+    baseline_bytes: int
+    descent: Descent = field(default_factory=Descent)
+    seconds: float = 0.0
+
+
+def _updated(priors: Priors, efforts: Sequence[Effort]) -> Priors:
+    seen: dict[str, list[float]] = {}
+    for effort in efforts:
+        for move, gain in effort.descent.gains.items():
+            seen.setdefault(move, []).append(gain)
+    gains = {
+        move: (_PRIOR_WEIGHT * priors.gain(move) + sum(each)) / (_PRIOR_WEIGHT + len(each))
+        for move, each in seen.items()
+    }
+    return replace(priors, gains=priors.gains | gains)
+
+
+def search(
+    efforts: Sequence[Effort],
+    seconds: float,
+    priors: Priors,
+    seed: int,
+    pool: Pool,
+    stop: threading.Event,
+    notify: Callable[[float], None] = lambda _: None,
+) -> None:
+    """Spends `seconds` of CPU time on them all, or stops early once `stop` is set. `notify` gets the share spent."""
+    for effort in efforts:
+        effort.descent.rng.seed(f"{seed} {effort.program.digest}")
+    for number in itertools.count():
+        active = sorted((e for e in efforts if not e.descent.finished), key=lambda effort: -effort.baseline_bytes)
+        left = seconds - sum(effort.seconds for effort in efforts)
+        if not active or (number and left <= 0.01 * seconds):
+            return
+        weights = [max(effort.baseline_bytes, 1) ** _BYTES_POWER for effort in active]
+        unit = max(left, 0) * _ROUNDS[min(number, len(_ROUNDS) - 1)] / sum(weights)
+        unit = min(unit, _LONGEST_SLICE / weights[0])
+        together = _FILES_PER_SANDBOX * pool.size
+        for start in range(0, len(active), together):
+            if stop.is_set():
+                return
+            part, known = active[start : start + together], _updated(priors, efforts)
+            jobs = [
+                Job(
+                    partial(descend, known, effort.descent, unit * weight),
+                    effort.program,
+                    work=weight / effort.program.instructions,
+                )
+                for effort, weight in zip(part, weights[start:], strict=False)
+            ]
+            for effort, outcome in zip(part, pool.run(jobs), strict=True):
+                effort.descent = outcome.value or replace(effort.descent, finished=True)
+                effort.seconds += outcome.cpu_seconds
+            notify(min(sum(effort.seconds for effort in efforts) / max(seconds, 1e-9), 1))

@@ -1,0 +1,1 @@
+"""`passlab shrink`: smaller objects for a real build."""

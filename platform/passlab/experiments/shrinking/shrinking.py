@@ -1,0 +1,160 @@
+"""Makes a build's objects smaller than -Oz does."""
+
+import csv
+import logging
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+
+from pydantic import PositiveFloat
+
+from passlab.agents.shrinking.campaign import Effort, search
+from passlab.agents.shrinking.priors import Priors
+from passlab.cluster.pools import widest_pool
+from passlab.compilers.current import recipes
+from passlab.compilers.current.toolchain import CURRENT, VERSION, path_of, usable
+from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.sandbox import Limits
+from passlab.compilers.setups import SetupConfig
+from passlab.errors import PasslabError
+from passlab.experiments.interrupting import stopping_on_ctrl_c
+from passlab.experiments.shrinking import outputs
+from passlab.experiments.shrinking.compiling import prepare, realise
+from passlab.experiments.shrinking.database import Unit, read_units
+from passlab.experiments.shrinking.outputs import FIELDS, Built, Shrunk
+from passlab.experiments.shrinking.testing import Check
+from passlab.programs.program import toolchain_name
+from passlab.settings import Settings
+
+DEFAULT_BUDGET = 5.0
+_LIMITS = Limits(deadline=900, memory_mb=16384, llvm_10=False)
+# The last build of a file costs about this many times what preparing it did, and is set aside from the budget.
+_LAST_BUILD = 0.8
+
+logger = logging.getLogger(__name__)
+
+
+class _Options(Settings):
+    budget: PositiveFloat
+
+
+def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Built], list[Effort | None]]:
+    results = [
+        Shrunk(unit.source, status="skipped" if unit.skipped else "failed", note=unit.skipped or unit.error)
+        for unit in units
+    ]
+    pairs = [(unit, result) for unit, result in zip(units, results, strict=True) if unit.compiler]
+    built, programs = [], []
+    for (unit, result), outcome in zip(
+        pairs, pool.run([Job(partial(prepare, unit)) for unit, _ in pairs]), strict=True
+    ):
+        result.note, result.cpu_seconds, result.toolchain = (
+            outcome.error,
+            outcome.cpu_seconds,
+            toolchain_name(unit.compiler),
+        )
+        if baseline := outcome.value:
+            result.status, result.target = "same", baseline.target
+            result.baseline_bytes = result.bytes = baseline.size
+            built.append(Built(unit, result, baseline.object))
+            programs.append(baseline.program and Effort(baseline.program, baseline.size))
+    return results, built, programs
+
+
+def _realise(searched: Sequence[tuple[Built, Effort]], pool: Pool) -> None:
+    for each, effort in searched:
+        each.result.cpu_seconds += effort.seconds
+    improved = [(each, effort.descent.best) for each, effort in searched if effort.descent.best]
+    jobs = [
+        Job(partial(realise, each.unit, choices, each.baseline), work=len(each.baseline)) for each, choices in improved
+    ]
+    for (each, choices), outcome in zip(improved, pool.run(jobs), strict=True):
+        each.result.cpu_seconds += outcome.cpu_seconds
+        if outcome.value:
+            each.smaller, each.result.bytes = outcome.value
+            each.result.status, each.result.choices = "smaller", choices
+
+
+def _record(results: Sequence[Shrunk], folder: Path, config: dict[str, object]) -> None:
+    from passlab.tracking.runs import Run
+    from passlab.tracking.store import connect
+
+    run = Run.open(connect(), os.urandom(16).hex(), "shrink")
+    with run.ending(), tempfile.TemporaryDirectory() as name:
+        run.describe(config, {"toolchain": " ".join(sorted({result.toolchain for result in results} - {""}))})
+        run.log([(0, outputs.totals(results))])
+        with Path(name, "savings.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
+            rows = (
+                [" ".join(v) if isinstance(v, tuple) else v for v in (getattr(r, f) for f in FIELDS)] for r in results
+            )
+            # So that a spreadsheet takes a name or a message for text, and never for a formula.
+            safe = (
+                [f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row] for row in rows
+            )
+            csv.writer(file).writerows([FIELDS, *safe])
+        Path(name, recipes.NAME).write_bytes((folder / recipes.NAME).read_bytes())
+        run.attach(Path(name))
+
+
+def shrink(
+    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    output: str | os.PathLike[str],
+    budget: float = DEFAULT_BUDGET,
+    *,
+    flags: Sequence[str] = (),
+    clang: str | None = None,
+    check: str | None = None,
+    seed: int = 0,
+    notify: Callable[[float], None] = lambda _: None,
+) -> list[Shrunk]:
+    """A result for each entry, after `budget` CPU seconds a file on average. Ctrl-C ends the search with what it has.
+
+    The objects and recipe.json go into the folder `output`. `notify` gets the share of the search that is done.
+    """
+    _Options.parse({"budget": budget})
+    units, folder = (
+        read_units([inputs] if isinstance(inputs, str | os.PathLike) else inputs, flags, clang),
+        Path(output),
+    )
+    compilers = {unit.compiler.clang for unit in units if unit.compiler}
+    for name in compilers:
+        path_of(name)
+    for name in {unit.named for unit in units if unit.compiler and not clang and not usable(unit.named)}:
+        logger.warning(
+            "%s is not a current clang, so clang %s stands in. A build with the recipe needs CC=%s",
+            name,
+            VERSION,
+            path_of(CURRENT),
+        )
+    with LocalPool(core_count(most=len(units)), _LIMITS) as local:
+        results, built, efforts = _prepare(units, local)
+        if not built:
+            return results
+        outputs.name_objects(built, folder)
+        tests = Check(check, built, folder) if check else None
+        searched = [(each, effort) for each, effort in zip(built, efforts, strict=True) if effort]
+        seconds = budget * len(built) - (1 + _LAST_BUILD) * sum(each.result.cpu_seconds for each in built)
+        # Other machines are only known to have the pinned clang.
+        wide = (
+            widest_pool(local, SetupConfig(toolchain=CURRENT), seconds, _LIMITS)
+            if compilers == {CURRENT}
+            else nullcontext(local)
+        )
+        with wide as pool, stopping_on_ctrl_c(stop := threading.Event()):
+            search([effort for _, effort in searched], seconds, Priors.shipped(), seed, pool, stop, notify)
+        _realise(searched, local)
+    try:
+        if tests:
+            tests.revert_culprits()
+    finally:
+        outputs.write(built, folder)
+    try:
+        _record(results, folder, {"budget": budget, "seed": seed, "checked": bool(check)})
+    except PasslabError as error:  # which must not cost the user the table
+        logger.warning("the savings were not recorded: %s", error)
+    return results

@@ -1,0 +1,234 @@
+import io
+from functools import partial
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+import torch
+
+import tasks
+from commands import passlab, records, refusal
+from passlab.agents import storage
+from passlab.agents.agent import Inheritance
+from passlab.agents.encoders.fitting import arrays_of
+from passlab.agents.o4.networks import GAIN, Batch
+from passlab.agents.o4.rollout import MOST_WINDOWS, Rollout
+from passlab.agents.o4.samples import Samples, rows_of
+from passlab.agents.o4.text import statements
+from passlab.agents.o4.tokens import IrTokenizer, Tokens, windows
+from passlab.agents.registry import AgentSpec
+from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.passes import PASSES, actions_of
+from passlab.compilers.replay import confirm, replay
+from passlab.compilers.scores import score
+from passlab.errors import InputError
+from passlab.experiments.policies import find_policy
+
+ACTIONS = ["sroa", "mem2reg", "instcombine", "simplifycfg", "reg2mem", "gvn", "inline", "dce", "lowerinvoke"]
+SAMPLES = {"name": "o4-samples", "actions": ACTIONS, "episodes": 32, "steps": 5, "instructions": [1, 9999]}
+TINY = {"encoder": {"width": 16, "layers": 1}, "window": 32, "windows": 2, "batch": 8, "learning_rate": 0.01}
+
+
+def begun(options, pool, inheritance, splits):
+    agent = AgentSpec.parse(options).build(MeteredPool(pool), 0)
+    agent.begin(inheritance, splits)
+    return agent
+
+
+def trained(options, pool, inheritance, splits):
+    agent = begun(options, pool, inheritance, splits)
+    while not agent.finished:
+        agent.train(splits["train"])
+    return agent
+
+
+@pytest.fixture(scope="module")
+def splits(built_in):
+    programs = sorted(built_in, key=lambda program: program.instructions)
+    return {"train": programs[:8], "validation": programs[8:11]}
+
+
+@pytest.fixture(scope="module")
+def data(pool, splits, tmp_path_factory):
+    trained(SAMPLES, pool, Inheritance(), splits).write_artifacts(folder := tmp_path_factory.mktemp("samples"), [])
+    samples = Inheritance({}, tuple(path.read_bytes() for path in folder.glob("*.parquet")))
+    return samples | Inheritance({"o4-tokenizer": trained("o4-tokenizer", pool, samples, splits).weights()})
+
+
+@pytest.fixture(scope="module")
+def cost(pool, data, splits):
+    return trained({"name": "o4-cost", "epochs": 30, **TINY}, pool, data, splits)
+
+
+@pytest.fixture(scope="module")
+def policy(pool, data, splits, cost):
+    options = {"name": "o4", "epochs": 8, "batch": 8, "learning_rate": 0.01, "token_weight": 1}
+    return trained(options, pool, data | Inheritance({"o4-cost": cost.weights()}), splits)
+
+
+def test_statements_lose_names_and_values_and_keep_data_flow():
+    lines, marks = statements("""define internal i32 @f(%struct.s* nonnull %0) #0 {
+  %2 = alloca i32, align 4
+  %3 = load i32, i32* %2, align 4, !tbaa !7
+  %4 = load i32, i32* %2, align 4, !tbaa !7
+  %5 = add nsw i32 %3, -42
+  br label %6
+
+6:                                                ; preds = %1, %6
+  %7 = call i32 @"a b"(double 1.500000e+00, i32 %5, i32 %5, i32 1) #3
+  br label %6
+}
+""")
+    assert lines == [
+        "define internal",
+        "alloca i32",
+        *["load i32, i32* %ID"] * 2,
+        "add nsw i32 %ID, INT",
+        "br label %ID",
+        "label, %ID",
+        "call i32 @ID(double FLOAT, i32 %ID, i32 %ID, i32 1)",
+        "br label %ID",
+    ]
+    assert marks == [0, 2, 6 + 1, 6 + 3, 2, 0, 0, 0, 3]
+
+
+def test_samples_hold_the_ir_before_the_pass_and_are_split_by_program(data, splits, pool):
+    table = pq.read_table(io.BytesIO(data.tables[0])).to_pandas()
+    assert {split: set(rows.program) for split, rows in table.groupby("split")} == {
+        split: {program.name for program in programs} for split, programs in splits.items()
+    }
+    row = next(row for row in rows_of(data.tables, "train") if row["sequence"] and " alloca " in row["ir"])
+    program = next(program for program in splits["train"] if program.name == row["program"])
+    before, after = (
+        pool.run([Job(partial(replay, actions_of(passes), False), program)])[0].unwrap()
+        for passes in (row["sequence"], [*row["sequence"], "-sroa"])
+    )
+    assert (
+        before.cost
+        == row["instructions"]
+        == sum(line[:3].strip() != "" and line[:2] == "  " for line in row["ir"].split("\n") if line != "  ]")
+    )
+    assert row["rewards"][row["passes"].index("-sroa")] == pytest.approx(after.reward - before.reward)
+
+
+def test_collecting_resumes(pool, splits, data, monkeypatch):
+    monkeypatch.setattr("passlab.agents.o4.collecting._EPISODES_PER_TABLE", 20)
+    first, second = (begun(SAMPLES, pool, Inheritance(), splits) for _ in range(2))
+    first.train([])
+    second.load_training_state(first.training_state())
+    second.train([])
+    assert second.finished
+    tables = [table.tobytes() for table in second.training_state().values()]
+    assert list(rows_of(tables, "train", ["counts"])) == list(rows_of(data.tables, "train", ["counts"]))
+
+
+def test_a_common_instruction_is_one_token_and_training_is_repeatable(data, pool, splits):
+    tokenizer = IrTokenizer.of(data.weights["o4-tokenizer"])
+    assert tokenizer.tokenizer.encode("load i32, i32* %ID").tokens == ["load i32, i32* %ID"]
+    again = trained("o4-tokenizer", pool, data, splits)
+    np.testing.assert_equal(again.weights(), data.weights["o4-tokenizer"])
+    assert again.assess(True)["validation/whole_statements"] > 0.85
+
+
+def test_windows_cover_a_long_module():
+    tokens = Tokens(np.arange(1, 1001, dtype=np.int32), np.zeros(1000, np.int8))
+    whole = windows(tokens, 128, 100).ids
+    assert whole.shape[1] <= 128
+    assert whole[whole > 0].tolist() == tokens.ids.tolist()
+    assert windows(tokens, 100, 2).ids[:, 0].tolist() == [201, 701]
+
+
+def test_the_cost_model_beats_each_passs_mean_on_other_programs(cost, tmp_path):
+    metrics = cost.assess(thorough=True)
+    assert metrics["validation/mse"] < metrics["validation/mse_pass_mean"] / 2
+    assert metrics["validation/mse_trees"] < metrics["validation/mse_zero"]
+    cost.write_artifacts(tmp_path, [])
+    assert (tmp_path / "predicted_validation.png").exists()
+
+
+def test_a_pass_gets_the_same_answer_alone_as_among_all(cost, data):
+    network, samples = cost.fitter.module, Samples.read(data.tables, "validation", IrTokenizer.of(cost.weights()))
+    action = PASSES.index("-sroa")
+    alone = network(Batch.of(samples, np.array([2]), 32, 999), network.pass_tokens()[None, [action]])
+    assert alone[0, 0, GAIN].item() == pytest.approx(
+        network.predict(samples, 32, 999)[2, action, GAIN].item(), abs=1e-4
+    )
+
+
+def test_training_resumes_exactly(pool, data, splits):
+    whole, resumed = (begun({"name": "o4-cost", "epochs": 2, **TINY}, pool, data, splits) for _ in range(2))
+    whole.train([])
+    resumed.load_weights(whole.weights())
+    resumed.load_training_state(whole.training_state())
+    assert whole.train([]) == resumed.train([])
+    np.testing.assert_equal(whole.weights(), resumed.weights())
+
+
+def test_the_policy_learns_through_the_frozen_cost_models_pass_token(policy, cost, splits, pool):
+    np.testing.assert_equal(arrays_of(policy._cost), arrays_of(cost.fitter.module))
+    results = confirm(pool, splits["validation"], policy.solve(splits["validation"]), run=False)
+    assert score(results)["R"] > 0.9
+    assert all(len(set(r.passes)) > 2 and "-lowerinvoke" not in r.passes for r in results)
+
+
+def test_numpy_runs_the_policy_as_torch_does(policy, data):
+    row = next(rows_of(data.tables, "validation"))
+    samples = Samples.read(data.tables, "validation", IrTokenizer.of(policy.weights()))
+    with torch.no_grad():
+        expected = policy.fitter.module(Batch.of(samples, np.array([0]), 32, MOST_WINDOWS))[0].cpu()
+    np.testing.assert_allclose(Rollout(policy.weights()).logits(row["ir"], samples.features[0]), expected, atol=1e-3)
+
+
+def test_later_samples_follow_the_policy(policy, pool, data, splits):
+    collector = trained(SAMPLES | {"episodes": 2}, pool, data | Inheritance({"o4": policy.weights()}), splits)
+    rows = list(rows_of([table.tobytes() for table in collector.training_state().values()], "train"))
+    assert {row["episode"] for row in rows} == {"policy"}
+
+
+@pytest.mark.slow
+def test_it_starts_from_a_real_checkpoint(pool, data, splits):
+    from transformers import AutoModel
+
+    name = "sentence-transformers/all-MiniLM-L6-v2"
+    try:
+        original = AutoModel.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"cannot get {name}")
+    options = {"name": "o4-cost", "encoder": {"checkpoint": name}, "window": 16, "windows": 1, "learning_rate": 1e-4}
+    agent = begun(options, pool, data, splits)
+    model = agent.fitter.module.encoder.model
+    assert torch.equal(model.encoder.layer[5].output.dense.weight.cpu(), original.encoder.layer[5].output.dense.weight)
+    assert len(model.get_input_embeddings().weight) == IrTokenizer.of(agent.weights()).size
+    first, *_, last = (agent.train([])["loss"] for _ in range(3))
+    assert last < first
+    later = begun({"name": "o4"}, pool, Inheritance({"o4-cost": agent.weights()}, data.tables[:1]), splits)
+    assert later.solve(splits["train"][:1])[0].error == ""
+
+
+def test_a_checkpoint_that_cannot_be_used_is_named(pool, data, splits, tmp_path):
+    (tmp_path / "config.json").write_text('{"model_type": "gpt2"}')
+    for checkpoint, cause in ((tmp_path / "absent", "absent"), (tmp_path, "not an encoder")):
+        with pytest.raises(InputError, match=f"cannot start from the checkpoint.*{cause}"):
+            begun({"name": "o4-cost", "encoder": {"checkpoint": str(checkpoint)}}, pool, data, splits)
+
+
+def test_weights_that_do_not_fit_the_tokenizer_are_refused(data, tmp_path):
+    arrays, facts = storage.load(storage.shipped("o4"))
+    storage.save(path := tmp_path / "mixed.safetensors", arrays | data.weights["o4-tokenizer"], facts)
+    assert "do not fit their tokenizer" in refusal(passlab("optimize", "builtin-test/lru_cache", "--agent", path))
+
+
+def test_the_shipped_policy_beats_oz_and_random_search_in_45_passes(pool, built_in):
+    programs, metered = [program for program in built_in if program.suite == "builtin-test"], MeteredPool(pool)
+    random = find_policy("random").with_options({"episodes": 1, "max_steps": 45})
+    ours, theirs = (
+        confirm(pool, programs, p.build(metered, 0).solve(programs), False) for p in (find_policy("o4"), random)
+    )
+    assert score(ours)["R"] > max(1.1, score(theirs)["R"])
+    assert all(len(result.sequence) <= 45 for result in ours)
+    assert "torch" not in pool.run([Job(tasks.imported)])[0].unwrap()
+
+
+def test_optimize_takes_it_as_a_guide():
+    [answer] = records(passlab("optimize", "builtin-test/held_karp", "--agent", "o4", "--budget", 0.3, "--json"))
+    assert answer["instructions"] < 0.6 * answer["unoptimized"]

@@ -1,0 +1,132 @@
+"""Sweeps that are resumed, migrated, copied by PBT or run in steps, all on one Ray."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from passlab.agents import storage
+from passlab.cluster.shelf import Shelf
+from passlab.errors import InputError, PasslabError
+from passlab.experiments import checkpoints
+from passlab.experiments.config import SweepConfig
+from passlab.experiments.config_files import read_config
+from passlab.experiments.sweep import run_sweep
+from passlab.tracking.runs import Run
+from passlab.tracking.store import connect
+
+EVOLVE = {"train": "builtin-train/csv_stream", "agent": {"name": "lm-ma-es", "population": 4, "top_k": 3}}
+
+
+def steps(trial, metric="fitness/best"):
+    return sorted(point.step for point in connect().get_metric_history(trial.run_id, metric))
+
+
+def interrupt_when(condition):
+    def notify(trial):
+        if condition(trial):
+            raise KeyboardInterrupt
+
+    return notify
+
+
+def test_a_sweep_of_format_1_goes_on_from_its_checkpoint(ray_running, home):
+    shutil.copytree(Path(__file__).with_name("format-1"), folder := home / "sweeps" / "old")
+    config = SweepConfig.parse(json.loads((folder / "sweep.json").read_text())["config"])
+    [trial] = run_sweep(config, "old").trials
+    assert steps(trial) == list(range(1901, 3001))
+    assert json.loads((folder / "sweep.json").read_text())["format"] == 2
+
+
+def test_optuna_and_asha_resume_into_the_same_runs(ray_running):
+    agent = EVOLVE["agent"] | {"sigma": {"loguniform": [0.01, 1]}, "top_k": {"randint": [1, 9]}}
+    tune = {"search": "optuna", "scheduler": "asha", "grace": 1, "reduction": 2, "samples": 6, "concurrent": 1}
+    config = SweepConfig.parse(
+        EVOLVE | {"agent": agent, "tune": tune, "budget": {"iterations": 4}, "evaluate_every": 1}
+    )
+    seen = set()
+    first = run_sweep(config, "optuna", interrupt_when(lambda trial: seen.add(trial.key) or len(seen) == 4))
+    second = run_sweep(config, "optuna")
+    assert (first.complete, second.complete, second.run_id) == (False, True, first.run_id)
+    assert [(t.run_id, t.status, t.score) for t in second.trials[:3]] == [
+        (t.run_id, t.status, t.score) for t in first.trials[:3]
+    ]
+    runs = list(Run(connect(), second.run_id).children())
+    assert len({run.data.params["agent.sigma"] for run in runs}) == len(runs) == 6
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    assert all(steps(trial) == list(range(1, int(trial.latest["iteration"]) + 1)) for trial in second.trials)
+
+
+def test_pbt_copies_the_best_and_each_run_keeps_its_own_steps(ray_running, home):
+    agent = EVOLVE["agent"] | {"top_k": {"randint": [1, 12]}, "max_steps": 1, "patience": 1}
+    tune = {"scheduler": "pbt", "interval": 3, "samples": 2}
+    config = SweepConfig.parse(
+        EVOLVE | {"agent": agent, "tune": tune, "budget": {"iterations": 240}, "evaluate_every": 3}
+    )
+    trials = run_sweep(config, "pbt").trials
+    assert [(trial.status, steps(trial)) for trial in trials] == [("finished", list(range(1, 241)))] * 2
+    used = [{point.value for point in connect().get_metric_history(t.run_id, "agent/top_k")} for t in trials]
+    assert max(map(len, used)) > 1
+    assert all(1 <= value <= 11 for values in used for value in values)
+
+
+def test_a_step_builds_on_the_ones_before(ray_running):
+    sizes = "pipeline.0.agent.probes=3", "pipeline.0.agent.generations=1", "pipeline.0.agent.members=1"
+    last = "pipeline.2.agent={name: pq-bert, centroids: {grid_search: [4, 8]}, epochs: 1, heads: {epochs: 2}}"
+    programs = "train=builtin-train:8", "validation=builtin-test:4", "pipeline.0.agent.instructions=[1, 5000]"
+    sweep = run_sweep(read_config("embeddings", [*sizes, last, *programs, "tune.concurrent=1"]), "steps")
+    labels = ["probes", "spectra", "pq-bert centroids=4", "pq-bert centroids=8"]
+    assert [(trial.label, trial.status) for trial in sweep.trials] == [(label, "finished") for label in labels]
+    assert len({trial.run_id for trial in sweep.trials}) == 4
+    found = {info.path for trial in sweep.trials for info in connect().list_artifacts(trial.run_id)}
+    assert {"probes.txt", "spectrum.png", "reconstruction.png", "embeddings.png", storage.WEIGHTS} <= found
+    again = {
+        "agent": {"name": "pq-bert", "inputs": "totals"},
+        "inherit": sweep.trials[1].run_id,
+        "train": "builtin-train:1",
+    }
+    [trial] = run_sweep(SweepConfig.parse(again), "inherited").trials
+    assert trial.latest["train/programs"] == sweep.trials[2].latest["train/programs"]
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        ({"agent": "o4-cost"}, "o4-cost builds on o4-samples"),
+        ({"pipeline": [{"agent": "probes"}, {"agent": "spectra", "pool": {}}]}, "pipeline.1: unknown key 'pool'"),
+        ({"pipeline": [{"agent": {"name": "probes", "lengths": [1]}}]}, "pipeline.0: agent: lengths"),
+        ({"pipeline": "probes"}, "give a list of steps"),
+        ({"tune": {"scheduler": "pbt"}}, "PBT needs"),
+    ],
+)
+def test_a_bad_pipeline_or_scheduler_is_refused(data, message):
+    with pytest.raises(InputError, match=message):
+        SweepConfig.parse(data)
+
+
+def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path):
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "none", tmp_path], capture_output=True).returncode:
+        pytest.skip("needs to mount a small file system")
+    try:
+        shelf, record = Shelf.at(str(tmp_path)), checkpoints.TrialRecord({}, [(1, {"R": 1.0})])
+        checkpoints.write(shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(b"old"))
+        with pytest.raises(PasslabError, match=r"No space left.*--resume"):
+            checkpoints.write(
+                shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(os.urandom(1 << 20))
+            )
+        with checkpoints.opened(shelf, "trial") as (kept, folder):
+            assert (kept.history, (folder / "weights").read_bytes()) == ([[1, {"R": 1.0}]], b"old")
+        assert shelf.names() == ["trial.zip"]
+    finally:
+        subprocess.run(["umount", tmp_path], check=True)
+
+
+def test_a_batch_that_was_half_recorded_is_completed_without_repeats():
+    run = Run.open(connect(), "half", "half")
+    run.log([(1, {"a": 1, "b": 1}), (2, {"a": 2})])
+    history = [(step, {"a": step, "b": step}) for step in (1, 2, 3)]
+    Run.open(connect(), "half", "half").log(history)
+    assert [[point.step for point in connect().get_metric_history(run.id, key)] for key in "ab"] == [[1, 2, 3]] * 2
