@@ -51,7 +51,8 @@ class Machine:
         (self.disk / ".cache/passlab" / TOOLCHAIN.name).symlink_to(TOOLCHAIN.ensure())
         subprocess.run(["cp", "-a", paths.cache() / "numba", self.disk / ".cache/passlab"], check=False)
         (self.disk / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{a} {n}\n" for n, a in ADDRESSES.items()))
-        script = f"""set -e; mount --bind "$1" {DISK}; mount --bind {DISK}/hosts /etc/hosts; mount -t tmpfs none /dev/shm
+        script = f"""set -e; mount --bind "$1" {DISK}; mount --bind {DISK}/hosts /etc/hosts
+            mount -t tmpfs none /dev/shm
             mount -t tmpfs none "$2"; hostname {name}; ip link set lo up; {prepare or "true"}; echo ready
             while :; do sleep 3600 & wait; done"""
         spaces = ["--net", "--mount", "--uts", "--pid", "--fork", "--kill-child", "--mount-proc"]

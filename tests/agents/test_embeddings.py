@@ -179,4 +179,7 @@ def test_the_embedding_is_an_observation_of_the_current_module(pool, small):
 def test_the_weights_behind_the_observation_never_change():
     """A stored policy that observes `embedding` would be wrong with any others."""
     arrays, _ = storage.load(storage.shipped("pq-bert"))
-    assert hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16] == "DIGEST"
+    assert (
+        hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
+        == "8acfdbaa52511a8a"
+    )

@@ -29,7 +29,7 @@ STORAGE = "s3://sweeps/test?endpoint_override=s3:9000&scheme=http&region=us-east
 ADDRESS = "--address=http://127.0.0.1:8265"
 TRACKING = "http://127.0.0.1:5000"
 HOSTILE = "<img src=x onerror=document.title=1>&amp; é.c"
-SANDBOX, ACTOR, DRIVER = r"passlab\.compilers\.worker", "^ray::(Host|Trial)", r"bin/passlab run"
+SANDBOX, ACTOR, DRIVER = r"passlab\.compilers\.worker", "^ray::(Host|Trial|_Inner)", r"bin/passlab run"
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,6 @@
 """`passlab shrink` and `passlab-cc`, with the pinned clang."""
 
 import json
-import os
 import shlex
 import shutil
 import subprocess
@@ -220,4 +219,4 @@ def test_bad_input_is_refused(tmp_path):
     )
     assert "budget" in refusal(passlab("shrink", source, "-o", tmp_path, "--budget", 0))
     assert "no such file" in refusal(passlab("shrink", tmp_path / "b.c", "-o", tmp_path))
-    assert os.listdir(tmp_path) == ["a.c"]
+    assert list(tmp_path.iterdir()) == [source]

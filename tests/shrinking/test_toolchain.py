@@ -60,7 +60,7 @@ def test_a_later_value_replaces_an_earlier_and_passes_keep_their_order():
 
 
 def test_one_call_site_can_be_inlined_but_never_against_the_source(pool, tmp_path):
-    body = "(int *p) { for (int i = 0; i < p[9]; i++) p[i] = p[i + 1] * 7 + p[i + 2] / p[i + 3]; return p[4] * p[5] / p[6]; }"
+    body = "(int *p) { for (int i = 0; i < p[9]; i++) p[i] = p[i + 1] * 7 + p[i + 2] / p[3]; return p[5] / p[6]; }"
     calls = "".join(f"int {name}(int *p) {{ return big(p) + kept(p + 1); }}\n" for name in "ab")
     (tmp_path / "a.c").write_text(
         f"static int big{body}\n__attribute__((noinline)) static int kept{body.replace('7', '9')}\n{calls}"

@@ -56,7 +56,7 @@ class Dispatch:
         queued = (index for queue in self._queues.values() for index in queue)
         left, self._unplaced, self._queues = [i for i in (*self._unplaced, *queued) if i not in self._done], [], {}
         for host, share in zip(crew.sizes, crew.share([self._jobs[index] for index in left]), strict=True):
-            at_once, self._queues[host] = [], deque()
+            at_once, self._queues[host] = list[int](), deque()
             for index in (left[place] for place in share):
                 settled = len(crew.sizes) == 1 or self._jobs[index].lane is not None
                 # A job that has been on two hosts that died goes alone, so that its neighbours are not blamed again.

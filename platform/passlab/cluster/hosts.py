@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import ray
 from numpy.typing import NDArray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from passlab.compilers.jobs import Rows
 from passlab.compilers.local_pool import LocalPool
@@ -59,7 +60,7 @@ class Packer:
 
         pickler = pickle.Pickler(data := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         if any(type(argument) is Rows for task, *_ in shipment[0] for argument in getattr(task, "args", ())):
-            pickler.persistent_id = identify  # type: ignore[method-assign, assignment]
+            pickler.persistent_id = identify  # type: ignore[method-assign]
         pickler.dump(shipment)
         return [data.getvalue(), *(self._stored[key] for key in places)]
 
@@ -71,7 +72,6 @@ class _Unpickler(pickle.Unpickler):
         return self.arrays[identity[0]][slice(*identity[1:])]
 
 
-@ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, concurrency_groups={"tending": 1})  # type: ignore[call-overload, untyped-decorator]
 class Host:
     """Each request waits in a thread of its own while the sandboxes work. Their cores are held by leases."""
 
@@ -83,7 +83,7 @@ class Host:
         self._jobs = self._peak = 0
         self._reported = 0.0
 
-    @ray.method(concurrency_group="tending")  # type: ignore[call-overload, untyped-decorator]
+    @ray.method(concurrency_group="tending")
     def tend(self, size: int) -> Load:
         if size != self._pool.size:
             self._pool.resize(size)
@@ -107,3 +107,11 @@ class Host:
         finally:
             with self._lock:
                 self._jobs -= len(jobs)
+
+
+_ACTOR: Any = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, concurrency_groups={"tending": 1})(Host)  # type: ignore[call-overload]
+
+
+def start_host(name: str, pool: str, node: str, size: int, outfit: Outfit) -> Any:
+    strategy = NodeAffinitySchedulingStrategy(node, soft=False)
+    return _ACTOR.options(name=name, namespace=pool, scheduling_strategy=strategy).remote(size, outfit)

@@ -13,9 +13,8 @@ from typing import Any, NamedTuple
 import ray
 from ray.exceptions import ActorDiedError, RayError
 from ray.experimental import internal_kv
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from passlab.cluster.hosts import MOST_SANDBOXES, Host, Load, Outfit
+from passlab.cluster.hosts import MOST_SANDBOXES, Load, Outfit, start_host
 from passlab.cluster.leases import Leases
 
 _TICK, _EAGER_TICK = 0.5, 0.05
@@ -84,7 +83,7 @@ class Steward:
         return int(min(max(cores, more, 1), self._most))
 
     def _sizes(self, cores: dict[str, float]) -> dict[tuple[str, int], int]:
-        sizes = {}
+        sizes: dict[tuple[str, int], int] = {}
         for node, held in self._held.items():
             count = math.ceil(self._per_node * held / int(cores[node])) if self._per_node and node in cores else held
             hosts = math.ceil(count / MOST_SANDBOXES) * (node in cores)
@@ -94,10 +93,8 @@ class Steward:
     def _tend(self, place: tuple[str, int], size: int) -> float:
         """The seconds that the host's sandboxes have newly worked."""
         if (post := self._posts.get(place)) is None:
-            name, strategy = f"host-{next(self._numbers)}", NodeAffinitySchedulingStrategy(place[0], soft=False)
-            actor = Host.options(name=name, namespace=self._pool, scheduling_strategy=strategy).remote(
-                size, self._outfit
-            )
+            name = f"host-{next(self._numbers)}"
+            actor = start_host(name, self._pool, place[0], size, self._outfit)
             post = self._posts[place] = _Post(name, actor, actor.tend.remote(size))
         if not ray.wait([post.asked], timeout=0)[0]:
             return 0.0

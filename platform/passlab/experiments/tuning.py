@@ -44,14 +44,13 @@ def _optuna(config: SweepConfig, suggested: list[dict[str, Any]], concurrent: in
     from ray.tune.search.optuna import OptunaSearch
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+    def child(node: Any, key: str) -> Any:
+        return node[int(key) if isinstance(node, list) else key]
+
     paths = [key.split(".") for key, *_ in spaces.find(config.space)]
     points = [
-        {
-            "/".join(path): reduce(lambda node, k: node[int(k) if isinstance(node, list) else k], path, each)
-            for path in paths
-        }
-        for each in suggested
-        if not each.get(TRIAL_INDEX)
+        {"/".join(path): reduce(child, path, each) for path in paths} for each in suggested if not each.get(TRIAL_INDEX)
     ]
     search = ConcurrencyLimiter(OptunaSearch(points_to_evaluate=points, seed=len(points)), concurrent)
     return Repeater(search, len(config.settings.seeds)) if config.settings.seeds else search

@@ -22,7 +22,7 @@ def _passes(error: Exception) -> bool:
     from sqlalchemy.exc import OperationalError
 
     if isinstance(error, MlflowException):
-        return error.get_http_status_code() >= 500 or error.get_http_status_code() == 429
+        return (status := int(error.get_http_status_code())) >= 500 or status == 429
     return isinstance(error, OSError | OperationalError)  # which the errors of `requests` are
 
 

@@ -81,10 +81,13 @@ class Model:
                 parts.append(_counted(spectra.features, AUTOPHASE if name == "autophase" else INSTCOUNT))
         return np.concatenate(parts, 1, dtype=np.float32)
 
+    def standardise(self, embeddings: Matrix) -> Matrix:
+        standard: Matrix = (embeddings - self._weights.arrays["mean"]) / self._weights.arrays["deviation"]
+        return standard
+
     def predict(self, spectra: Spectra, embeddings: Matrix) -> tuple[Matrix, Matrix]:
         """A score for each pass, and the -Oz benefit in percent."""
-        arrays = self._weights.arrays
-        outputs = self._weights.perceptron("head", (embeddings - arrays["mean"]) / arrays["deviation"])
+        outputs = self._weights.perceptron("head", self.standardise(embeddings))
         benefit = np.minimum(OZ_SCALE * outputs[:, -1], 100)
         # An empty module has nothing to lose, and one that no probe changes gives no sign that it has.
         unmoved = ~np.nan_to_num(spectra.reactions()).any(axis=(1, 2)) & spectra.present.any(1)

@@ -15,12 +15,11 @@ class Embedding:
 
     def __init__(self) -> None:
         arrays, _ = storage.load(storage.shipped("pq-bert"))
-        self._model, self._mean, self._deviation = Model(arrays), arrays["mean"], arrays["deviation"]
+        self._model, self.size = Model(arrays), len(arrays["mean"])
         self._seen: LRUCache[tuple[str, int], NDArray[np.float32]] = LRUCache(10_000)
-        self.size = len(self._mean)
 
     def __call__(self, graph: StateGraph, state: State) -> NDArray[np.float32]:
         if (key := (graph.program.digest, state.node.key)) not in self._seen:
             [embedding] = self._model.embed(Spectra(react(self._model.probes, graph, state)[None]))
-            self._seen[key] = (embedding - self._mean) / self._deviation
+            self._seen[key] = self._model.standardise(embedding)
         return self._seen[key].copy()

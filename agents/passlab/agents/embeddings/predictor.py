@@ -135,7 +135,7 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
         return errors
 
     def assess(self, thorough: bool) -> Mapping[str, float]:
-        metrics = {}
+        metrics: dict[str, float] = {}
         for split, (spectra, labels, _) in self._splits.items() if self.finished else ():
             scores = labels.score(*self._predict(split)) | {"programs": len(spectra.counts)}
             scores |= {"reconstruction_mse": float(self._errors(split).mean())} if CENTROIDS in self.stored else {}

@@ -28,7 +28,7 @@ class Weights:
     """A torch module's tensors, by their names there. It has its `roberta.Encoder`, if any, as `encoder`."""
 
     def __init__(self, arrays: Arrays) -> None:
-        self.arrays = {k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in arrays.items()}
+        self.arrays: Arrays = {k: v.astype(np.float32) if v.dtype == np.float16 else v for k, v in arrays.items()}
         self._architecture = json.loads(arrays[ARCHITECTURE].tobytes()) if ARCHITECTURE in arrays else {}
 
     def linear(self, name: str, x: Matrix) -> Matrix:

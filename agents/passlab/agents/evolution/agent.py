@@ -72,7 +72,7 @@ class Evolution(Agent[EvolutionConfig]):
         for row, program in enumerate(programs):
             parts = math.ceil(max(program.instructions / fair, population.nbytes / _JOB_BYTES))
             for members in np.array_split(np.arange(len(population)), min(parts, len(population))):
-                part = Rows(population, members[0], members[-1] + 1)
+                part: Any = Rows(population, members[0], members[-1] + 1)
                 jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=len(members)))
                 rows.append((row, members))
         term = scores.ratio if self.config.fitness == "ratio" else scores.reward

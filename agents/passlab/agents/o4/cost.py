@@ -88,7 +88,8 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
             errors = (network(batch, network.pass_tokens()[passes]) - wanted.nan_to_num()) * wanted.isfinite()
             # One pass in a thousand multiplies a module's size, and must not drown the others.
             plain = torch.nn.functional.huber_loss(errors[..., 0], 0 * errors[..., 0], delta=_GAIN_OUTLIER)
-            return _GAIN_WEIGHT * plain + errors[..., 1:].square().mean()
+            total: Tensor = _GAIN_WEIGHT * plain + errors[..., 1:].square().mean()
+            return total
 
         return {"loss": self.fitter.epoch(len(samples), loss)}
 

@@ -43,7 +43,8 @@ class Batch(NamedTuple):
         both = np.zeros((2, len(owners), max(part.ids.shape[1] for part in parts)), np.int64)
         for number, part in enumerate(parts):
             both[:, owners == number, : part.ids.shape[1]] = part
-        return cls(*tensor(both), tensor(owners), tensor(metadata(samples.features[rows])))
+        ids, marks = tensor(both)
+        return cls(ids, marks, tensor(owners), tensor(metadata(samples.features[rows])))
 
     def pool(self, values: Tensor, how: str) -> Tensor:
         """From a value for each window to one for each module."""

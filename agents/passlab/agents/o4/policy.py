@@ -13,7 +13,7 @@ from passlab.agents.encoders.config import EncoderConfig, FitConfig
 from passlab.agents.encoders.fitted import Fitted
 from passlab.agents.encoders.inference import can_run
 from passlab.compilers.jobs import Job
-from passlab.compilers.passes import UNSAFE
+from passlab.compilers.passes import PASSES, SAFE_PASSES
 from passlab.compilers.replay import Proposal
 from passlab.errors import InputError
 from passlab.programs.program import Program
@@ -73,9 +73,8 @@ class O4(Fitted[PolicyConfig]):
             raise InputError("a policy's encoder must be laid out like BERT's or RoBERTa's: set agent.encoder.width=64")
         self._samples = Samples.read(inheritance.tables, "train", tokenizer)
         self._foresight = config.foresight * bool(np.isfinite(self._samples.later).any())
-        known = np.isfinite(self._samples.counts).any(axis=0)
-        known[list(UNSAFE)] = False
-        self.stored[KNOWN] = known
+        safe = np.isin(PASSES, SAFE_PASSES)
+        self.stored[KNOWN] = safe & np.isfinite(self._samples.counts).any(axis=0)
         self._values = self._value(self._cost.predict(self._samples, self._window, MOST_WINDOWS))
 
     def _value(self, outputs: "Tensor") -> "Tensor":
@@ -103,7 +102,8 @@ class O4(Fitted[PolicyConfig]):
                 choices = torch.nn.functional.gumbel_softmax(logits, hard=True)
                 chosen = self._value(self._cost(batch, choices @ self._cost.pass_tokens())).mean()
                 gain = gain.lerp(chosen, config.token_weight)
-            return config.temperature * (logits.exp() * logits).sum(-1).mean() - gain
+            total: Tensor = config.temperature * (logits.exp() * logits).sum(-1).mean() - gain
+            return total
 
         return {"loss": self.fitter.epoch(len(samples), loss)}
 

@@ -11,7 +11,7 @@ from passlab.agents.encoders.inference import Matrix, Weights
 from passlab.agents.o4.tokens import KEY, PADDING, IrTokenizer, windows
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.modules import PassError
-from passlab.compilers.passes import PASSES
+from passlab.compilers.passes import PASSES, RISKY_PASSES
 from passlab.compilers.states import State, StateGraph
 from passlab.errors import InputError
 
@@ -22,6 +22,10 @@ MOST_WINDOWS = 8
 FATIGUE, DISAPPOINTMENT = 2.0, 2.0
 # The share of the loss that is left after each later step that changes the module.
 RECOVERY = 0.9
+# The answer is the best prefix, so once the safe passes have stalled, one that seldom pays costs nothing to try.
+# This is what a risky pass's logit gains with each step in vain.
+DARING = 0.4
+_RISKY, _RISKY_FATIGUE = np.isin(PASSES, RISKY_PASSES), 3
 _EXPLORATION = 0.1
 
 
@@ -49,6 +53,7 @@ def tokenizer_of(arrays: Arrays) -> IrTokenizer:
 class Rollout:
     def __init__(self, arrays: Arrays) -> None:
         self._weights, self._tokenizer, self._window = Weights(arrays), tokenizer_of(arrays), int(arrays[WINDOW])
+        self._unknown = ~arrays[KNOWN]
 
     def logits(self, ir: str, features: Features) -> Matrix:
         """The counterpart of `networks.PolicyNetwork`."""
@@ -70,9 +75,9 @@ class Rollout:
         while len(states) <= steps and stale != patience and (state := states[-1]).instructions:
             if state is not looked_at:
                 looked_at, logits = state, self.logits(graph.module(state).text(), state.features)
-                logits[~self._weights.arrays[KNOWN] | (np.arange(len(PASSES)) == state.action)] = -np.inf
+                logits[self._unknown | (np.arange(len(PASSES)) == state.action)] = -np.inf
                 tired *= RECOVERY
-            ranking = np.argsort(tired - logits, kind="stable")
+            ranking = np.argsort(tired - logits - DARING * stale * _RISKY, kind="stable")
             action = int(ranking[rng.randrange(20) if rng and rng.random() < _EXPLORATION else 0])
             if logits[action] == -np.inf:
                 break
@@ -81,8 +86,9 @@ class Rollout:
             if np.array_equal(state.features, looked_at.features):
                 looked_at, logits[action] = state, -np.inf
                 tired[action] += DISAPPOINTMENT
-            tired[action] += FATIGUE
-            lowest, stale = (state.instructions, 0) if state.instructions < lowest else (lowest, stale + 1)
+            tired[action] += FATIGUE * (_RISKY_FATIGUE if _RISKY[action] else 1)
+            hopeful = state.instructions < lowest or (_RISKY[action] and state is not states[-1])
+            lowest, stale = min(lowest, state.instructions), 0 if hopeful else stale + 1
             states.append(state)
         return states
 

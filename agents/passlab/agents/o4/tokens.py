@@ -43,7 +43,7 @@ class IrTokenizer:
         letters = sorted(set("".join(counts)))
         known = [*SPECIAL, *letters, *(f"##{letter}" for letter in letters)]
         # Most pieces that it learns are only steps towards a longer one, so it learns many and keeps those in use.
-        trainer = trainers.WordPieceTrainer(vocab_size=len(known) + 3 * size, special_tokens=known, show_progress=False)  # type: ignore[no-untyped-call]
+        trainer = trainers.WordPieceTrainer(vocab_size=len(known) + 3 * size, special_tokens=known, show_progress=False)
         (trained := _word_piece()).train_from_iterator(sorted(counts.elements()), trainer)
         used: Counter[str] = Counter()
         for line, count in sorted(counts.items()):
@@ -76,5 +76,7 @@ def windows(tokens: Tokens, length: int, most: int, rng: np.random.Generator | N
     width = max(1, -(-len(tokens.ids) // count))
     phase = rng.random() if rng else 0.5
     rows = ((np.arange(most) + phase) * count / most).astype(int) if count > most else slice(None)
-    padded = (np.concatenate([values, np.zeros(count * width - len(values), values.dtype)]) for values in tokens)
-    return Tokens(*(values.reshape(count, width)[rows] for values in padded))
+    both = np.zeros((2, count * width), np.int32)
+    both[:, : len(tokens.ids)] = tokens
+    ids, marks = both.reshape(2, count, width)[:, rows]
+    return Tokens(ids, marks)

@@ -21,7 +21,7 @@ from passlab.compilers.modules import PassError
 
 FUNCTIONS = "functions"
 """The move that tries a batch of choices about single functions."""
-_FUNCTIONS_GAIN, _FUNCTIONS_FADE = 0.006, 0.8
+_FUNCTIONS_GAIN, _FUNCTIONS_FADE = 0.0015, 0.8
 _COSTS = {"codegen": 1.0, "pass": 1.4, "opt": 2.0, FUNCTIONS: 3.5}
 # What a move's promise is multiplied by once it has made the file larger, or has changed nothing.
 _HARMED, _IDLE = 0.2, 0.05

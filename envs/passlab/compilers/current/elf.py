@@ -30,7 +30,7 @@ def read_image(data: bytes) -> Image:
     header = struct.Struct(order + ("4xIQ8xQQI20x" if wide else "4xII4xIII12x"))
     count = count or header.unpack_from(data, start)[3]  # too many for the file's header
     sections = list(header.iter_unpack(data[start : start + count * header.size]))
-    functions, exported, needed = {}, set(), set()
+    functions, exported, needed = {}, set[str](), set[str]()
     for _, _, offset, size, link in (section for section in sections if section[0] == _SYMTAB):
         for fields in struct.iter_unpack(order + ("IBxH8xQ" if wide else "I4xIBxH"), data[offset : offset + size]):
             at, info, section, length = fields if wide else (fields[0], *fields[2:], fields[1])

@@ -49,7 +49,7 @@ def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Buil
         for unit in units
     ]
     pairs = [(unit, result) for unit, result in zip(units, results, strict=True) if unit.compiler]
-    built, programs = [], []
+    built, efforts = [], []
     for (unit, result), outcome in zip(
         pairs, pool.run([Job(partial(prepare, unit)) for unit, _ in pairs]), strict=True
     ):
@@ -62,8 +62,8 @@ def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Buil
             result.status, result.target = "same", baseline.target
             result.baseline_bytes = result.bytes = baseline.size
             built.append(Built(unit, result, baseline.object))
-            programs.append(baseline.program and Effort(baseline.program, baseline.size))
-    return results, built, programs
+            efforts.append(Effort(baseline.program, baseline.size) if baseline.program else None)
+    return results, built, efforts
 
 
 def _realise(searched: Sequence[tuple[Built, Effort]], pool: Pool) -> None:

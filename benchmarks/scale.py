@@ -1,0 +1,111 @@
+"""The pool and its scheduler at a scale that one machine does not have. SIMULATED: the sandboxes only sleep.
+
+    python benchmarks/scale.py pool      256 sandboxes at a population of 1,000
+    python benchmarks/scale.py sweep     the driver's memory over 200 real trials
+
+Everything else is real: Ray, the leases, the hosts, the dispatcher and LM-MA-ES. Each simulated episode takes as long
+as a real one, recorded here first, took on the same program.
+"""
+
+import itertools
+import os
+import random
+import sys
+import tempfile
+import time
+from functools import partial
+from statistics import fmean
+
+import numpy as np
+import psutil
+
+from passlab.agents.evolution import policy
+from passlab.agents.registry import AgentSpec
+from passlab.cluster import local
+from passlab.compilers.jobs import Job, MeteredPool, Outcome, Setup
+from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.passes import PASSES
+from passlab.programs.loading import load_programs
+
+SANDBOXES, POPULATION, GENERATIONS, RECORDED, TRIALS = 256, 1000, 5, 8, 200
+
+
+class Sleeper:
+    """In place of a sandbox."""
+
+    def __init__(self, times, limits):
+        self._times = times
+
+    def run(self, jobs):
+        [job] = jobs
+        count = len(job.task.args[1])
+        time.sleep(seconds := sum(random.choices(self._times[job.program.digest], k=count)))
+        costs = [random.randrange(400, 500) for _ in range(count)]
+        return [Outcome(policy.Rollouts(costs, 1000, 500, np.zeros(len(PASSES), int)), "", seconds)]
+
+    def close(self):
+        pass
+
+
+def pool_benchmark():
+    spec = AgentSpec.parse({"name": "lm-ma-es", "population": POPULATION, "batch": None})
+    with LocalPool() as real:
+        programs = load_programs(sys.argv[2:] or ["builtin-train", "builtin-test"], real)
+        # Among 256 sandboxes, an episode seldom finds its passes already run.
+        individuals = np.random.default_rng(0).normal(0, 0.1, (RECORDED, 1, spec.config.parameter_count)).astype("f")
+        times = {}
+        for program in programs:
+            jobs = [
+                Job(partial(policy.solve, spec.config, each[0]), program, Setup(owner=str(n)))
+                for n, each in enumerate(individuals)
+            ]
+            times[program.digest] = [outcome.cpu_seconds for outcome in real.run(jobs)]
+    episode = fmean(itertools.chain(*times.values()))
+    local.core_count = lambda: SANDBOXES
+    os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
+    with local.ray_session():
+        from passlab.cluster.hosts import Outfit
+        from passlab.cluster.ray_pool import ray_pool
+
+        with ray_pool(outfit=Outfit(make=partial(Sleeper, times))) as pool:
+            while sum(pool.crew().sizes.values()) < SANDBOXES:
+                time.sleep(0.2)
+            agent = spec.build(metered := MeteredPool(pool), 0)
+            for _ in range(2):  # JAX compiles, and the programs travel
+                agent.train(programs)
+            began, cpu, slept = time.perf_counter(), time.process_time(), metered.cpu_seconds
+            for _ in range(GENERATIONS):
+                agent.train(programs)
+            wall, cpu, slept = time.perf_counter() - began, time.process_time() - cpu, metered.cpu_seconds - slept
+    each = cpu / (GENERATIONS * POPULATION * len(programs))
+    print(f"SIMULATED: {SANDBOXES} sandboxes, {POPULATION} individuals, {len(programs)} programs")
+    print(f"{1e3 * episode:.1f} ms an episode")
+    print(f"busy {slept / (wall * SANDBOXES):.1%} (target 90%), {wall / GENERATIONS:.2f} s a generation")
+    print(f"driver {1e6 * each:.1f} µs of CPU an evaluation: one core of it feeds {episode / each:.0f} (target 2000)")
+
+
+def sweep_benchmark():
+    from passlab.experiments.config import SweepConfig
+    from passlab.experiments.sweep import run_sweep
+
+    agent = {"name": "lm-ma-es", "population": 4, "top_k": 3, "sigma": {"loguniform": [0.01, 1]}}
+    config = {
+        "agent": agent,
+        "train": "builtin-train/csv_stream",
+        "budget": {"iterations": 10},
+        "tune": {"samples": TRIALS},
+    }
+    ended = itertools.count(1)
+
+    def notify(trial):
+        if trial.status != "running" and (count := next(ended)) % (TRIALS // 8) == 0:
+            print(f"{count} trials: {psutil.Process().memory_info().rss >> 20} MB", flush=True)
+
+    with tempfile.TemporaryDirectory() as os.environ["PASSLAB_HOME"]:
+        run_sweep(SweepConfig.parse(config), "scale", notify)
+
+
+if __name__ == "__main__":
+    import scale  # so that the hosts can find `Sleeper`
+
+    {"pool": scale.pool_benchmark, "sweep": scale.sweep_benchmark}[sys.argv[1]]()

@@ -1,0 +1,153 @@
+"""`passlab shrink` on real projects, in a scratch FOLDER. The steps go in this order.
+
+python benchmarks/shrink.py FOLDER prepare          builds each project with -Oz
+python benchmarks/shrink.py FOLDER shrink SECONDS   targets: 3% at 5 s, and 5% at 30 s
+python benchmarks/shrink.py FOLDER rival SECONDS    Nevergrad, with the same choices, builder and CPU time
+python benchmarks/shrink.py FOLDER build SECONDS    builds through the launcher, tests, and times the result
+python benchmarks/shrink.py FOLDER launcher         target: under 50 ms for a file without a recipe
+"""
+
+import json
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import time
+import warnings
+from functools import reduce
+from pathlib import Path
+from statistics import geometric_mean, median
+
+from passlab.api import shrink
+from passlab.compilers.clock import cpu_seconds
+from passlab.compilers.current.builder import Builder
+from passlab.compilers.current.choices import CHOICES, with_choice
+from passlab.compilers.current.elf import read_image
+from passlab.compilers.current.toolchain import CURRENT, path_of
+from passlab.compilers.modules import PassError
+from passlab.experiments.shrinking.compiling import prepare, realise
+from passlab.experiments.shrinking.database import read_units
+from projects import PROJECTS, fetch, recorder, write_database
+
+LAUNCHER = Path(sys.executable).with_name("passlab-cc")
+
+
+def shell(command, folder, prefix=""):
+    compilers = {"CC": f"{prefix} {path_of(CURRENT)}".strip(), "CXX": f"{prefix} {path_of(CURRENT)}++".strip()}
+    environment = os.environ | compilers | {"CFLAGS": "-Oz", "CXXFLAGS": "-Oz"}
+    done = subprocess.run(command, shell=True, cwd=folder, env=environment, capture_output=True, check=False)
+    assert not done.returncode, (done.stdout + done.stderr).decode(errors="replace")[-3000:]
+
+
+def build(project, folder, name, prefix):
+    shutil.rmtree(root := folder / name / project.package, ignore_errors=True)
+    shell(project.build, shutil.copytree(fetch(project, folder), root, symlinks=True), prefix)
+    return root
+
+
+def prepare_step(folder):
+    for project in PROJECTS:
+        (folder / "commands").write_text("")
+        root = build(project, folder, "oz", recorder(folder))
+        write_database(project, root, folder / "commands", folder / f"{project.package}.json")
+
+
+def summarise(title, pairs):
+    """Of (baseline, bytes, CPU seconds) for each file."""
+    saving = 1 - geometric_mean(after / before for before, after, _ in pairs)
+    before, after, seconds = map(sum, zip(*pairs, strict=True))
+    spent = f"{seconds / len(pairs):.1f} CPU s a file"
+    print(f"{title}: {len(pairs)} files, {before} -> {after} bytes, geometric mean {saving:.2%}, {spent}", flush=True)
+
+
+def shrink_step(folder, seconds):
+    everything = []
+    for project in PROJECTS:
+        results = shrink(
+            folder / f"{project.package}.json", output := folder / f"shrunk-{seconds}" / project.package, float(seconds)
+        )
+        (output / "results.json").write_text(json.dumps([vars(result) for result in results], indent=1))
+        summarise(project.package, pairs := [(r.baseline_bytes, r.bytes, r.cpu_seconds) for r in results])
+        everything += pairs
+    summarise("all", everything)
+
+
+def _nevergrad(unit, seconds):
+    import nevergrad
+
+    began = cpu_seconds()
+    baseline = prepare(unit)
+    if not baseline.program:
+        return baseline.size, baseline.size, cpu_seconds() - began
+    builder = Builder(baseline.program.bitcode, baseline.program.compiler)
+    choices = list(filter(builder.offers, CHOICES))
+    space = nevergrad.p.Array(init=[0] * len(choices), lower=0, upper=1).set_integer_casting()
+    space.random_state.seed(0)
+    # The one of its optimisers for bit strings that is meant for small budgets, and it starts from -Oz.
+    optimiser = nevergrad.optimizers.registry[os.environ.get("OPTIMISER", "PortfolioDiscreteOnePlusOne")](
+        space, budget=int(12 * seconds)
+    )
+    best = baseline.size, ()
+    while cpu_seconds() - began < seconds:
+        candidate = optimiser.ask()
+        chosen = reduce(with_choice, [choice for choice, bit in zip(choices, candidate.value, strict=True) if bit], ())
+        try:
+            size = builder.checked(builder.object(chosen)).size
+        except PassError:
+            size = 2 * baseline.size
+        optimiser.tell(candidate, size)
+        best = min(best, (size, chosen))
+    built = realise(unit, best[1], baseline.object)
+    return baseline.size, built[1] if built else baseline.size, cpu_seconds() - began
+
+
+def rival_step(folder, seconds):
+    """Each file gets the CPU time that `shrink` spent on it."""
+    warnings.simplefilter("ignore")
+    everything = []
+    for project in PROJECTS:
+        ours = json.loads((folder / f"shrunk-{seconds}" / project.package / "results.json").read_text())
+        units = read_units([folder / f"{project.package}.json"], (), None)
+        summarise(project.package, pairs := [_nevergrad(u, r["cpu_seconds"]) for u, r in zip(units, ours, strict=True)])
+        everything += pairs
+    summarise("all", everything)
+
+
+def _run_time(project, root):
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    shell(f"({project.workload}) > /dev/null", root)
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - sum(before[:2])
+
+
+def build_step(folder, seconds):
+    for project in PROJECTS:
+        recipe = folder / f"shrunk-{seconds}" / project.package / "recipe.json"
+        roots = folder / "oz" / project.package, build(project, folder, "ours", f"{LAUNCHER} {recipe}")
+        shell(project.test, roots[1])
+        sizes = [read_image((root / project.binary).read_bytes()).size for root in roots]
+        times = [
+            min(each) for each in zip(*([_run_time(project, root) for root in roots] for _ in range(5)), strict=True)
+        ]
+        change = f"{sizes[0]} -> {sizes[1]} bytes, {times[0]:.3f} -> {times[1]:.3f} CPU s"
+        print(f"{project.package}: its tests pass; {project.binary}: {change}", flush=True)
+
+
+def launcher_step(folder):
+    entry = {"clang": "0", "target": "x86_64-unknown-linux-gnu", "flags": "0", "choices": "codegen:disable-lsr " * 12}
+    (recipe := folder / "large.json").write_text(
+        json.dumps({"format": 1, "common": [], "files": [entry | {"file": f"src/{n}.c"} for n in range(2000)]})
+    )
+
+    def timed(*front):
+        began = time.perf_counter()
+        subprocess.run([*front, "true", "-O2", "-c", "other.c"], check=True)
+        return time.perf_counter() - began
+
+    added = median(timed(LAUNCHER, recipe) - timed() for _ in range(40))
+    print(f"with a recipe of 2,000 files it adds {1e3 * added:.1f} ms")
+
+
+if __name__ == "__main__":
+    (scratch := Path(sys.argv[1]).absolute()).mkdir(exist_ok=True)
+    globals()[f"{sys.argv[2]}_step"](scratch, *sys.argv[3:])
