@@ -145,7 +145,7 @@ def test_the_launcher_makes_the_same_objects_in_a_moved_tree(project, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "choices", ["codegen:disable-lsr codegen:enable-machine-outliner", "noinline:step codegen:enable-machine-outliner"]
+    "choices", ["codegen:riscv-min-jump-table-entries=12", "inline:step pass:function(lower-switch)"]
 )
 def test_the_launcher_keeps_diagnostics_debug_info_dependencies_and_status(choices, clang, tmp_path):
     (tmp_path / "a.h").write_text("#warning careful\n")

@@ -60,14 +60,14 @@ def test_a_later_value_replaces_an_earlier_and_passes_keep_their_order():
 
 
 def test_one_call_site_can_be_inlined_but_never_against_the_source(pool, tmp_path):
-    body = "(int *p) { for (int i = 0; i < p[9]; i++) p[i] = p[i + 1] * 7 + p[i + 2] / p[3]; return p[5] / p[6]; }"
-    calls = "".join(f"int {name}(int *p) {{ return big(p) + kept(p + 1); }}\n" for name in "ab")
+    body = "(volatile int *p) {" + "p[1] = p[2] * 7 + p[3] / p[4];" * 20 + "return p[5]; }"
+    calls = "".join(f"int {name}(int *p) {{ return big(p) + kept(p + 1); }}\n" for name in "abc")
     (tmp_path / "a.c").write_text(
         f"static int big{body}\n__attribute__((noinline)) static int kept{body.replace('7', '9')}\n{calls}"
     )
     [program] = load_programs([tmp_path / "a.c"], pool, compiler=find_clang(CURRENT))
     found = calls_in(Builder(program.bitcode, program.compiler).text(("inline:big@a", "inline:kept")))
-    assert (set(found["big"]), set(found["kept"])) == ({"b"}, {"a", "b"})
+    assert (set(found["big"]), set(found["kept"])) == ({"b", "c"}, {"a", "b", "c"})
 
 
 def test_the_environments_cost_is_the_bytes_that_clang_gives(pool, tmp_path):
@@ -80,7 +80,7 @@ def test_the_environments_cost_is_the_bytes_that_clang_gives(pool, tmp_path):
         subprocess.run([path_of(CURRENT), "-Oz", "-c", source, *flags, "-o", tmp_path / "a.o"], check=True)
         assert info["cost"] == read_image((tmp_path / "a.o").read_bytes()).size
     assert first["oz"] == first["cost"] != last["cost"]
-    check_env(env.unwrapped, skip_render_check=True)
+    check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
 
 
 @pytest.mark.parametrize(

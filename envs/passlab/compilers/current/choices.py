@@ -49,7 +49,8 @@ _BY_TARGET = {
         "i686",
     ): "no-x86-call-frame-opt fixup-byte-word-insts=false x86-cmov-converter=false disable-x86-lea-opt",
     ("arm", "thumb"): "arm-promote-constant arm-global-merge=false disable-post-ra ifcvt-limit=0",
-    ("riscv",): "riscv-enable-global-merge=false riscv-max-build-ints-cost=8 riscv-enable-sink-fold=false",
+    ("riscv",): """riscv-enable-global-merge=false riscv-max-build-ints-cost=8 riscv-enable-sink-fold=false
+        riscv-min-jump-table-entries=12""",
 }
 # Options that can be given several times.
 _LISTS = ("opt:opt-disable",)

@@ -13,6 +13,8 @@ _INSTRUCTION = re.compile(r"^  (?:%\S+ = )?(?:\w*tail )?([a-z_]+)\b(.*(?:\n(?:  
 _TARGET = re.compile(r'label %([-\w.$]+|"[^"]*")')
 _CONSTANT = re.compile(r"\bi(\d+) (?:[a-z]+ )*(-?\d+|true|false)\b")
 _NUMBER = re.compile(r"(?<![\w%.!#@$-])(-?\d+|true|false)(?![\w.])")
+# Alignment, metadata, and the insides of constant vectors and expressions.
+_NOT_OPERANDS = re.compile(r", (?:align \d+|!.*)|<i\d+ [^>]*>| \((?:[^()]|\([^()]*\))*\)")
 _OPCODES = {name.lower(): name for name in OPCODES} | {"cmpxchg": "AtomicCmpXchg", "va_arg": "VAArg"}
 _BINARY = frozenset(OPCODES[OPCODES.index("Add") : OPCODES.index("Xor") + 1])
 _UNARY = {"FNeg", "Alloca", "Load", "VAArg", "ExtractValue", "Freeze"}
@@ -23,9 +25,11 @@ _SHAPES = {(1, 1): "onePredOneSuc", (1, 2): "onePredTwoSuc", (2, 1): "twoPredOne
 
 def _constants(opcode: str, operands: str) -> list[tuple[str, str]]:
     """The width and value of each integer constant. Some instructions give the type only once."""
-    operands = re.sub(r", (align \d+|!.*)", "", operands)
+    operands = _NOT_OPERANDS.sub("", operands)
+    if opcode == "Alloca" and not re.search(r", i\d+ [%\d]\S*$", operands):
+        return [("32", "1")]
     if opcode not in (*_BINARY, "ICmp", "PHI"):
-        return [("32", "1")] if opcode == "Alloca" and "," not in operands else _CONSTANT.findall(operands)
+        return _CONSTANT.findall(operands)
     width = re.match(r"[ a-z]* i(\d+) ", operands)
     return [(width[1], value) for value in _NUMBER.findall(operands)] if width else []
 
@@ -51,7 +55,7 @@ def count_features(ir: str) -> Features:
                     "BlockLow" if len(instructions) < 15 else "BlockMid" * (len(instructions) <= 500),
                 ]
             )
-            counts.update(TotalBlocks=1, NumEdges=outs, BeginPhi=len(phis), ArgsPhi=sum(phis))
+            counts.update(TotalBlocks=1, NumEdges=outs, BeginPhi=bool(phis), ArgsPhi=sum(phis))
             counts["CriticalCount"] += sum(outs > 1 and predecessors[target] > 1 for target in successors[name])
             for opcode, operands in instructions:
                 opcodes[opcode] += 1
