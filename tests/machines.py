@@ -95,12 +95,16 @@ class Machine:
             wait_until(lambda: listening(port), 180)
 
     def processes(self, pattern=""):
-        """Those whose command line matches."""
+        """Those whose command line matches, other than its init."""
         found, space = [], Path(f"/proc/{self.init.pid}/ns/pid").readlink()
         for process in psutil.process_iter():
             with contextlib.suppress(OSError, psutil.Error):
                 inside = Path(f"/proc/{process.pid}/ns/pid").readlink() == space
-                found += [process] if inside and re.search(pattern, " ".join(process.cmdline())) else []
+                found += (
+                    [process]
+                    if inside and process != self.init and re.search(pattern, " ".join(process.cmdline()))
+                    else []
+                )
         return alive(found)
 
     def kill(self):

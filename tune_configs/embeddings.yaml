@@ -6,4 +6,4 @@ pool: {deadline: 10}
 pipeline:
   - agent: probes
   - agent: spectra
-  - agent: {name: pq-bert, probes: 32}
+  - agent: {name: pq-bert, probes: 24, inputs: [totals], also: [pq-bert]}

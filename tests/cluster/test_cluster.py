@@ -22,7 +22,7 @@ from passlab.compilers.jobs import MeteredPool
 from passlab.programs.loading import load_programs
 from passlab.tracking.runs import Run
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(420)]
 
 AGENT = {"name": "lm-ma-es", "population": 6, "top_k": 8, "max_steps": 2}
 STORAGE = "s3://sweeps/test?endpoint_override=s3:9000&scheme=http&region=us-east-1"

@@ -75,7 +75,7 @@ def test_pbt_copies_the_best_and_each_run_keeps_its_own_steps(ray_running, home)
 
 def test_a_step_builds_on_the_ones_before(ray_running):
     sizes = "pipeline.0.agent.probes=3", "pipeline.0.agent.generations=1", "pipeline.0.agent.members=1"
-    last = "pipeline.2.agent={name: pq-bert, centroids: {grid_search: [4, 8]}, epochs: 1, heads: {epochs: 2}}"
+    last = "pipeline.2.agent={name: pq-bert, inputs: pq-bert, centroids: {grid_search: [4, 8]}, epochs: 1}"
     programs = "train=builtin-train:8", "validation=builtin-test:4", "pipeline.0.agent.instructions=[1, 5000]"
     sweep = run_sweep(read_config("embeddings", [*sizes, last, *programs, "tune.concurrent=1"]), "steps")
     labels = ["probes", "spectra", "pq-bert centroids=4", "pq-bert centroids=8"]

@@ -41,7 +41,7 @@ def _model(name: str) -> Model:
     options = spec.dump()
     if spec.name != SHIPPED or "mean" not in weights:
         raise InputError(f"{name} is not a finished run of pq-bert: give the last step of `passlab run embeddings`")
-    if options["head"] != "perceptron" or "inst2vec" in options["inputs"]:
+    if options["head"] != "perceptron" or "inst2vec" in options["inputs"] + options["also"]:
         raise InputError(f"{name} is a baseline that cannot predict by itself: give a run with the perceptron head")
     return Model(weights)
 

@@ -62,6 +62,7 @@ class Recorder(tune.Callback):
         self._parent, self._name, self._corpus, self._shelf = parent, name, corpus, shelf
         self._steward, self._notify, self._outbox = steward, notify, Outbox()
         self._runs: dict[str, Run] = {}
+        self._trials: list[TrialSummary] = []
         self._usage, self._usage_at = Usage(), time.monotonic()
         self._began = parent.client.get_run(parent.id).info.start_time / 1000
         self.summaries: dict[str, TrialSummary] = {}
@@ -69,7 +70,7 @@ class Recorder(tune.Callback):
     def begin(self, number: int, step: SweepConfig) -> list[TrialSummary]:
         """The list that the step's trials will join."""
         self._number, self._step = number, step
-        self._trials: list[TrialSummary] = []
+        self._trials = []
         return self._trials
 
     def _open(self, trial: Any) -> TrialSummary:
@@ -182,6 +183,11 @@ class Recorder(tune.Callback):
         with tempfile.TemporaryDirectory() as folder:
             plots.plot_sweep(Path(folder), list(self.summaries.values()))
             self._parent.attach(Path(folder))
+        # MLflow's table shows a sweep folded up, so its own row says how it did.
+        if scored := [summary for summary in self._trials if summary.score is not None and complete]:
+            best = best_of(scored, self._step.settings.tune.metric)
+            self._parent.log([(0, {"best/score": best.score or 0})])
+            self._parent.client.set_tag(self._parent.id, "best", f"{best.label} seed={best.config.seed}"[:250])
         failed = any(summary.status == "failed" for summary in self.summaries.values())
         self._parent.end("KILLED" if not complete else "FAILED" if failed else "FINISHED")
 

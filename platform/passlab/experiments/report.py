@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import jinja2
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 
 from passlab.agents.figures import drawing
 from passlab.experiments.comparison import COSTS, Comparison, Effect
@@ -41,6 +42,7 @@ def _draw_curves(comparison: Comparison, figure: Figure) -> None:
             axes.axhline(1, color="grey", linestyle="--", linewidth=1, label="-Oz")
         axes.set(xlabel=title, ylabel=group.measure)
         axes.set_xlim(left=0)
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.label_outer()
     figure.legend(*axes.get_legend_handles_labels(), loc="outside right upper")
 

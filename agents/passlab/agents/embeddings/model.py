@@ -66,10 +66,10 @@ class Model:
         pooled: Matrix = (hidden * present[..., None]).sum(1) / np.maximum(present.sum(1, keepdims=True), 1)
         return pooled
 
-    def embed(self, spectra: Spectra, inst2vec: Matrix | None = None) -> Matrix:
-        """What the heads read: the model's inputs, side by side."""
+    def embed(self, spectra: Spectra, inst2vec: Matrix | None = None, names: Sequence[str] = ()) -> Matrix:
+        """The named parts, or else all the model's, side by side."""
         parts = []
-        for name in self._inputs:
+        for name in names or self._inputs:
             if name == "pq-bert":
                 groups = np.split(spectra.counts, range(_MODULES_TOGETHER, len(spectra.counts), _MODULES_TOGETHER))
                 parts.append(np.concatenate([self._pq_bert(Spectra(group)) for group in groups]))
@@ -87,7 +87,8 @@ class Model:
 
     def predict(self, spectra: Spectra, embeddings: Matrix) -> tuple[Matrix, Matrix]:
         """A score for each pass, and the -Oz benefit in percent."""
-        outputs = self._weights.perceptron("head", self.standardise(embeddings))
+        read = self._weights.arrays["head.0.weight"].shape[1]
+        outputs = self._weights.perceptron("head", self.standardise(embeddings)[:, :read])
         benefit = np.minimum(OZ_SCALE * outputs[:, -1], 100)
         # An empty module has nothing to lose, and one that no probe changes gives no sign that it has.
         unmoved = ~np.nan_to_num(spectra.reactions()).any(axis=(1, 2)) & spectra.present.any(1)

@@ -63,12 +63,16 @@ class PqBert(nn.Module):
         return nn.functional.cross_entropy(torch.cat(logits), wanted, reduction="sum") / max(len(wanted), 1)
 
 
-def fit_heads(embeddings: Matrix, labels: Labels, config: FitConfig, seed: int) -> Arrays:
-    """One perceptron with the outputs of both tasks."""
+def fit_heads(embeddings: Matrix, read: int, labels: Labels, config: FitConfig, seed: int) -> Arrays:
+    """One perceptron with the outputs of both tasks, on the first `read` columns."""
     mean, deviation = embeddings.mean(0), embeddings.std(0) + _DEVIATION_FLOOR
-    inputs, best, improvable = tensor((embeddings - mean) / deviation), tensor(labels.best), tensor(labels.improvable)
+    inputs, best, improvable = (
+        tensor(((embeddings - mean) / deviation)[:, :read]),
+        tensor(labels.best),
+        tensor(labels.improvable),
+    )
     first_best, benefit = tensor(labels.best.argmax(1)), tensor(labels.oz_benefit / OZ_SCALE)
-    fitter = Fitter(lambda: perceptron(len(mean), _HEAD_WIDTH, len(PASSES) + 1, _HEAD_DROPOUT), config, seed)
+    fitter = Fitter(lambda: perceptron(read, _HEAD_WIDTH, len(PASSES) + 1, _HEAD_DROPOUT), config, seed)
 
     def loss(numbers: NDArray[np.intp], rng: np.random.Generator) -> Tensor:
         outputs = fitter.module(inputs[rows := tensor(numbers)])

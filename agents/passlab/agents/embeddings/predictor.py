@@ -27,7 +27,10 @@ class PredictorConfig(FitConfig):
 
     epochs: PositiveInt = 6
     batch: PositiveInt = 32
-    inputs: tuple[Input, ...] = Field(("pq-bert", "totals"), min_length=1)
+    inputs: tuple[Input, ...] = Field(("totals",), min_length=1)
+    """What the heads read."""
+    also: tuple[Input, ...] = ()
+    """What the embedding holds after those."""
     head: Literal["perceptron", "neighbours", "majority"] = "perceptron"
     probes: PositiveInt | None = None
     """How many of the probes to use, from the first; all if null."""
@@ -38,6 +41,10 @@ class PredictorConfig(FitConfig):
     encoder: EncoderConfig = EncoderConfig()
     masked: float = Field(0.15, gt=0, lt=1)
     heads: FitConfig = FitConfig(epochs=40, batch=64, learning_rate=3e-3, weight_decay=0.1)
+
+    @property
+    def parts(self) -> tuple[Input, ...]:
+        return tuple(dict.fromkeys(self.inputs + self.also))
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -59,11 +66,11 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
         config, data = self.config, inheritance.of("spectra")
         if (count := config.probes or len(data[PROBES])) > len(data[PROBES]):
             raise InputError(f"agent.probes is {count}, but only {len(data[PROBES])} were searched")
-        if INST2VEC in config.inputs and f"train/{INST2VEC}" not in data:
+        if INST2VEC in config.parts and f"train/{INST2VEC}" not in data:
             raise InputError("the inst2vec input needs the spectra step's `inst2vec` option")
         self._splits: dict[str, tuple[Spectra, Labels, Matrix | None]] = {}
         for split in (split for split in splits if f"{split}/{COUNTS}" in data):
-            vectors = data[f"{split}/{INST2VEC}"] if INST2VEC in config.inputs else None
+            vectors = data[f"{split}/{INST2VEC}"] if INST2VEC in config.parts else None
             rows = slice(None) if vectors is None else np.isfinite(vectors).all(axis=1)
             spectra = Spectra(data[f"{split}/{COUNTS}"][rows, : 1 + count])
             self._splits[split] = (
@@ -71,8 +78,8 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
                 Labels(data[f"{split}/{LABELS}"][rows]),
                 vectors if vectors is None else vectors[rows],
             )
-        self.stored = {PROBES: data[PROBES][:count], INPUTS: np.frombuffer(" ".join(config.inputs).encode(), np.uint8)}
-        if "pq-bert" in config.inputs:
+        self.stored = {PROBES: data[PROBES][:count], INPUTS: np.frombuffer(" ".join(config.parts).encode(), np.uint8)}
+        if "pq-bert" in config.parts:
             self._begin_pq_bert(self._splits["train"][0], count)
 
     def _begin_pq_bert(self, spectra: Spectra, probes: int) -> None:
@@ -92,9 +99,9 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
     def finished(self) -> bool:
         return "mean" in self.stored
 
-    def _embed(self, split: str) -> Matrix:
+    def _embed(self, split: str, parts: Sequence[str] = ()) -> Matrix:
         spectra, _, vectors = self._splits[split]
-        return Model(self.weights()).embed(spectra, vectors)
+        return Model(self.weights()).embed(spectra, vectors, parts)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         from passlab.agents.embeddings.networks import fit_heads
@@ -107,7 +114,9 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
                     len(self._codes), lambda n, _: loss(self._codes[n], self._present[n], config.masked)
                 )
             }
-        self.stored |= fit_heads(self._embed("train"), self._splits["train"][1], config.heads, self.seed)
+        embeddings = self._embed("train")
+        read = self._embed("train", config.inputs).shape[1] if config.also else embeddings.shape[1]
+        self.stored |= fit_heads(embeddings, read, self._splits["train"][1], config.heads, self.seed)
         return {}
 
     def _predict(self, split: str) -> tuple[Matrix, Matrix]:
@@ -121,7 +130,8 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
             )
         from sklearn.neighbors import NearestNeighbors
 
-        train, wanted = (self._embed(name) / self.stored["deviation"] for name in ("train", split))
+        train, wanted = (self._embed(name, self.config.inputs) for name in ("train", split))
+        train, wanted = (each / self.stored["deviation"][: each.shape[1]] for each in (train, wanted))
         near = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(train).kneighbors(wanted, return_distance=False)
         return votes[near].sum(1) + votes.mean(0), np.median(known.oz_benefit[near], axis=1)
 

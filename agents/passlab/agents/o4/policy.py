@@ -80,7 +80,9 @@ class O4(Fitted[PolicyConfig]):
     def _value(self, outputs: "Tensor") -> "Tensor":
         from passlab.agents.o4.networks import LATER, NOW
 
-        return outputs[..., NOW].lerp(outputs[..., LATER], self._foresight)
+        # Mixed as plain gains. On the stretched scale, a trifle later would outweigh a third of the module now.
+        now, later = outputs[..., NOW].clamp(-10, 10).sinh(), outputs[..., LATER].clamp(-10, 10).sinh()
+        return now.lerp(later, self._foresight).asinh()
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         import torch
