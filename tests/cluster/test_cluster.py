@@ -15,7 +15,7 @@ import pytest
 from mlflow import MlflowClient
 
 from commands import passlab, records, start, wait_until
-from machines import Cluster
+from machines import Cluster, image_environment
 from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.jobs import MeteredPool
@@ -192,6 +192,15 @@ def test_a_job_can_be_detached_watched_and_stopped(cluster, config):
     with cluster.mlflow.network():
         assert not MlflowClient(TRACKING).search_runs(["1"], "attributes.status = 'RUNNING'")
     assert_nothing_is_left(cluster)
+
+
+def test_plain_ray_job_submit_works_too(cluster):
+    sweep = "passlab", "run", "quickstart", "agent=greedy", "train=builtin-test/lru_cache", "test=[]", "--name=plain"
+    token = {"RAY_AUTH_TOKEN": cluster.secrets["RAY_AUTH_TOKEN"]}
+    cluster.head.run("ray", "job", "submit", ADDRESS, "--", *sweep, **image_environment(), **token)
+    with cluster.mlflow.network():
+        [run] = MlflowClient(TRACKING).search_runs(["1"], "attributes.run_name = 'plain'")
+    assert run.data.metrics["best/score"] > 1
 
 
 def test_a_job_needs_the_token(cluster, config, tmp_path):

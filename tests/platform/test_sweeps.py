@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -15,6 +16,7 @@ from passlab.experiments import checkpoints
 from passlab.experiments.config import SweepConfig
 from passlab.experiments.config_files import read_config
 from passlab.experiments.sweep import run_sweep
+from passlab.tracking import outbox
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect
 
@@ -100,6 +102,7 @@ def test_a_step_builds_on_the_ones_before(ray_running):
         ({"pipeline": [{"agent": {"name": "probes", "lengths": [1]}}]}, "pipeline.0: agent: lengths"),
         ({"pipeline": "probes"}, "give a list of steps"),
         ({"tune": {"scheduler": "pbt"}}, "PBT needs"),
+        ({"tune": {"storage_path": "s3://key:secret@bucket/x"}}, "credentials in the environment"),
     ],
 )
 def test_a_bad_pipeline_or_scheduler_is_refused(data, message):
@@ -130,3 +133,20 @@ def test_a_batch_that_was_half_recorded_is_completed_without_repeats():
     history = [(step, {"a": step, "b": step}) for step in (1, 2, 3)]
     Run.open(connect(), "half", "half").log(history)
     assert [[point.step for point in connect().get_metric_history(run.id, key)] for key in "ab"] == [[1, 2, 3]] * 2
+
+
+def test_records_wait_for_a_server_that_is_away_but_not_for_one_that_refuses(monkeypatch):
+    monkeypatch.setattr(outbox, "_RETRY_SECONDS", 0.001)
+    away, done = iter(range(50)), []
+
+    def ask(*values):
+        if next(away, None) is not None:
+            raise ConnectionError
+        done.extend(values)
+
+    box = outbox.Outbox(ask)
+    for action in (partial(ask, 1), partial(int, "refused"), partial(ask, 2)):
+        box.post(action)
+    with pytest.raises(PasslabError, match="refused"):
+        box.close(hurry=False)
+    assert done == [1, 2]

@@ -208,8 +208,10 @@ def test_a_check_finds_the_file_whose_choices_break_it(clang, tmp_path, monkeypa
         False,
         True,
     ]
+    recipe = Path("out/recipe.json").read_text()
     done = passlab("shrink", "a.c", "-o", "out", "--check", "echo broken; false")
     assert (done.returncode, "fails with -Oz alone" in done.stderr, "broken" in done.stderr) == (1, True, True)
+    assert Path("out/recipe.json").read_text() == recipe
 
 
 def test_bad_input_is_refused(tmp_path):

@@ -29,8 +29,8 @@ class Actions(Settings):
     @field_validator("actions", mode="before")
     @classmethod
     def _name_passes(cls, passes: Any) -> Any:
-        if isinstance(passes, str):
-            passes = passes.replace(",", " ").split()
+        if isinstance(passes, list) and len(passes) == 1 and isinstance(text := passes[0], str):
+            passes = (text if ":" in text else text.replace(",", " ")).split()
         if not isinstance(passes, Sequence | np.ndarray):
             return () if passes is None else passes
         return names_of(actions_of(p if isinstance(p, str) else int(p) for p in passes))

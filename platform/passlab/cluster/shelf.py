@@ -1,6 +1,7 @@
 """A sweep's files, in a folder of the driver's machine or in an object store, as seen from any node."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -84,7 +85,7 @@ class Shelf:
                 stream.write(data)
             self.system.move(draft, f"{self.root}/{name}")
         except OSError as error:
-            if self.system.get_file_info(draft).is_file:
+            with suppress(OSError):
                 self.system.delete_file(draft)
             raise PasslabError(
                 f"cannot write {self.root}/{name}: {error.strerror or error}. What was there is whole: "

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
@@ -167,6 +168,13 @@ class TuneConfig(Settings):
     """Trials at a time; by default, one for each core."""
     storage_path: str | None = None
     """Where checkpoints go: a folder of the driver's machine, or a URI such as s3://bucket/folder."""
+
+    @field_validator("storage_path")
+    @classmethod
+    def _refuse_secrets(cls, path: str | None) -> str | None:
+        if path and urlsplit(path).password:
+            raise ValueError("a config is recorded in MLflow, so give the credentials in the environment instead")
+        return path
 
 
 class SweepSettings(Settings):

@@ -66,6 +66,8 @@ def _sandbox(installation: Installation, kind: SandboxKind) -> tuple[State, str]
     if not installation.installed:
         interrupted = "an install was interrupted; " if installation.folder.exists() else ""
         return "absent", f"{interrupted}{installation.title} installs itself on first use"
+    if kind == "compilergym" and (obstacle := confinement.obstacle()):
+        return "limited", f"it is installed, but is refused here: {obstacle}"
     try:
         with Sandbox() as sandbox:
             [program] = load_programs(["builtin-test/lru_cache"], sandbox)

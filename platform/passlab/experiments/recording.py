@@ -5,6 +5,7 @@ import pickle
 import re
 import tempfile
 import time
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -21,7 +22,7 @@ from passlab.experiments.config import SweepConfig, TrialConfig
 from passlab.experiments.inheriting import best_of
 from passlab.experiments.summaries import TrialSummary, headlines
 from passlab.experiments.trainable import NEWS, News, trial_config
-from passlab.experiments.training import ARTIFACTS, Corpus, History, programs_of
+from passlab.experiments.training import ARTIFACTS, Corpus, programs_of
 from passlab.programs.program import corpus_hash, toolchain_name
 from passlab.tracking.models import register
 from passlab.tracking.outbox import Outbox
@@ -60,8 +61,9 @@ class Recorder(tune.Callback):
         notify: Callable[[TrialSummary], None],
     ) -> None:
         self._parent, self._name, self._corpus, self._shelf = parent, name, corpus, shelf
-        self._steward, self._notify, self._outbox = steward, notify, Outbox()
+        self._steward, self._notify, self._outbox = steward, notify, Outbox(partial(parent.client.get_run, parent.id))
         self._runs: dict[str, Run] = {}
+        self._logged = Counter[str]()
         self._trials: list[TrialSummary] = []
         self._usage, self._usage_at = Usage(), time.monotonic()
         self._began = parent.client.get_run(parent.id).info.start_time / 1000
@@ -95,9 +97,12 @@ class Recorder(tune.Callback):
                 tags | {"passlab.step": str(step), "toolchain": toolchain_name(config.compiler)},
             )
 
-    def _log(self, summary: TrialSummary, history: History) -> None:
+    def _log(self, summary: TrialSummary) -> None:
+        """All that the run lacks, so that a batch that failed leaves no gap."""
+        history = summary.history[self._logged[summary.key] :]
         if not (run := self._runs[summary.key]).finished:
             run.log([*history, *headlines(history, summary.split)])
+        self._logged[summary.key] += len(history)
 
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._notify(self._open(trial))
@@ -107,7 +112,7 @@ class Recorder(tune.Callback):
         known = summary.history[-1][0] if summary.history else -1
         if fresh := [(step, metrics) for step, metrics in news.history if step > known]:
             summary.history += fresh
-            self._outbox.post(partial(self._log, summary, fresh))
+            self._outbox.post(partial(self._log, summary))
         summary.set_aside |= news.set_aside
         return news  # type: ignore[no-any-return]
 
@@ -134,6 +139,7 @@ class Recorder(tune.Callback):
         self._notify(summary)
 
     def _end_run(self, summary: TrialSummary, traceback: str) -> None:
+        self._log(summary)
         if not (run := self._runs[summary.key]).finished:
             with checkpoints.opened(self._shelf, summary.key) as checkpoint:
                 if checkpoint:

@@ -9,21 +9,11 @@ from queue import SimpleQueue
 from passlab.errors import PasslabError
 from passlab.tracking.store import artifact_root
 
-_RETRY_SECONDS = 2.0
+_RETRY_SECONDS, _TRIES = 2.0, 3
 # How long the end of a sweep waits for a server that is away, and for a database of this machine's.
 _SERVER_SECONDS, _DATABASE_SECONDS = 600.0, 20.0
 
 logger = logging.getLogger(__name__)
-
-
-def _passes(error: Exception) -> bool:
-    """Whether the same request may succeed later."""
-    from mlflow.exceptions import MlflowException
-    from sqlalchemy.exc import OperationalError
-
-    if isinstance(error, MlflowException):
-        return (status := int(error.get_http_status_code())) >= 500 or status == 429
-    return isinstance(error, OSError | OperationalError)  # which the errors of `requests` are
 
 
 def _cause(error: Exception) -> str:
@@ -33,7 +23,9 @@ def _cause(error: Exception) -> str:
 class Outbox:
     """What is posted must be safe to do again."""
 
-    def __init__(self) -> None:
+    def __init__(self, ping: Callable[[], object]) -> None:
+        """`ping` raises an error while the server is away."""
+        self._ping = ping
         self._queue: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
         self._away: tuple[float, Exception] | None = None
         self._failure: Exception | None = None
@@ -41,21 +33,31 @@ class Outbox:
         self._thread.start()
         self.post = self._queue.put
 
+    def _wait_for_server(self) -> None:
+        while True:
+            time.sleep(_RETRY_SECONDS)
+            try:
+                self._ping()
+            except Exception as error:
+                if not self._away:
+                    logger.warning("MLflow does not answer, so its records wait here (%s)", _cause(error))
+                self._away = self._away or (time.monotonic(), error)
+            else:
+                self._away = None
+                return
+
     def _serve(self) -> None:
+        """An action is given up only when it keeps failing although the server answers."""
         while action := self._queue.get():
-            while True:
+            for attempt in range(1, _TRIES + 1):
                 try:
                     action()
+                    break
                 except Exception as error:
-                    if _passes(error):
-                        if not self._away:
-                            logger.warning("MLflow does not answer, so its records wait here (%s)", _cause(error))
-                        self._away = self._away or (time.monotonic(), error)
-                        time.sleep(_RETRY_SECONDS)
-                        continue
-                    self._failure = self._failure or error
-                self._away = None
-                break
+                    if attempt == _TRIES:
+                        self._failure = self._failure or error
+                    elif not self._failure:
+                        self._wait_for_server()
 
     def close(self, hurry: bool) -> None:
         """Waits for all that was posted. Raises PasslabError if some of it could not be recorded."""

@@ -23,8 +23,14 @@ class Check:
         """Runs it on -Oz's objects, before any time is spent. Raises PasslabError if it fails on those."""
         self._command, self._built, self._folder = command, built, folder
         self._seconds: float | None = None
-        began = time.monotonic()
-        if not self._passes([]):
+        began, recipe = time.monotonic(), folder / recipes.NAME
+        earlier = recipe.read_bytes() if recipe.exists() else None
+        try:
+            passes = self._passes([])
+        finally:
+            if earlier:  # it stands until there is a new one
+                recipe.write_bytes(earlier)
+        if not passes:
             tail = "\n".join(self._output.splitlines()[-_LINES_SHOWN:])
             raise PasslabError(f"the check fails with -Oz alone, so it cannot judge any choices. It ended:\n{tail}")
         self._seconds = _LEAST_SECONDS + _SLOWDOWN * (time.monotonic() - began)
