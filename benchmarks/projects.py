@@ -15,7 +15,7 @@ class Project(NamedTuple):
     """Those of its library and its program, and not of its tests."""
     build: str
     test: str
-    binary: str
+    binaries: str
     workload: str
 
 
@@ -26,7 +26,7 @@ PROJECTS = (
         "blocksort.c huffman.c crctable.c randtable.c compress.c decompress.c bzlib.c bzip2.c",
         'make -j2 bzip2 CC="$CC" CFLAGS="$CFLAGS -D_FILE_OFFSET_BITS=64"',
         "LD_LIBRARY_PATH=. make test",
-        "bzip2",
+        "bzip2 libbz2.so",
         "head -c 4000000 $(command -v cmake) | LD_LIBRARY_PATH=. ./bzip2 | LD_LIBRARY_PATH=. ./bzip2 -d",
     ),
     Project(

@@ -125,12 +125,12 @@ def build_step(folder, seconds):
         recipe = folder / f"shrunk-{seconds}" / project.package / "recipe.json"
         roots = folder / "oz" / project.package, build(project, folder, "ours", f"{LAUNCHER} {recipe}")
         shell(project.test, roots[1])
-        sizes = [read_image((root / project.binary).read_bytes()).size for root in roots]
+        sizes = [sum(read_image((root / b).read_bytes()).size for b in project.binaries.split()) for root in roots]
         times = [
             min(each) for each in zip(*([_run_time(project, root) for root in roots] for _ in range(5)), strict=True)
         ]
         change = f"{sizes[0]} -> {sizes[1]} bytes, {times[0]:.3f} -> {times[1]:.3f} CPU s"
-        print(f"{project.package}: its tests pass; {project.binary}: {change}", flush=True)
+        print(f"{project.package}: its tests pass; {project.binaries}: {change}", flush=True)
 
 
 def launcher_step(folder):

@@ -1,6 +1,6 @@
 # PQ-BERT by the number of probes, sub-vectors and centroids. Run it as embeddings-study.yaml says.
-train: builtin-train
-validation: builtin-test
+train: builtin-train:1
+validation: builtin-test:1
 inherit: RUN
 evaluate_every: 8
 agent:

@@ -1,8 +1,8 @@
 # The embedding against its baselines and the paper's ablations, and the effect of its sizes.
 # Give it the spectra step's run of `passlab run embeddings`, and the same test programs: inherit=RUN test=[...]
 # The step's data is inherited, so `train` and `validation` only have to be there.
-train: builtin-train
-validation: builtin-test
+train: builtin-train:1
+validation: builtin-test:1
 inherit: RUN
 evaluate_every: 8
 seeds: [0, 1, 2]

@@ -80,9 +80,7 @@ class O4(Fitted[PolicyConfig]):
     def _value(self, outputs: "Tensor") -> "Tensor":
         from passlab.agents.o4.networks import LATER, NOW
 
-        # Mixed as plain gains. On the stretched scale, a trifle later would outweigh a third of the module now.
-        now, later = outputs[..., NOW].clamp(-10, 10).sinh(), outputs[..., LATER].clamp(-10, 10).sinh()
-        return now.lerp(later, self._foresight).asinh()
+        return outputs[..., NOW].lerp(outputs[..., LATER], self._foresight)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         import torch
