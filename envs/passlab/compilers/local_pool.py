@@ -29,6 +29,7 @@ def core_count(most: float = math.inf) -> int:
 class _Batch(NamedTuple):
     jobs: list[Job[Any]]
     future: "Future[list[Outcome[Any]]]"
+    call: int
 
 
 class LocalPool:
@@ -44,7 +45,7 @@ class LocalPool:
         self._lanes: list[deque[_Batch]] = []
         self._queues: list[deque[_Batch]] = []
         self._changed = threading.Condition()
-        self._closed = False
+        self._closed, self._calls = False, 0
         self.resize(size or core_count())
 
     @property
@@ -71,12 +72,13 @@ class LocalPool:
         with self._changed:
             if self._closed:
                 raise PasslabError("the pool is closed")
+            self._calls += 1
             for sandbox, indices in enumerate(self._placement.share(jobs)):
                 in_lanes = [index for index in indices if jobs[index].lane is not None]
                 groups = [(self._lanes, in_lanes)] if in_lanes else []
                 groups += [(self._queues, [index]) for index in indices if jobs[index].lane is None]
                 for queues, group in groups:
-                    queues[sandbox].append(batch := _Batch([jobs[index] for index in group], Future()))
+                    queues[sandbox].append(batch := _Batch([jobs[index] for index in group], Future(), self._calls))
                     submitted.append((group, batch.future))
             self._changed.notify_all()
         try:
@@ -87,12 +89,18 @@ class LocalPool:
                 future.cancel()
         return [done[index] for index in range(len(jobs))]
 
+    def _overdue(self, own: deque[_Batch]) -> deque[_Batch]:
+        """`own`, unless a far larger job of an earlier call still waits elsewhere, and would end last of all."""
+        waiting = (queue for queue in self._queues if queue and queue[0].call < self._calls)
+        largest = max(waiting, key=lambda queue: queue[0].jobs[0].size, default=own)
+        return largest if not own or largest[0].jobs[0].size > 2 * own[0].jobs[0].size else own
+
     def _next(self, index: int, sandbox: Sandbox, worked: float) -> _Batch | None:
         with self._changed:
             self.busy_seconds += worked
             while self.sandboxes[index : index + 1] == [sandbox]:
                 # A lane's caller waits on every step, so lanes go first.
-                if own := self._lanes[index] or self._queues[index]:
+                if own := self._lanes[index] or self._overdue(self._queues[index]):
                     return own.popleft()
                 if longest := max(self._queues, key=len):
                     return longest.pop()

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _POLL_SECONDS = 0.2
 # A host is kept supplied with this many jobs for each sandbox. More would hide the round trip better, but could not
 # go to another host that is free sooner.
-_SUPPLY = 1.5
+_SUPPLY = 1.6
 _LEAST_PATIENCE = 1.0
 _HOSTS_LOST_PER_JOB = 6
 
@@ -68,7 +68,7 @@ class Dispatch:
                 self._send(_Chunk(host, at_once))
 
     def _feed(self) -> None:
-        """Chunks shrink as the queues do. A host that has run out takes the smallest jobs of the longest queue."""
+        """Chunks shrink as the queues do. A host that has run out takes from the longest queue."""
         chunks, jobs = Counter[str](), Counter[str]()
         for chunk in self._flights.values():
             chunks[chunk.host] += 1
@@ -79,8 +79,9 @@ class Dispatch:
                 while jobs[host] < supply * size or (supply > 1 and own and chunks[host] < 2):
                     if not (queue := own or max(self._queues.values(), key=len)):
                         return
-                    count = min(len(queue), max(math.ceil(size / 4), len(queue) // (3 if own else 6)))
-                    self._send(_Chunk(host, [queue.popleft() if queue is own else queue.pop() for _ in range(count)]))
+                    # Many small jobs need large chunks, but a chunk is only reported when its last job ends.
+                    count = min(len(queue), max(math.ceil(size / 4), len(queue) // (3 + size // 2)))
+                    self._send(_Chunk(host, [queue.popleft() for _ in range(count)]))
                     chunks[host] += 1
                     jobs[host] += count
 

@@ -50,7 +50,7 @@ def plot_map(path: Path, embeddings: Matrix, labels: Labels, seed: int) -> None:
         left.scatter(x, y, s=8, color="lightgrey")
         for name, _ in Counter(names).most_common(_NAMED):
             left.scatter(x[names == name], y[names == name], s=8, label=name)
-        left.legend()
+        figure.legend(loc="outside left upper")
         figure.colorbar(right.scatter(x, y, s=8, c=labels.oz_benefit[rows], vmin=0), label="percent")
         for axes, title in ((left, "best pass"), (right, "-Oz benefit")):
             axes.set(title=f"t-SNE of the embeddings, by {title}", xticks=[], yticks=[])

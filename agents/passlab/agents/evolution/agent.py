@@ -1,7 +1,7 @@
 """Evolves a policy, after Heckel's "Neuroevolutionary Compiler Control for Code Optimization"."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -19,7 +19,11 @@ from passlab.compilers.replay import Proposal
 from passlab.errors import PasslabError
 from passlab.programs.program import Program
 
-_JOBS_PER_SANDBOX = 4
+_GUESS_SECONDS = 3e-5
+"""For each instruction, until a program's episodes have been timed."""
+_TAPER = ((0.55, 1 / 3), (0.78, 1 / 9), (1.0, 1 / 20))
+"""Up to each share of a population, a job may be this share of a sandbox's work. The last ones fill the gaps."""
+_LEAST_JOB_SECONDS = 0.05
 _JOB_BYTES = 4 << 20
 _SPECTRUM = "spectrum/"
 
@@ -36,6 +40,16 @@ class EvolutionConfig(PolicyConfig):
     """The policy is the distribution's mean, or the last generation's best individual."""
 
 
+def _parts(count: int, fair: float, least: float, most: int) -> Iterator[slice]:
+    """Cuts one program's individuals into jobs, where a sandbox has time for `fair` of them."""
+    start = 0
+    while start < count:
+        share = next(share for end, share in _TAPER if start < end * count)
+        stop = min(count, start + min(most, math.ceil(max(share * fair, least))))
+        yield slice(start, stop)
+        start = stop
+
+
 class Evolution(Agent[EvolutionConfig]):
     Config = EvolutionConfig
     learns = True
@@ -46,6 +60,7 @@ class Evolution(Agent[EvolutionConfig]):
         super().__init__(config, pool, seed)
         self._parameters: Parameters = np.zeros(config.parameter_count, np.float32)
         self._spectra: Arrays = {}
+        self._seconds: dict[str, float] = {}  # of each program's latest episodes
 
     @cached_property
     def _search(self) -> Any:
@@ -66,23 +81,27 @@ class Evolution(Agent[EvolutionConfig]):
 
     def evaluate(self, population: Parameters, programs: Sequence[Program]) -> NDArray[np.float64]:
         """Each individual's fitness, in which -Oz scores 1. It does not depend on how the work is shared."""
-        # A large program is split among several jobs, so that no sandbox is left with most of the work.
-        fair = sum(program.instructions for program in programs) / (_JOBS_PER_SANDBOX * self.pool.size)
+        seconds = [self._seconds.get(p.digest, _GUESS_SECONDS * p.instructions) for p in programs]
+        fair = sum(seconds) * len(population) / self.pool.size
+        most = max(1, _JOB_BYTES // population[0].nbytes)
         rows, jobs = [], []
-        for row, program in enumerate(programs):
-            parts = math.ceil(max(program.instructions / fair, population.nbytes / _JOB_BYTES))
-            for members in np.array_split(np.arange(len(population)), min(parts, len(population))):
-                part: Any = Rows(population, members[0], members[-1] + 1)
-                jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=len(members)))
+        for row, (program, each) in enumerate(zip(programs, seconds, strict=True)):
+            for members in _parts(len(population), fair / each, _LEAST_JOB_SECONDS / each, most):
+                part: Any = Rows(population, members.start, members.stop)
+                work = each * (members.stop - members.start) / _GUESS_SECONDS / program.instructions
+                jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=work))
                 rows.append((row, members))
         term = scores.ratio if self.config.fitness == "ratio" else scores.reward
         terms = np.full((len(programs), len(population)), np.nan)
         spectra: Arrays = {}
+        spent = np.zeros(len(programs))
         for (row, members), outcome in zip(rows, self.pool.run(jobs), strict=True):
+            spent[row] += outcome.cpu_seconds
             if done := outcome.value:
                 terms[row, members] = [term(done.unoptimized, done.oz, cost) for cost in done.costs]
                 spectra[programs[row].digest] = done.spectrum + spectra.get(programs[row].digest, 0)
         self._spectra |= spectra
+        self._seconds |= {p.digest: max(s, 1e-3) / len(population) for p, s in zip(programs, spent, strict=True)}
         terms = terms[~np.isnan(terms).any(axis=1)]  # a program that cannot be measured favours nobody
         if not len(terms):
             raise PasslabError(f"no program could be evaluated: {programs[-1].name}: {outcome.error}")

@@ -96,7 +96,7 @@ def read_units(paths: Sequence[str | os.PathLike[str]], flags: Sequence[str], cl
     """Each path is a compilation database, a folder that holds one, or a source file. Equal entries count once."""
     chosen, units = find_clang(clang) if clang else None, []
     for path in map(Path, paths):
-        if path.is_dir() or path.suffix == ".json":
+        if path.is_dir() or path.suffix.lower() == ".json":
             if flags:
                 raise InputError(f"{path} gives each file its flags: --flags, -I and -D are for plain source files")
             units += _database(path / "compile_commands.json" if path.is_dir() else path, chosen)
