@@ -82,8 +82,7 @@ class Model:
         return np.concatenate(parts, 1, dtype=np.float32)
 
     def standardise(self, embeddings: Matrix) -> Matrix:
-        standard: Matrix = (embeddings - self._weights.arrays["mean"]) / self._weights.arrays["deviation"]
-        return standard
+        return ((embeddings - self._weights.arrays["mean"]) / self._weights.arrays["deviation"]).astype(np.float32)
 
     def predict(self, spectra: Spectra, embeddings: Matrix) -> tuple[Matrix, Matrix]:
         """A score for each pass, and the -Oz benefit in percent."""

@@ -130,8 +130,8 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
             )
         from sklearn.neighbors import NearestNeighbors
 
-        train, wanted = (self._embed(name, self.config.inputs) for name in ("train", split))
-        train, wanted = (each / self.stored["deviation"][: each.shape[1]] for each in (train, wanted))
+        read = (self._embed(name, self.config.inputs) for name in ("train", split))
+        train, wanted = (each / self.stored["deviation"][: each.shape[1]] for each in read)
         near = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(train).kneighbors(wanted, return_distance=False)
         return votes[near].sum(1) + votes.mean(0), np.median(known.oz_benefit[near], axis=1)
 
