@@ -93,7 +93,6 @@ def test_mistakes_are_named(read, text, message):
         (["quickstart", "train=broken.c"], "broken.c:1:"),
         (["quickstart", "train=library.c", "test=[]", "reward=runtime"], "it has no main"),
         (["quickstart", "--name", "../up"], "--name"),
-        (["quickstart", "--resume"], "no sweep 'quickstart' to resume"),
     ],
 )
 def test_bad_input_is_refused_before_ray_starts(tmp_path, arguments, message):

@@ -6,7 +6,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,7 @@ class TrialRecord:
 def write(shelf: Shelf, key: str, record: TrialRecord, save: Callable[[Path], object]) -> None:
     with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         save(folder := Path(name))
-        archive.writestr(_RECORD, json.dumps({"format": FORMAT, **asdict(record)}))
+        archive.writestr(_RECORD, json.dumps({"format": FORMAT, **vars(record)}))
         for path in sorted(folder.rglob("*")):
             archive.write(path, path.relative_to(folder))
     shelf.write(f"{key}.zip", data.getvalue())

@@ -136,7 +136,7 @@ def refine(knowledge: Knowledge, island: Island, budget: Budget, graph: StateGra
     origin = cpu_seconds() - island.seconds
     end = origin + min(budget.seconds, budget.pause_at)
     if island.portfolio is None:
-        island.portfolio = knowledge.ranked(graph.start.features) if len(knowledge.panel) else [*knowledge.portfolio]
+        island.portfolio = knowledge.ranked(graph.start.features) if len(knowledge.savings) else [*knowledge.portfolio]
     usual, bold = (Breeder(knowledge.transitions(chance), island.rng) for chance in (EXPLORATION, BOLD_EXPLORATION))
     start = (
         graph.step(graph.start, LOWER_INVOKE)
