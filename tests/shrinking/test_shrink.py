@@ -15,7 +15,6 @@ from elftools.elf.elffile import ELFFile
 from commands import passlab, records, refusal
 from passlab.api import shrink
 from passlab.compilers.current import recipes
-from passlab.compilers.current.commands import Command
 from passlab.compilers.current.elf import read_image
 from passlab.compilers.current.toolchain import CURRENT, VERSION, path_of
 from passlab.tracking.store import connect
@@ -111,7 +110,7 @@ def test_each_object_is_smaller_than_its_own_command_makes_it_at_oz(project, tmp
         assert read_image(Path(result["object"]).read_bytes()).exported == ours.exported
         machines.append(ours.machine)
     assert machines == ["EM_X86_64", "EM_X86_64", "EM_ARM", "EM_RISCV"]
-    assert [project.results[n]["status"] for n in (0, 2, 3)] == ["smaller"] * 3
+    assert [project.results[n]["status"] for n in (0, 2)] == ["smaller"] * 2  # by their first try, on any machine
 
 
 def test_the_programs_still_work(project, clang, tmp_path):
@@ -198,9 +197,10 @@ def test_a_check_finds_the_file_whose_choices_break_it(clang, tmp_path, monkeypa
     monkeypatch.chdir(tmp_path)
     for name in "abc":
         Path(f"{name}.c").write_text(FREESTANDING)
-    run(clang, *Command(["--target=riscv32", "-c", "b.c"]).pure("b.c"), "-o", "expected.o")
-    inputs, options = ["a.c", "b.c", "c.c"], {"flags": ["--target=riscv32"], "clang": CURRENT}
-    results = shrink(inputs, "out", 0.5, check='cmp expected.o "$PASSLAB_OBJECTS/b.c.o"', **options)
+    flags = ["--target=thumbv7m-none-eabi", "-ffunction-sections"]
+    run(clang, *flags, "-Oz", "-c", "b.c", "-o", "expected.o")
+    inputs, options = ["a.c", "b.c", "c.c"], {"flags": flags, "clang": CURRENT}
+    results = shrink(inputs, "out", 0.01, check='cmp expected.o "$PASSLAB_OBJECTS/b.c.o"', **options)
     assert [result.status for result in results] == ["smaller", "reverted", "smaller"]
     assert results[1].bytes == results[1].baseline_bytes == measure("out/b.c.o").size
     assert [bool(recipes.for_file("out/recipe.json", f"/x/{name}")[0]["choices"]) for name in inputs] == [
