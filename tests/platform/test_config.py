@@ -21,6 +21,11 @@ def test_every_preset_loads(name):
     assert read_config(name).examples
 
 
+def test_a_runs_id_is_never_a_number(read):
+    assert read("inherit: [043e6826, 01234567]").settings.inherit == ("043e6826", "01234567")
+    assert read("agent: random", "inherit=12e45678").settings.inherit == ("12e45678",)
+
+
 def test_exponents_are_numbers(read):
     assert read("agent: {name: lm-ma-es, sigma: 1e-5}").examples[0].agent.config.sigma == 1e-5
     config = read("agent: lm-ma-es", "agent.sigma={loguniform: [1e-5, 1e-1]}")

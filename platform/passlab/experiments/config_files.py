@@ -14,6 +14,8 @@ from passlab.experiments import spaces
 from passlab.experiments.config import ALTERNATIVES, SweepConfig
 
 _MAX_BYTES = 1 << 20
+_RUNS = "inherit"
+"""Its values are all text, since a run's id such as 043e6826 can look like a number."""
 
 
 def presets() -> dict[str, Path]:
@@ -21,9 +23,10 @@ def presets() -> dict[str, Path]:
     return {path.stem: path for path in sorted(Path(__file__).with_name("presets").glob("*.yaml"))}
 
 
-def _parse(text: str | bytes, where: str) -> Any:
+def _parse(text: str | bytes, where: str, key: str = "") -> Any:
+    """YAML 1.2, in which 1e-5 is a number and `no` is a word."""
     try:
-        return YAML(typ="safe", pure=True).load(text)  # YAML 1.2, in which 1e-5 is a number and `no` is a word
+        return YAML(typ="base" if key == _RUNS else "safe", pure=True).load(text)
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
@@ -41,7 +44,7 @@ def read_mapping(path: Path) -> dict[str, Any]:
         raise InputError(f"{path}: cannot read it: {error.strerror}") from None
     if not isinstance(data, dict):
         raise InputError(f"{path}: a config is a mapping of keys to values, such as `agent: lm-ma-es`")
-    return data
+    return data | {_RUNS: _parse(path.read_bytes(), str(path), _RUNS)[_RUNS]} if data.get(_RUNS) else data
 
 
 def _takes(agent: Any, key: str) -> bool:
@@ -75,7 +78,7 @@ def override(data: dict[str, Any], assignments: Iterable[str]) -> dict[str, Any]
         if not equals or not key:
             raise InputError(f"'{assignment}' is not KEY=VALUE, as in agent.population=100")
         data = {name: value for name, value in data.items() if name != ALTERNATIVES.get(key)}
-        data = _assign(data, key.split("."), _parse(text, assignment))
+        data = _assign(data, key.split("."), _parse(text, assignment, key))
     return data
 
 

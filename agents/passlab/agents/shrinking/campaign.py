@@ -14,6 +14,8 @@ from passlab.programs.program import Program
 # The share of the time left that each round gets. The first is short, so that its lessons come early.
 _ROUNDS = (0.25, 0.33, 0.5, 0.8, 1.0)
 _LONGEST_SLICE = 10.0
+# Beyond this many files, the first of a round teach the rest, and a file's builds have left the cache by its next turn.
+_MANY_FILES, _ROUNDS_FOR_MANY, _LONGEST_SLICE_FOR_MANY = 40, (0.9, 1.0), 60.0
 _FILES_PER_SANDBOX = 6
 # Time follows bytes, but not all the way: a small file's builds cost little more than starting clang.
 _BYTES_POWER = 0.7
@@ -53,14 +55,16 @@ def search(
     """Spends `seconds` of CPU time on them all, or stops early once `stop` is set. `notify` gets the share spent."""
     for effort in efforts:
         effort.descent.rng.seed(f"{seed} {effort.program.digest}")
+    many = len(efforts) > _MANY_FILES
+    rounds, longest = (_ROUNDS_FOR_MANY, _LONGEST_SLICE_FOR_MANY) if many else (_ROUNDS, _LONGEST_SLICE)
     for number in itertools.count():
         active = sorted((e for e in efforts if not e.descent.finished), key=lambda effort: -effort.baseline_bytes)
         left = seconds - sum(effort.seconds for effort in efforts)
         if not active or (number and left <= 0.01 * seconds):
             return
         weights = [max(effort.baseline_bytes, 1) ** _BYTES_POWER for effort in active]
-        unit = max(left, 0) * _ROUNDS[min(number, len(_ROUNDS) - 1)] / sum(weights)
-        unit = min(unit, _LONGEST_SLICE / weights[0])
+        unit = max(left, 0) * rounds[min(number, len(rounds) - 1)] / sum(weights)
+        unit = min(unit, longest / weights[0])
         together = _FILES_PER_SANDBOX * pool.size
         for start in range(0, len(active), together):
             if stop.is_set():
