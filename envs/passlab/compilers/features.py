@@ -31,3 +31,10 @@ SIZE = len(AUTOPHASE_NAMES) + len(INSTCOUNT_NAMES)
 AUTOPHASE = slice(0, len(AUTOPHASE_NAMES))
 INSTCOUNT = slice(len(AUTOPHASE_NAMES), SIZE)
 INSTRUCTIONS = INSTCOUNT.start
+
+
+def scaled(features: Features, part: slice = slice(0, SIZE)) -> NDArray[np.float32]:
+    """A network's view of a module's mix and size: each count's share of the instructions, then its logarithm."""
+    counts = features[..., part]
+    shares = counts / np.maximum(features[..., INSTRUCTIONS, None], 1)
+    return np.concatenate([np.sqrt(shares), np.log1p(counts) / 5], axis=-1, dtype=np.float32)

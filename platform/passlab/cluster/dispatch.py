@@ -89,8 +89,9 @@ class Dispatch:
         idle = [host for host in self._crew.sizes if all(chunk.host != host for chunk in self._flights.values())]
         overdue = time.monotonic() - max(_LEAST_PATIENCE, 2 * (self._slowest or self._pool.usual_seconds))
         for chunk in list(self._flights.values()):
-            left = [index for index in chunk.indices if index not in self._done]
-            if idle and left and not chunk.copied and chunk.sent_at < overdue:
+            if not idle or chunk.copied or chunk.sent_at >= overdue:
+                continue
+            if left := [index for index in chunk.indices if index not in self._done]:
                 chunk.copied = True
                 self._send(_Chunk(idle.pop(), left))
 

@@ -11,7 +11,7 @@ from passlab.agents.agent import Arrays
 from passlab.agents.embeddings.spectra import PROBES, TOTAL, Spectra
 from passlab.agents.encoders.inference import Matrix, Weights
 from passlab.agents.search.knowledge import unpack
-from passlab.compilers.features import AUTOPHASE, INSTCOUNT, INSTRUCTIONS
+from passlab.compilers.features import AUTOPHASE, INSTCOUNT, scaled
 
 Input = Literal["pq-bert", "totals", "autophase", "instcount", "inst2vec"]
 CENTROIDS, RELATIVE, INPUTS = "centroids", "relative", "inputs"
@@ -46,11 +46,6 @@ def totals(spectra: Spectra, probes: Sequence[bytes]) -> Matrix:
     return np.concatenate(views, 1, dtype=np.float32)
 
 
-def _counted(features: NDArray[np.int32], part: slice) -> Matrix:
-    shares = features[:, part] / np.maximum(features[:, INSTRUCTIONS, None], 1)
-    return np.concatenate([np.sqrt(shares), np.log1p(features[:, part]) / 5], 1, dtype=np.float32)
-
-
 class Model:
     def __init__(self, arrays: Arrays) -> None:
         self.probes, self._weights = unpack(arrays[PROBES]), Weights(arrays)
@@ -78,7 +73,7 @@ class Model:
             elif name == "inst2vec":
                 parts.append(np.asarray(inst2vec))
             else:
-                parts.append(_counted(spectra.features, AUTOPHASE if name == "autophase" else INSTCOUNT))
+                parts.append(scaled(spectra.features, AUTOPHASE if name == "autophase" else INSTCOUNT))
         return np.concatenate(parts, 1, dtype=np.float32)
 
     def standardise(self, embeddings: Matrix) -> Matrix:

@@ -19,9 +19,7 @@ Row = dict[str, Any]
 
 def _cleaned(state: State, graph: StateGraph) -> int | None:
     with suppress(PassError):
-        for action in CLEAN_UP:
-            state = graph.step(state, action)
-        return state.instructions
+        return graph.walk(CLEAN_UP, state).instructions
     return None
 
 

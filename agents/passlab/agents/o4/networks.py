@@ -9,11 +9,11 @@ from torch import Tensor, nn
 
 from passlab.agents.encoders.fitting import perceptron, tensor
 from passlab.agents.encoders.roberta import Encoder
-from passlab.agents.o4.rollout import metadata
 from passlab.agents.o4.samples import Samples
 from passlab.agents.o4.text import MARKS
 from passlab.agents.o4.tokens import FIRST_PASS, PADDING, windows
 from passlab.compilers import features
+from passlab.compilers.features import scaled
 from passlab.compilers.passes import PASSES
 
 GAIN, NOW, LATER = range(3)
@@ -44,7 +44,7 @@ class Batch(NamedTuple):
         for number, part in enumerate(parts):
             both[:, owners == number, : part.ids.shape[1]] = part
         ids, marks = tensor(both)
-        return cls(ids, marks, tensor(owners), tensor(metadata(samples.features[rows])))
+        return cls(ids, marks, tensor(owners), tensor(scaled(samples.features[rows])))
 
     def pool(self, values: Tensor, how: str) -> Tensor:
         """From a value for each window to one for each module."""

@@ -4,12 +4,11 @@ import random
 from contextlib import suppress
 
 import numpy as np
-from numpy.typing import NDArray
 
 from passlab.agents.agent import Arrays
 from passlab.agents.encoders.inference import Matrix, Weights
 from passlab.agents.o4.tokens import KEY, PADDING, IrTokenizer, windows
-from passlab.compilers.features import INSTRUCTIONS, Features
+from passlab.compilers.features import Features, scaled
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import PASSES, RISKY_PASSES
 from passlab.compilers.states import State, StateGraph
@@ -27,12 +26,6 @@ RECOVERY = 0.9
 DARING = 0.4
 _RISKY, _RISKY_FATIGUE = np.isin(PASSES, RISKY_PASSES), 3
 _EXPLORATION = 0.1
-
-
-def metadata(features: NDArray[np.int32]) -> Matrix:
-    """What a window cannot tell about its module: the module's size, and its mix of features."""
-    shares = features / np.maximum(features[..., INSTRUCTIONS, None], 1)
-    return np.concatenate([np.sqrt(shares), np.log1p(features) / 5], axis=-1, dtype=np.float32)
 
 
 def tokenizer_of(arrays: Arrays) -> IrTokenizer:
@@ -60,7 +53,7 @@ class Rollout:
         weights, (ids, marks) = self._weights, windows(self._tokenizer.encode(ir), self._window, MOST_WINDOWS)
         present = ids != PADDING
         hidden = weights.encode(weights.table("word")[ids] + weights.arrays["marks.weight"][marks], present)[present]
-        return weights.perceptron("head", np.concatenate([hidden.mean(0), hidden.max(0), metadata(features)]))
+        return weights.perceptron("head", np.concatenate([hidden.mean(0), hidden.max(0), scaled(features)]))
 
     def play(
         self, graph: StateGraph, steps: int, patience: int | None = None, rng: random.Random | None = None

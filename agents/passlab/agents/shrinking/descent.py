@@ -47,12 +47,10 @@ class Descent:
     gains: dict[str, float] = field(default_factory=dict)
     """What each move saved when it was first tried, as a share of the size."""
     kicks: int = 0
-    builds: int = 0
     finished: bool = False
 
     def attempt(self, choices: Choices, builder: Builder) -> int | None:
         """The change in size, which is kept if it is a fall."""
-        self.builds += 1
         try:
             change = builder.checked(builder.object(choices)).size - self.size
         except PassError:
@@ -70,7 +68,6 @@ def _decide_functions(descent: Descent, builder: Builder) -> bool:
     batch = functions.batch(*calls, before, descent.decided, start, descent.rng)
     descent.decided |= {decision.choice for decision in batch}
     if offered := [decision for decision in batch if builder.offers(decision.choice)]:
-        descent.builds += 1
         after = read_image(builder.object(reduce(with_choice, [decision.choice for decision in offered], start)))
         if good := [decision.choice for decision in offered if decision.change(before, after) < 0]:
             descent.attempt(reduce(with_choice, good, start), builder)

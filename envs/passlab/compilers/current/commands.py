@@ -141,14 +141,12 @@ class Command:
         return f"{zlib.crc32(os.fsencode(' '.join(text for text in telling if '/' not in text))):08x}"
 
 
-def identify(command: Sequence[str], folder: str | None = None) -> tuple[str, str]:
+def identify(command: Sequence[str]) -> tuple[str, str]:
     """Clang's version and its target, or two blanks for any other program."""
     import subprocess
 
     try:
-        done = subprocess.run(
-            [*command, "--version"], capture_output=True, cwd=folder, stdin=subprocess.DEVNULL, check=False
-        )
+        done = subprocess.run([*command, "--version"], capture_output=True, stdin=subprocess.DEVNULL, check=False)
     except OSError:
         return "", ""
     found = re.search(rb"clang version (\d+\.\d+\.\d+).*\nTarget: (\S+)", done.stdout)
