@@ -80,7 +80,9 @@ def _copy_run(store, original, number):
     for table in ("runs", "params", "tags", "metrics", "latest_metrics"):
         columns = [row[1] for row in store.execute(f"PRAGMA table_info({table})")]
         chosen = ", ".join(":new" if column == "run_uuid" else f'"{column}"' for column in columns)
-        store.execute(f"INSERT INTO {table} SELECT {chosen} FROM {table} WHERE run_uuid = :old", {"new": new, "old": original})
+        store.execute(
+            f"INSERT INTO {table} SELECT {chosen} FROM {table} WHERE run_uuid = :old", {"new": new, "old": original}
+        )
     sigma, seed = 0.01 + number // 4 / 1000, number % 4
     store.execute("UPDATE runs SET name = ? WHERE run_uuid = ?", (f"lm-ma-es sigma={sigma:.3f} seed={seed}", new))
     for table, key, value in (

@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.sandbox import Limits, Sandbox
 from passlab.programs.loading import load_programs
 

@@ -22,8 +22,9 @@ import psutil
 from passlab.agents.evolution import policy
 from passlab.agents.registry import AgentSpec
 from passlab.cluster import local
-from passlab.compilers.jobs import Job, MeteredPool, Outcome, Setup
+from passlab.compilers.jobs import Job, Outcome, Setup
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES
 from passlab.programs.loading import load_programs
 
@@ -85,8 +86,8 @@ def pool_benchmark():
 
 
 def sweep_benchmark():
-    from passlab.experiments.config import SweepConfig
-    from passlab.experiments.sweep import run_sweep
+    from passlab.experiments.configs.sweep import SweepConfig
+    from passlab.experiments.sweeps.running import run_sweep
 
     agent = {"name": "lm-ma-es", "population": 4, "top_k": 3, "sigma": {"loguniform": [0.01, 1]}}
     config = {

@@ -16,16 +16,17 @@ import gymnasium
 import numpy as np
 
 from passlab.agents.evolution.agent import Evolution
-from passlab.agents.evolution.strategy import Search
+from passlab.agents.evolution.strategy import Strategy
 from passlab.agents.registry import AgentSpec
 from passlab.cluster.local import ray_session
-from passlab.compilers.jobs import Job, MeteredPool, Setup
+from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES
 from passlab.compilers.replay import confirm
 from passlab.compilers.sandbox import Sandbox
 from passlab.compilers.scores import reward, score
-from passlab.experiments.config_files import read_config
+from passlab.experiments.configs.files import read_config
 from passlab.programs.loading import load_programs
 from passlab.programs.sources import find_sources
 from rival import CompilerGym
@@ -151,7 +152,7 @@ def paper_design(actors, ozs):
 
 def timed_generations(agent, programs):
     """Yields the seconds spent so far, and the generation's metrics."""
-    warm = Search(agent.config.population, agent.config.parameter_count, 1.0, seed=0)
+    warm = Strategy(agent.config.population, agent.config.parameter_count, 1.0, seed=0)
     for _ in range(2):  # JAX compiles here
         warm.ask(), warm.tell(np.zeros(agent.config.population))
     seconds = 0

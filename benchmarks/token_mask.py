@@ -1,7 +1,7 @@
 """How much of stage 1's validity comes from the mask: what an untrained policy gets with it and without."""
 
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.sandbox import Sandbox
 from passlab.envs.synthesis.tasks import TokenConfig
 

@@ -13,5 +13,5 @@ def test_the_wheel_holds_all_three_roots_and_their_data(tmp_path):
     for root in ("envs", "agents", "platform"):
         files = [path for path in (ROOT / root).rglob("*.*") if "__pycache__" not in path.parts]
         assert {str(path.relative_to(ROOT / root)) for path in files} <= names
-    assert {f"passlab/experiments/presets/{path.name}" for path in (ROOT / "tune_configs").iterdir()} <= names
+    assert {f"passlab/experiments/configs/presets/{path.name}" for path in (ROOT / "tune_configs").iterdir()} <= names
     assert "passlab/__init__.py" not in names

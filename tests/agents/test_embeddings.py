@@ -18,7 +18,8 @@ from passlab.agents.embeddings.spectra import FAILED, Spectra
 from passlab.agents.registry import AgentSpec
 from passlab.api import embed, predict
 from passlab.compilers.features import AUTOPHASE
-from passlab.compilers.jobs import Job, MeteredPool, Setup
+from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, actions_of
 
 PROBES = {"name": "probes", "probes": 4, "lengths": [8, 2, 2, 2], "members": 2, "generations": 2}

@@ -10,13 +10,13 @@ import pytest
 from evosax.algorithms import LM_MA_ES
 
 from passlab.agents.evolution import policy
-from passlab.agents.evolution.strategy import MendedLmMaEs, Search
+from passlab.agents.evolution.strategy import MendedLmMaEs, Strategy
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import confirm
 from passlab.compilers.scores import score
-from passlab.experiments.config_files import read_config
+from passlab.experiments.configs.files import read_config
 
 
 def build(pool, seed=0, **options):
@@ -45,7 +45,7 @@ def test_it_converges_where_the_stock_class_does_not():
 
 
 def told(fitness):
-    search = Search(len(fitness), 200, 1.0, seed=0)
+    search = Strategy(len(fitness), 200, 1.0, seed=0)
     population = search.ask()
     search.tell(np.array(fitness, float))
     return population, search.arrays()
@@ -63,7 +63,7 @@ def test_ties_share_their_weight():
 
 
 def test_a_population_larger_than_the_dimension_still_converges():
-    search = Search(100, 10, 1.0, seed=0)
+    search = Strategy(100, 10, 1.0, seed=0)
     for _ in range(60):
         search.tell(-np.square(search.ask() - 3, dtype=float).sum(axis=1))
     np.testing.assert_allclose(search.mean, 3, atol=0.05)

@@ -17,7 +17,8 @@ from passlab.agents.o4.samples import Samples, rows_of
 from passlab.agents.o4.text import statements
 from passlab.agents.o4.tokens import IrTokenizer, Tokens, windows
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, actions_of
 from passlab.compilers.replay import confirm, replay
 from passlab.compilers.scores import score

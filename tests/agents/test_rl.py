@@ -4,7 +4,7 @@ import torch
 
 from passlab.agents.registry import AgentSpec
 from passlab.agents.rl.network import Network
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import actions_of
 from passlab.envs.synthesis.tasks import SortingConfig, TokenConfig
 from passlab.errors import InputError

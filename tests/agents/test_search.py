@@ -11,12 +11,13 @@ from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
 from passlab.agents.search.knowledge import Knowledge, cover
 from passlab.agents.search.minimising import minimise
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import REDUCING_PASSES, UNSAFE, actions_of
 from passlab.compilers.replay import Proposal, confirm
 from passlab.compilers.scores import score
 from passlab.errors import InputError
-from passlab.experiments.config_files import read_config
+from passlab.experiments.configs.files import read_config
 
 TINY_MINER = {"name": "miner", "portfolio": 4, "searches": 2, "candidates": 25, "children": 6, "finalists": 3}
 

@@ -18,7 +18,7 @@ from commands import passlab, records, start, wait_until
 from machines import Cluster, image_environment
 from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.programs.loading import load_programs
 from passlab.tracking.runs import Run
 

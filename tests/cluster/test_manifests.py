@@ -9,7 +9,7 @@ import kubernetes_validate
 from ruamel.yaml import YAML
 
 from machines import DOCKER, TOOLS, image_environment
-from passlab.experiments.config_files import read_config
+from passlab.experiments.configs.files import read_config
 from passlab.tracking.store import QUIET
 
 

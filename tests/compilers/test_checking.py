@@ -11,7 +11,8 @@ import tasks
 from passlab.agents.registry import AgentSpec
 from passlab.compilers import running, toolchain
 from passlab.compilers.checking import expected_behaviour
-from passlab.compilers.jobs import Job, MeteredPool, Setup
+from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import action_of, actions_of
 from passlab.compilers.replay import Proposal, confirm, replay, replay_safely
 from passlab.compilers.timing import Measurement

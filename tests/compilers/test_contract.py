@@ -14,7 +14,8 @@ import tasks
 from commands import alive, wait_until
 from passlab.agents.registry import AgentSpec
 from passlab.compilers import confinement
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, action_of
 from passlab.compilers.replay import confirm
 from passlab.compilers.sandbox import Sandbox

@@ -4,8 +4,9 @@ from dataclasses import replace
 from functools import partial
 
 import tasks
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.placement import Placement
 from passlab.compilers.sandbox import Limits
 from passlab.compilers.shipping import Missing, ProgramStore, ship

@@ -4,7 +4,7 @@ import pytest
 
 from commands import passlab, refusal
 from passlab.errors import InputError
-from passlab.experiments.config_files import presets, read_config
+from passlab.experiments.configs.files import presets, read_config
 
 
 @pytest.fixture

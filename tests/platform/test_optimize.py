@@ -13,8 +13,8 @@ from passlab.api import optimize
 from passlab.compilers import toolchain
 from passlab.compilers.passes import actions_of
 from passlab.compilers.replay import Proposal, confirm
-from passlab.experiments import leaderboard
-from passlab.experiments.statistics import interval
+from passlab.experiments.scoring import leaderboard
+from passlab.experiments.scoring.statistics import interval
 from passlab.programs.loading import load_programs
 from passlab.programs.sources import find_sources
 from passlab.tracking.runs import Run

@@ -10,8 +10,9 @@ import pytest
 import tasks
 from commands import passlab, records, wait_until
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.jobs import Job, MeteredPool, Setup
+from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.local_pool import core_count
+from passlab.compilers.metering import MeteredPool
 
 
 @pytest.fixture(scope="module")

@@ -18,7 +18,7 @@ import pytest
 from commands import PASSLAB, alive, descendants, environment, passlab, records, refusal, start, wait_until
 from passlab.agents import storage
 from passlab.cluster import local
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import confirm
 from passlab.compilers.scores import score
 from passlab.experiments.policies import find_policy, read_policy

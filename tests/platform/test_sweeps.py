@@ -12,10 +12,10 @@ import pytest
 from passlab.agents import storage
 from passlab.cluster.shelf import Shelf
 from passlab.errors import InputError, PasslabError
-from passlab.experiments import checkpoints
-from passlab.experiments.config import SweepConfig
-from passlab.experiments.config_files import read_config
-from passlab.experiments.sweep import run_sweep
+from passlab.experiments.configs.files import read_config
+from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.sweeps.running import run_sweep
+from passlab.experiments.trials import checkpoints
 from passlab.tracking import outbox
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect

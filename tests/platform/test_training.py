@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from passlab.experiments.config import TrialConfig
-from passlab.experiments.training import Training
+from passlab.experiments.configs.trial import TrialConfig
+from passlab.experiments.trials.training import Training
 
 AGENT = {"name": "lm-ma-es", "population": 6, "top_k": 4, "max_steps": 2}
 

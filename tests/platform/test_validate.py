@@ -6,7 +6,7 @@ from commands import passlab, records, refusal
 from passlab.compilers.passes import actions_of
 from passlab.compilers.replay import Proposal, confirm
 from passlab.errors import InputError
-from passlab.experiments import leaderboard
+from passlab.experiments.scoring import leaderboard
 
 HEADER = "benchmark,reward,walltime,commandline\n"
 ROW = "benchmark://builtin-test/lru_cache,0.8786610878661087,1.5,opt -sroa input.bc -o output.bc\n"

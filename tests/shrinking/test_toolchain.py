@@ -20,8 +20,8 @@ from passlab.compilers.current.toolchain import CURRENT, VERSION, find_clang, pa
 from passlab.compilers.jobs import Job
 from passlab.compilers.passes import ACTIONS, actions_of
 from passlab.errors import InputError
-from passlab.experiments.config import TrialConfig
-from passlab.experiments.training import ARTIFACTS, Training
+from passlab.experiments.configs.trial import TrialConfig
+from passlab.experiments.trials.training import ARTIFACTS, Training
 from passlab.programs.loading import load_programs
 from passlab.programs.sources import find_sources
 

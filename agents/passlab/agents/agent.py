@@ -6,15 +6,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
 from numpy.typing import NDArray
 
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import Proposal
 from passlab.errors import InputError
 from passlab.programs.program import Program
 from passlab.settings import Settings
 
 Arrays = dict[str, NDArray[Any]]
+Matrix = NDArray[np.float32]
 Splits = Mapping[str, Sequence[Program]]
 """The programs of `train`, and of `validation` and `test` where the config has them."""
 EITHER = ("llvm-10", "current")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from passlab.agents.agent import Agent
 from passlab.compilers.current.toolchain import CURRENT
 from passlab.compilers.episodes import Actions
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN
 from passlab.errors import InputError, unknown
 from passlab.settings import Settings

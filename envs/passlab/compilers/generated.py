@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from passlab.compilers.modules import InvalidModuleError, PassError
 from passlab.compilers.timing import RUNS, WARM_UPS, Measurement
 
-Rows = NDArray[np.int32]
+Cases = NDArray[np.int32]
 _FUNCTION_SECONDS = 0.02
 _MAY_LOOP_OR_TRAP = re.compile(r"\b(br|[su]div|[su]rem)\b")
 _PROBES = ((3, 5), (-7, 2), (12, -9), (1, 1), (1000, 17), (-123456, -4321), (77777, 30), (6, 987654))
@@ -68,7 +68,7 @@ def try_function(text: str) -> Tried:
             return Tried(True, error=str(error))
 
 
-def try_sort(module_data: bytes, cases: Rows, timed_rows: int = 0) -> tuple[int, Measurement | None]:
+def try_sort(module_data: bytes, cases: Cases, timed_rows: int = 0) -> tuple[int, Measurement | None]:
     """How many of the cases a module's `@sort_all` sorts, and its picoseconds for one random array."""
     from passlab.compilers.llvm.jit import RunnableModule
 
@@ -77,7 +77,7 @@ def try_sort(module_data: bytes, cases: Rows, timed_rows: int = 0) -> tuple[int,
     with module.compiled("sort_all", level=3 if timed_rows else 0) as address:
         sort_all = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)(address)
 
-        def run(rows: Rows) -> tuple[Rows, int]:
+        def run(rows: Cases) -> tuple[Cases, int]:
             rows = np.array(rows, np.int32, order="C")
             arguments = rows.ctypes.data, rows.shape[1], len(rows)
             began = time.thread_time_ns()

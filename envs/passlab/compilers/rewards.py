@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 from passlab.errors import unknown
 from passlab.programs.program import Program
 
-INSTRUCTIONS = "instructions"
+DEFAULT = "instructions"
 ENTRY_POINT = "passlab.rewards"
 _BUILT_IN = {
     "size": "passlab.compilers.objects:object_size",
@@ -25,8 +25,8 @@ def _measures() -> dict[str, str]:
 
 
 def check(name: str) -> str:
-    if name != INSTRUCTIONS and name not in _measures():
-        raise unknown("reward", name, [INSTRUCTIONS, *_measures()])
+    if name != DEFAULT and name not in _measures():
+        raise unknown("reward", name, [DEFAULT, *_measures()])
     return name
 
 

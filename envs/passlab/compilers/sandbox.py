@@ -1,27 +1,14 @@
 """A child process that runs jobs, so that a crash or a hang in LLVM costs one evaluation and no more."""
 
-import contextlib
-import os
-import pickle
-import select
-import signal
-import socket
-import subprocess
-import sys
-import tempfile
-import time
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-from passlab import paths
-from passlab.compilers.channel import Channel
 from passlab.compilers.jobs import DEATH, Job, Outcome, T
 from passlab.compilers.ledger import IDLE, Crash, Ledger
+from passlab.compilers.process import DiedError, Process
 from passlab.compilers.shipping import Shipment, ship
-from passlab.compilers.toolchain import TOOLCHAIN
 from passlab.errors import PasslabError
 
 _START_SECONDS = 300
@@ -29,7 +16,6 @@ _DEADLINE_INSTRUCTIONS = 100_000
 _KILLS_PER_JOB = 3
 _CRASHES_PER_JOB = 20
 _CRASHES_KEPT = 10_000
-_LOG_BYTES = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,93 +26,6 @@ class Limits:
     memory_mb: int = 4096
     llvm_10: bool = True
     """False for work on the current toolchain alone, which saves installing and loading LLVM 10."""
-
-
-class _DiedError(Exception):
-    def __init__(self, cause: str, from_outside: bool = False) -> None:
-        self.cause, self.from_outside = cause, from_outside
-
-
-class _Process:
-    """One life of a sandbox."""
-
-    def __init__(self, llvm_10: bool) -> None:
-        if llvm_10:
-            TOOLCHAIN.ensure()
-        ours, theirs = socket.socketpair()
-        self._channel = Channel(ours)
-        weakref.finalize(self, ours.close)
-        self._poll = select.poll()
-        self._poll.register(ours, select.POLLIN)
-        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        environment = os.environ | {
-            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
-            "PASSLAB_CACHE": str(paths.cache()),
-            "NUMBA_CACHE_DIR": str(paths.cache() / "numba"),
-            "OMP_NUM_THREADS": "1",
-            "OPENBLAS_NUM_THREADS": "1",
-        }
-        with theirs, os.fdopen(os.memfd_create("ledger"), "rb") as shared:
-            self.ledger = Ledger.attach(shared.fileno())
-            self.ledger.action = IDLE
-            descriptors = theirs.fileno(), shared.fileno()
-            self._child = subprocess.Popen(
-                [
-                    sys.executable,
-                    "-P",
-                    "-m",
-                    "passlab.compilers.worker",
-                    *map(str, (os.getpid(), *descriptors, int(llvm_10))),
-                ],
-                stdin=subprocess.DEVNULL,
-                stdout=self._log,
-                stderr=self._log,
-                env=environment,
-                pass_fds=descriptors,
-                process_group=0,  # so that Ctrl-C passes it by, and its tools die with it
-            )
-        self.pid = self._child.pid
-        self.ready = False
-        self.stop = weakref.finalize(self, _kill, self._child, os.getpid())
-        weakref.finalize(self, self._log.close)
-
-    def exchange(self, message: object, deadline: float) -> Any:
-        try:
-            self._channel.send(message)
-            beats, since = self.ledger.beats, time.monotonic()
-            while not self._poll.poll(min(deadline * 250, 1000)):
-                if beats != self.ledger.beats:
-                    beats, since = self.ledger.beats, time.monotonic()
-                elif time.monotonic() - since >= deadline:
-                    raise _DiedError(f"ran past the deadline of {deadline:g} s")
-            reply = self._channel.receive_bytes()
-        except (EOFError, OSError):
-            raise self._post_mortem() from None
-        if self._log.seek(0, os.SEEK_END) > _LOG_BYTES:
-            self._log.truncate(0)
-        return pickle.loads(reply)
-
-    def _post_mortem(self) -> _DiedError:
-        with contextlib.suppress(ChildProcessError):  # close() may have reaped it from another thread
-            os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
-        self.stop()
-        status = self._child.returncode
-        if status in (None, -signal.SIGKILL, -signal.SIGTERM):
-            return _DiedError("was killed, perhaps for lack of memory", from_outside=True)
-        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 2000))
-        last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
-        if "bad_alloc" in last or "out of memory" in last:
-            return _DiedError("ran out of memory")
-        if status < 0:
-            return _DiedError(f"crashed with {signal.Signals(-status).name}")
-        return _DiedError(f"stopped with: {last}")
-
-
-def _kill(child: "subprocess.Popen[bytes]", owner: int) -> None:
-    if os.getpid() == owner:  # and not a forked copy of it
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        child.wait()
 
 
 class Sandbox:
@@ -140,7 +39,7 @@ class Sandbox:
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
         self._crashes: dict[Crash, str] = {}
-        self._process: _Process | None = _Process(self._limits.llvm_10)
+        self._process: Process | None = Process(self._limits.llvm_10)
         self._closed = False
 
     @property
@@ -154,10 +53,10 @@ class Sandbox:
         while True:
             if self._closed:
                 raise PasslabError("the sandbox is closed")
-            process = self._process = self._process or _Process(self._limits.llvm_10)
+            process = self._process = self._process or Process(self._limits.llvm_10)
             try:
                 return [Outcome(*fields) for fields in ship(jobs, send)]
-            except _DiedError as death:
+            except DiedError as death:
                 self._discard()
                 if not process.ready and not death.from_outside:
                     raise PasslabError(f"a sandbox {death.cause} while starting: run `passlab doctor`") from None

@@ -10,7 +10,7 @@ from typing import Literal
 from passlab.compilers.passes import names_of
 from passlab.programs.program import LLVM_10
 
-Check = Literal["ran", "verified", "failed"]
+Checked = Literal["ran", "verified", "failed"]
 Trace = tuple[tuple[float, int], ...]
 """The CPU seconds and the cost at each new best of a search."""
 # A geometric mean cannot take a program that gained nothing, so such a program counts as this.
@@ -40,7 +40,7 @@ class Result:
     cost: int
     unoptimized: int
     oz: int
-    checked: Check
+    checked: Checked
     """`ran`: it behaves like the original. `verified`: it is valid IR. `failed`: see the note."""
     note: str = ""
     """Why it was not run, which passes were dropped, or why it failed."""

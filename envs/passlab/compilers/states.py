@@ -4,28 +4,24 @@ Most passes change nothing, and many orders lead to the same module. The graph r
 from each module, so LLVM only runs along edges that nobody has taken before.
 """
 
-from collections import OrderedDict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
-from time import monotonic, perf_counter
-from typing import NamedTuple
-
-from cachetools import LRUCache
+from dataclasses import dataclass
+from time import perf_counter
+from typing import TYPE_CHECKING, NamedTuple
 
 from passlab.compilers import rewards
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.inert import inert_passes
 from passlab.compilers.jobs import Setup
-from passlab.compilers.ledger import IDLE, Crash, Ledger
+from passlab.compilers.ledger import IDLE
 from passlab.compilers.modules import Level, Module, PassError, open_module
 from passlab.compilers.passes import ACTIONS, PASSES
 from passlab.programs.program import Program
 
-_GRAPH_BYTES = 32 << 20
-_NODE_BYTES, _EDGE_BYTES = 900, 120
-_OPEN_BYTES = 32 << 20
-_LANE_BYTES, _LANE_SECONDS = 1 << 30, 20
-_MODULE_BYTES, _INSTRUCTION_BYTES = 200_000, 500
+if TYPE_CHECKING:
+    from passlab.compilers.workspace import Workspace
+
+NODE_BYTES, _EDGE_BYTES = 900, 120
 # What a snapshot costs beyond the open copy that it leaves, in openings of the module.
 _SNAPSHOT_PRICE = 2.0
 
@@ -66,66 +62,10 @@ class State(NamedTuple):
         return tuple(reversed(actions))
 
 
-@dataclass
-class Workspace:
-    """Everything that a sandbox remembers, within a bound."""
-
-    ledger: Ledger = field(default_factory=Ledger)
-    crashes: dict[Crash, str] = field(default_factory=dict)
-    baselines: "LRUCache[tuple[str, Setup, Level], int]" = field(default_factory=lambda: LRUCache(20_000))
-    lanes: dict[int | None, float] = field(default_factory=dict)
-    """When each lane last had a job. A busy one needs its module kept open, or it replays at every step."""
-    _graphs: "OrderedDict[tuple[str, Setup], StateGraph]" = field(default_factory=OrderedDict)
-    _graph_bytes: int = 0
-    _open: "OrderedDict[Node, Module]" = field(default_factory=OrderedDict)
-    _open_bytes: int = 0
-
-    def graph(self, program: Program, setup: Setup) -> "StateGraph":
-        key = program.digest, setup
-        if key not in self._graphs:
-            from passlab.compilers.current.graph import ChoiceGraph
-
-            self._graphs[key] = graph = (ChoiceGraph if program.compiler else StateGraph)(program, setup, self)
-            self.charge(graph, len(program.bitcode) + _NODE_BYTES)
-        self._graphs.move_to_end(key)
-        return self._graphs[key]
-
-    def charge(self, graph: "StateGraph", size: int) -> None:
-        """Counts memory that a graph has taken, and makes room for it."""
-        graph.bytes += size
-        self._graph_bytes += size
-        while self._graph_bytes > _GRAPH_BYTES:
-            key, oldest = next(iter(self._graphs.items()))
-            self._graph_bytes -= oldest.bytes
-            oldest.forget()
-            if oldest is graph:
-                break
-            del self._graphs[key]
-
-    def take(self, node: Node) -> Module | None:
-        """The open module at a node, if there is one. The caller now owns it."""
-        module = self._open.pop(node, None)
-        if module is not None:
-            self._open_bytes -= _MODULE_BYTES + _INSTRUCTION_BYTES * node.instructions
-        return module
-
-    def keep(self, node: Node, module: Module) -> None:
-        self.take(node)
-        self._open[node] = module
-        self._open_bytes += _MODULE_BYTES + _INSTRUCTION_BYTES * node.instructions
-        if self._open_bytes > _OPEN_BYTES:
-            recently = monotonic() - _LANE_SECONDS
-            self.lanes = {lane: used for lane, used in self.lanes.items() if used > recently}
-        while self._open_bytes > _OPEN_BYTES and len(self._open) > 1:
-            if len(self._open) <= len(self.lanes) and self._open_bytes < _LANE_BYTES:
-                return
-            self.take(next(iter(self._open)))
-
-
 class StateGraph:
-    def __init__(self, program: Program, setup: Setup, workspace: Workspace) -> None:
+    def __init__(self, program: Program, setup: Setup, workspace: "Workspace") -> None:
         self.program, self.setup = program, setup
-        self.by_count = setup.reward == rewards.INSTRUCTIONS
+        self.by_count = setup.reward == rewards.DEFAULT
         """Whether the cost is the instruction count. Any other is too slow to measure after every pass."""
         self.bytes = 0
         self._workspace, self._ledger = workspace, workspace.ledger
@@ -255,7 +195,7 @@ class StateGraph:
             node = Node(key, features, features.item(INSTRUCTIONS))
             if node.instructions > self._limit:
                 return f"{PASSES[action]} grew the module to {node.instructions} instructions, past the limit"
-            self._workspace.charge(self, _NODE_BYTES)
+            self._workspace.charge(self, NODE_BYTES)
             self._nodes[key] = node
         self._workspace.keep(node, module)
         return node

@@ -16,7 +16,7 @@ from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.jobs import Job
 from passlab.compilers.ledger import Ledger
 from passlab.compilers.shipping import Missing, ProgramStore
-from passlab.compilers.states import Workspace
+from passlab.compilers.workspace import Workspace
 from passlab.errors import PasslabError
 
 _PROGRAM_MEGABYTES = 24

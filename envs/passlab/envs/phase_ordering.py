@@ -17,13 +17,14 @@ from passlab.compilers.current.toolchain import CURRENT
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.inert import inert_passes
-from passlab.compilers.jobs import Job, MeteredPool, Outcome, Pool, T
+from passlab.compilers.jobs import Job, Outcome, Pool, T
 from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import names_of
 from passlab.compilers.sandbox import Sandbox
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
 from passlab.compilers.views import View, begin, view
-from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Step, Work
+from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Transition, Work
 from passlab.errors import InputError, PasslabError, unknown
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_programs
@@ -142,7 +143,7 @@ class PhaseOrderingEnv(PooledEnv):
         self._episode = episode = Episode(self.rules, self._cost)
         return self._look(episode)
 
-    def stepping(self, action: Any) -> Work[Step]:
+    def stepping(self, action: Any) -> Work[Transition]:
         episode, choices = self._episode, self.rules.choices
         if episode is None:
             raise ResetNeeded("call reset() before step()")

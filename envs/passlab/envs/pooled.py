@@ -19,7 +19,7 @@ R = TypeVar("R")
 # A sandbox keeps a module open for each lane, so those of different processes should differ.
 _lanes = itertools.count(secrets.randbits(48))
 Info = dict[str, Any]
-Step = tuple[Any, float, bool, bool, Info]
+Transition = tuple[Any, float, bool, bool, Info]
 Work = Generator[Job[Any], Outcome[Any], R]
 """Code that yields each job it needs and is sent the outcome, so that many can share one round trip."""
 
@@ -52,7 +52,7 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]: ...
 
     @abstractmethod
-    def stepping(self, action: Any) -> Work[Step]: ...
+    def stepping(self, action: Any) -> Work[Transition]: ...
 
     def trying_reset(self) -> Work[tuple[Any, Info]]:
         """Gives no observation, and an `error`, where a reset would raise one."""
@@ -68,7 +68,7 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
         self.reseed(seed)
         return complete(self.pool, [self.resetting(options or {})], [self.lane])[0]
 
-    def step(self, action: Any) -> Step:
+    def step(self, action: Any) -> Transition:
         return complete(self.pool, [self.stepping(action)], [self.lane])[0]
 
     def close(self) -> None:
@@ -89,11 +89,11 @@ class PooledVectorEnv(VectorEnv[Any, Any, Any]):
         self.action_space = batch_space(self.single_action_space, self.num_envs)
         self._ended = np.zeros(self.num_envs, bool)
 
-    def _restarting(self, env: PooledEnv, options: Info) -> Work[Step]:
+    def _restarting(self, env: PooledEnv, options: Info) -> Work[Transition]:
         observation, info = yield from env.resetting(options)
         return observation, 0.0, False, False, info
 
-    def _complete(self, works: Sequence[Work[Step]]) -> tuple[Any, Any, Any, Any, Info]:
+    def _complete(self, works: Sequence[Work[Transition]]) -> tuple[Any, Any, Any, Any, Info]:
         steps = complete(self.envs[0].pool, works, [env.lane for env in self.envs])
         observations, rewards, terminated, truncated, infos = zip(*steps, strict=True)
         self._ended = np.logical_or(terminated, truncated)

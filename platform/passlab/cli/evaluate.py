@@ -11,7 +11,7 @@ from passlab.cli.output import counting, make_folder, print_json, print_table, s
 from passlab.errors import InputError
 
 if TYPE_CHECKING:
-    from passlab.experiments.statistics import Seeds
+    from passlab.experiments.scoring.statistics import Seeds
 
 _STYLES = {"R": ".4f", "M": "+.2%", "oz_ratio": ".4f"}
 _COLUMNS = (">R", ">M", ">Oz/x", ">CPU s", ">passes run")
@@ -27,7 +27,7 @@ def _cells(summary: dict[str, Any]) -> list[str]:
 
 
 def _programs(seeds: "Seeds") -> list[dict[str, Any]]:
-    from passlab.experiments.statistics import summarise
+    from passlab.experiments.scoring.statistics import summarise
 
     records = []
     for results in zip(*seeds, strict=True):
@@ -57,9 +57,9 @@ def evaluate(
 ) -> None:
     """Score an agent, and write the leaderboard's CSV. Run it again to go on after an interruption."""
     from passlab.compilers.setups import SetupConfig
-    from passlab.experiments import evaluation
     from passlab.experiments.policies import find_policy
-    from passlab.experiments.statistics import summarise_suites
+    from passlab.experiments.scoring import evaluation
+    from passlab.experiments.scoring.statistics import summarise_suites
     from passlab.programs.sources import find_sources
 
     chosen = {"toolchain": toolchain, "sandbox": sandbox, "no_exceptions": no_exceptions}

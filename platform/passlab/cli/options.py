@@ -45,7 +45,7 @@ def invocation_configs(
 
     configs = {}
     if file:
-        from passlab.experiments.config_files import read_mapping
+        from passlab.experiments.configs.files import read_mapping
 
         configs = {str(k): InvocationConfig.parse(v, f"{file}: {k}") for k, v in read_mapping(file).items()}
     rest = {

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from passlab.cli.output import say, table
-from passlab.experiments.exercises import SUCCESS
-from passlab.experiments.summaries import TrialSummary, measure_of
+from passlab.experiments.trials.exercises import SUCCESS
+from passlab.experiments.trials.summaries import TrialSummary, measure_of
 
 COLUMNS = (
     "trial",

@@ -22,8 +22,8 @@ def report(
         raise InputError(f"{output} is a folder: give -o the name of a file")
     make_folder(output.parent if output else Path())
 
-    from passlab.experiments.comparison import Comparison, find_sweep
-    from passlab.experiments.report import render
+    from passlab.experiments.reports.comparison import Comparison, find_sweep
+    from passlab.experiments.reports.page import render
 
     parent = find_sweep(sweep)
     output = output or Path(f"report-{parent.id[:8]}.html")

@@ -20,15 +20,15 @@ def run(
     json: Json = False,
 ) -> None:
     """Run a sweep: train agents, compare them with -Oz, and record it all in MLflow."""
-    from passlab.experiments.config_files import read_config
+    from passlab.experiments.configs.files import read_config
 
     sweep_config = read_config(config, overrides or ())
 
     from passlab.cli import progress
-    from passlab.experiments.corpora import read_bundle
-    from passlab.experiments.summaries import STAGE_COLUMNS
-    from passlab.experiments.sweep import run_sweep
-    from passlab.experiments.sweep_record import choose_name
+    from passlab.experiments.sweeps.corpora import read_bundle
+    from passlab.experiments.sweeps.naming import choose_name
+    from passlab.experiments.sweeps.running import run_sweep
+    from passlab.experiments.trials.summaries import STAGE_COLUMNS
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is how Ray and Kubernetes stop a job
     name = choose_name(sweep_config, Path(config).stem, name, resume)

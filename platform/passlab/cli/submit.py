@@ -15,14 +15,14 @@ if TYPE_CHECKING:
 
 def _send(config: str, overrides: list[str], address: str | None, name: str | None, resume: bool) -> "tuple[Jobs, str]":
     from passlab.cluster.ray_jobs import Jobs
-    from passlab.experiments.config_files import read_config
+    from passlab.experiments.configs.files import read_config
 
     sweep_config = read_config(config, overrides)
     if resume and name is None:
         raise InputError("--resume needs the sweep's --name")
 
-    from passlab.experiments.submitting import packed
-    from passlab.experiments.sweep_record import check_name, new_name
+    from passlab.experiments.sweeps.naming import check_name, new_name
+    from passlab.experiments.sweeps.submitting import packed
 
     name, jobs = check_name(name or new_name(Path(config).stem)), Jobs(address)
     with packed(sweep_config, name, resume) as (command, folder):

@@ -24,10 +24,10 @@ def validate(
     json: options.Json = False,
 ) -> None:
     """Replay each row of a leaderboard CSV, and run the programs that can run."""
-    from passlab.compilers.jobs import MeteredPool
     from passlab.compilers.local_pool import LocalPool, core_count
+    from passlab.compilers.metering import MeteredPool
     from passlab.compilers.setups import SetupConfig
-    from passlab.experiments import leaderboard, validation
+    from passlab.experiments.scoring import leaderboard, validation
 
     rows = leaderboard.read(results)
     how = options.invocation_configs(arguments, stdin, inputs, libraries, invocations)

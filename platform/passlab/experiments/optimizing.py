@@ -9,8 +9,9 @@ from typing import Any
 from passlab.agents.search.agent import Search, SearchConfig
 from passlab.agents.search.finishing import build_answer, build_oz
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.jobs import Job, MeteredPool, Pool
+from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import Proposal, credit, failure
 from passlab.compilers.scores import Result
 from passlab.compilers.setups import SetupConfig

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from passlab.agents import registry, storage
 from passlab.agents.agent import Agent, Arrays, Step
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError
 from passlab.programs.program import toolchain_name

@@ -7,8 +7,8 @@ from typing import Any
 
 from passlab.agents import storage
 from passlab.compilers.current.toolchain import CURRENT
-from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import confirm
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
 from passlab.experiments.policies import find_policy, read_policy

@@ -13,7 +13,8 @@ from passlab.agents.registry import AgentSpec
 from passlab.agents.rl.base import RlAgent
 from passlab.cluster.local import ray_session
 from passlab.compilers.generated import try_sort
-from passlab.compilers.jobs import Job, MeteredPool, Pool
+from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.sandbox import Sandbox
 from passlab.compilers.timing import Measurement
 from passlab.envs.synthesis import networks

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from passlab.agents.agent import Matrix
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.spectra import Spectra
-from passlab.agents.encoders.inference import Matrix
 from passlab.agents.figures import drawing
 from passlab.compilers.features import AUTOPHASE_NAMES
 from passlab.compilers.passes import PASSES

@@ -16,7 +16,8 @@ from passlab.agents.embeddings import spectra
 from passlab.agents.embeddings.labels import label
 from passlab.agents.embeddings.spectra import PROBES
 from passlab.agents.search.knowledge import unpack
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import REDUCING_PASSES, actions_of
 from passlab.compilers.setups import SetupConfig

@@ -7,9 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.agents.agent import Arrays
+from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.embeddings.spectra import PROBES, TOTAL, Spectra
-from passlab.agents.encoders.inference import Matrix, Weights
+from passlab.agents.encoders.inference import Weights
 from passlab.agents.search.knowledge import unpack
 from passlab.compilers.features import AUTOPHASE, INSTCOUNT, scaled
 

@@ -5,12 +5,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from passlab.agents.agent import Arrays
+from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import OZ_SCALE
 from passlab.agents.encoders.config import EncoderConfig, FitConfig
 from passlab.agents.encoders.fitting import Fitter, arrays_of, perceptron, tensor
-from passlab.agents.encoders.inference import Matrix
 from passlab.agents.encoders.roberta import Encoder
 from passlab.compilers.passes import PASSES
 from passlab.errors import InputError

@@ -7,14 +7,13 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from passlab.agents.agent import Arrays, Inheritance, Splits, Step
+from passlab.agents.agent import Arrays, Inheritance, Matrix, Splits, Step
 from passlab.agents.embeddings.labelling import COUNTS, INST2VEC, LABELS
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import CENTROIDS, INPUTS, RELATIVE, Input, Model, quantise
 from passlab.agents.embeddings.spectra import PROBES, Spectra
 from passlab.agents.encoders.config import EncoderConfig, FitConfig
 from passlab.agents.encoders.fitted import Fitted
-from passlab.agents.encoders.inference import Matrix
 from passlab.compilers.features import AUTOPHASE_NAMES
 from passlab.errors import InputError
 from passlab.programs.program import Program

@@ -6,13 +6,12 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.agents.agent import Arrays
+from passlab.agents.agent import Arrays, Matrix
 
 ARCHITECTURE = "architecture"
 FIRST_POSITION = 2  # RoBERTa's
 LAYOUTS = ("bert", "camembert", "roberta", "xlm-roberta")
 
-Matrix = NDArray[np.float32]
 _ACTIVATIONS: dict[str, Callable[[Matrix], Matrix]] = {
     "relu": lambda x: np.maximum(x, 0),
     "gelu": lambda x: 0.5 * x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x * x * x))),

@@ -14,7 +14,8 @@ from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.agents.evolution import policy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
 from passlab.compilers import scores
-from passlab.compilers.jobs import Job, MeteredPool, Rows
+from passlab.compilers.jobs import Job, Rows
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import Proposal
 from passlab.errors import PasslabError
 from passlab.programs.program import Program
@@ -63,21 +64,21 @@ class Evolution(Agent[EvolutionConfig]):
         self._seconds: dict[str, float] = {}  # of each program's latest episodes
 
     @cached_property
-    def _search(self) -> Any:
-        from passlab.agents.evolution.strategy import Search
+    def _strategy(self) -> Any:
+        from passlab.agents.evolution.strategy import Strategy
 
-        return Search(self.config.population, self.config.parameter_count, self.config.sigma, self.seed)
+        return Strategy(self.config.population, self.config.parameter_count, self.config.sigma, self.seed)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        config, search = self.config, self._search
+        config, strategy = self.config, self._strategy
         if config.batch and config.batch < len(programs):
-            rng = np.random.default_rng((self.seed, search.generation))
+            rng = np.random.default_rng((self.seed, strategy.generation))
             programs = [programs[index] for index in rng.choice(len(programs), config.batch, replace=False)]
-        population = search.ask()
+        population = strategy.ask()
         fitness = self.evaluate(population, programs)
-        search.tell(fitness)
-        self._parameters = search.mean if config.deploy == "mean" else population[fitness.argmax()]
-        return {"fitness/best": fitness.max(), "fitness/mean": fitness.mean(), "sigma": search.sigma}
+        strategy.tell(fitness)
+        self._parameters = strategy.mean if config.deploy == "mean" else population[fitness.argmax()]
+        return {"fitness/best": fitness.max(), "fitness/mean": fitness.mean(), "sigma": strategy.sigma}
 
     def evaluate(self, population: Parameters, programs: Sequence[Program]) -> NDArray[np.float64]:
         """Each individual's fitness, in which -Oz scores 1. It does not depend on how the work is shared."""
@@ -121,11 +122,11 @@ class Evolution(Agent[EvolutionConfig]):
         self._parameters = np.concatenate([weights[f"layer{n}"].ravel() for n in range(len(weights))])
 
     def training_state(self) -> Arrays:
-        state: Arrays = self._search.arrays()
+        state: Arrays = self._strategy.arrays()
         return state | {_SPECTRUM + digest: spectrum for digest, spectrum in self._spectra.items()}
 
     def load_training_state(self, state: Arrays) -> None:
-        self._search.load(state)
+        self._strategy.load(state)
         self._spectra = {k.removeprefix(_SPECTRUM): v for k, v in state.items() if k.startswith(_SPECTRUM)}
 
     def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:

@@ -54,13 +54,13 @@ class MendedLmMaEs(LM_MA_ES):  # type: ignore[misc]
         )
 
 
-class Search:
+class Strategy:
     """A run of the strategy that maximises, with NumPy arrays going in and out."""
 
     _FIELDS = ("mean", "std", "p_std", "M", "generation_counter")
 
     def __init__(self, population: int, dimensions: int, sigma: float, seed: int) -> None:
-        self._strategy, params = _strategy(population, dimensions)
+        self._strategy, params = _shared(population, dimensions)
         self._params = params.replace(std_init=jnp.asarray(sigma, jnp.float32))
         self._key = jax.random.key(seed)
         self._state = self._strategy.init(self._key, np.zeros(dimensions, np.float32), self._params)
@@ -93,7 +93,7 @@ class Search:
 
 
 @functools.lru_cache(maxsize=4)
-def _strategy(population: int, dimensions: int) -> tuple[MendedLmMaEs, Any]:
+def _shared(population: int, dimensions: int) -> tuple[MendedLmMaEs, Any]:
     """JAX compiles for each instance, so the trials that one process runs share theirs."""
     strategy = MendedLmMaEs(population, dimensions)
     return strategy, strategy.default_params

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingRegressor
 
+from passlab.agents.agent import Matrix
 from passlab.agents.figures import drawing
-from passlab.agents.o4.samples import Matrix, Samples
+from passlab.agents.o4.samples import Samples
 from passlab.compilers.features import AUTOPHASE
 
 _TREE_SAMPLES, _TREES = 300_000, 200

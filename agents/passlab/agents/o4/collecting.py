@@ -9,9 +9,10 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
-from passlab.agents.o4.measuring import Row, measure, random_episode
+from passlab.agents.o4.measuring import Record, measure, random_episode
 from passlab.compilers.episodes import Actions
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, REDUCING_PASSES
 from passlab.compilers.states import StateGraph
 from passlab.errors import InputError
@@ -41,7 +42,7 @@ class SamplesConfig(Actions):
     """The sizes of program to learn from. Every test program is used."""
 
 
-def sample(config: SamplesConfig, policy: Arrays | None, split: str, seed: str, graph: StateGraph) -> list[Row]:
+def sample(config: SamplesConfig, policy: Arrays | None, split: str, seed: str, graph: StateGraph) -> list[Record]:
     rng, testing = random.Random(seed), split == _HELD_OUT
     if policy:
         from passlab.agents.o4.rollout import Rollout

@@ -17,7 +17,7 @@ from passlab.programs.program import Program
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from passlab.agents.o4.samples import Matrix
+    from passlab.agents.agent import Matrix
 
 # A module of up to this many windows is read whole when the model is assessed.
 _WINDOWS_ASSESSED = 256

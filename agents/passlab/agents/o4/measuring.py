@@ -13,7 +13,7 @@ from passlab.compilers.states import State, StateGraph
 # A pass pays later if the module is smaller after it and these than after these alone.
 CLEAN_UP = actions_of(["-sroa", "-simplifycfg", "-instcombine", "-early-cse-memssa", "-simplifycfg"])
 
-Row = dict[str, Any]
+Record = dict[str, Any]
 """A module and the passes measured on it, as in samples.SCHEMA."""
 
 
@@ -23,7 +23,7 @@ def _cleaned(state: State, graph: StateGraph) -> int | None:
     return None
 
 
-def measure(state: State, actions: Sequence[int], later: bool, graph: StateGraph) -> Row:
+def measure(state: State, actions: Sequence[int], later: bool, graph: StateGraph) -> Record:
     """A pass that fails gives no sample."""
     first, oz = graph.start.instructions, graph.baseline()
     ir, counts, cleaned = graph.module(state).text(), {}, []

@@ -25,7 +25,7 @@ _BARRED = -1e4
 _DRAWS = 8
 
 
-class PolicyConfig(FitConfig):
+class O4Config(FitConfig):
     epochs: PositiveInt = 3
     encoder: EncoderConfig | None = None
     """If null, it starts as a copy of the cost model's."""
@@ -43,8 +43,8 @@ class PolicyConfig(FitConfig):
     """A rollout ends after this many passes in a row without a new lowest count."""
 
 
-class O4(Fitted[PolicyConfig]):
-    Config = PolicyConfig
+class O4(Fitted[O4Config]):
+    Config = O4Config
     builds_on = ("o4-samples", "o4-cost")
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:

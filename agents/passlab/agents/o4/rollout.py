@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from passlab.agents.agent import Arrays
-from passlab.agents.encoders.inference import Matrix, Weights
+from passlab.agents.agent import Arrays, Matrix
+from passlab.agents.encoders.inference import Weights
 from passlab.agents.o4.tokens import KEY, PADDING, IrTokenizer, windows
 from passlab.compilers.features import Features, scaled
 from passlab.compilers.modules import PassError

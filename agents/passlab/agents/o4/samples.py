@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from passlab.agents.o4.measuring import Row
+from passlab.agents.agent import Matrix
+from passlab.agents.o4.measuring import Record
 from passlab.agents.o4.tokens import IrTokenizer, Tokens
 from passlab.compilers.passes import PASSES
 from passlab.errors import InputError
@@ -34,16 +35,14 @@ SCHEMA = pa.schema(
 )
 _ACTIONS = {name: action for action, name in enumerate(PASSES)}
 
-Matrix = NDArray[np.float32]
 
-
-def to_parquet(rows: Sequence[Row]) -> bytes:
+def to_parquet(rows: Sequence[Record]) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, compression="zstd")
     return bytes(sink.getvalue())
 
 
-def rows_of(tables: Iterable[bytes], split: str, columns: Sequence[str] | None = None) -> Iterator[Row]:
+def rows_of(tables: Iterable[bytes], split: str, columns: Sequence[str] | None = None) -> Iterator[Record]:
     for table in tables:
         yield from pq.read_table(pa.BufferReader(table), columns=columns, filters=[("split", "=", split)]).to_pylist()
 

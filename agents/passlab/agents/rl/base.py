@@ -13,7 +13,7 @@ from pydantic import Field, PositiveInt, model_validator
 from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.compilers.current.choices import CHOICES
 from passlab.compilers.episodes import Rules
-from passlab.compilers.jobs import MeteredPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import REDUCING_PASSES
 from passlab.compilers.replay import Proposal
 from passlab.errors import InputError

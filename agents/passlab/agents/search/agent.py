@@ -14,9 +14,10 @@ from pydantic import PositiveFloat
 from passlab.agents import storage
 from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.agents.search.knowledge import Knowledge
-from passlab.agents.search.refining import Budget, Island, refine
+from passlab.agents.search.refining import Allowance, Island, refine
 from passlab.agents.shrinking.priors import Priors
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import Proposal
 from passlab.programs.program import Program
 from passlab.settings import Settings
@@ -90,7 +91,7 @@ class Search(Agent[SearchConfig]):
                 island.visitors = [
                     other.best.sequence for other in effort.islands if other is not island and other.best
                 ]
-                budget = Budget(seconds, pause_at=before + _SLICE_SECONDS)
+                budget = Allowance(seconds, pause_at=before + _SLICE_SECONDS)
                 [outcome] = self.pool.run([Job(partial(refine, knowledge, island, budget), effort.program, lane=lane)])
                 if outcome.value is None:
                     effort.error = outcome.error

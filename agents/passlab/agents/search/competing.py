@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from passlab.agents.search.knowledge import Matrix
+from passlab.agents.agent import Matrix
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.modules import PassError
 from passlab.compilers.states import StateGraph

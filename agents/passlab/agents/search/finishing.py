@@ -13,7 +13,7 @@ from passlab.compilers.states import StateGraph
 MINIMISING_SECONDS = 10.0
 
 
-class Built(NamedTuple):
+class Compiled(NamedTuple):
     bitcode: bytes
     cost: int
     instructions: int
@@ -21,24 +21,24 @@ class Built(NamedTuple):
     """None if LLVM cannot generate code for it."""
 
 
-def _built(bitcode: bytes, cost: int, instructions: int, graph: StateGraph) -> Built:
+def _compiled(bitcode: bytes, cost: int, instructions: int, graph: StateGraph) -> Compiled:
     graph.beat()
     try:
-        return Built(bitcode, cost, instructions, object_size(bitcode))
+        return Compiled(bitcode, cost, instructions, object_size(bitcode))
     except PassError:
-        return Built(bitcode, cost, instructions, None)
+        return Compiled(bitcode, cost, instructions, None)
 
 
-def build_answer(sequence: tuple[int, ...], graph: StateGraph) -> tuple[Result, Built, bool]:
+def build_answer(sequence: tuple[int, ...], graph: StateGraph) -> tuple[Result, Compiled, bool]:
     """The result, which lacks -Oz's cost; its module; and whether no pass can be dropped."""
     passes, minimal = minimise(bytes(sequence), MINIMISING_SECONDS, graph)
     result, module = mend(passes, True, graph)
-    built = _built(module.bitcode(), result.cost, int(module.features()[INSTRUCTIONS]), graph)
+    built = _compiled(module.bitcode(), result.cost, int(module.features()[INSTRUCTIONS]), graph)
     return result, built, minimal and len(result.sequence) == len(passes)
 
 
-def build_oz(graph: StateGraph) -> Built:
+def build_oz(graph: StateGraph) -> Compiled:
     bitcode = graph.baseline_bitcode()
     instructions = int(open_module("clang", bitcode).features()[INSTRUCTIONS])
     cost = instructions if graph.by_count else int(graph.measure(bitcode))
-    return _built(bitcode, cost, instructions, graph)
+    return _compiled(bitcode, cost, instructions, graph)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.agents.agent import Arrays
+from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.shrinking.priors import Priors
 from passlab.compilers.current.choices import CHOICES
 from passlab.compilers.features import INSTRUCTIONS, Features
@@ -20,8 +20,6 @@ _SMOOTHING = 25.0
 # A sequence costs this many passes more than its length, for opening the module.
 _OVERHEAD = 4
 _GREEDY_PICKS = 24
-
-Matrix = NDArray[np.float32]
 
 
 def describe(features: Features) -> Matrix:

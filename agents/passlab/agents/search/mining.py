@@ -19,9 +19,10 @@ from passlab.agents.search.breeding import Breeder
 from passlab.agents.search.competing import SAVING_RANGE, compete
 from passlab.agents.search.knowledge import START, Knowledge, cover, describe, sequence_costs
 from passlab.agents.search.minimising import minimise
-from passlab.agents.search.refining import BOLD_EXPLORATION, Budget, Island, refine
+from passlab.agents.search.refining import BOLD_EXPLORATION, Allowance, Island, refine
 from passlab.agents.search.simple import follow_all, solve_each
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import Proposal
 from passlab.compilers.states import StateGraph
 from passlab.compilers.views import first_features
@@ -52,7 +53,7 @@ class MiningConfig(Settings):
 
 
 def discover(knowledge: Knowledge, seed: str, candidates: int, graph: StateGraph) -> bytes:
-    best = refine(knowledge, Island(random.Random(seed), boldness=1), Budget(candidates=candidates), graph).best
+    best = refine(knowledge, Island(random.Random(seed), boldness=1), Allowance(candidates=candidates), graph).best
     return minimise(best.sequence, math.inf, graph)[0] if best else b""
 
 

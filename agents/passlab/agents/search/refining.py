@@ -66,7 +66,7 @@ class Island:
         return min(self.population[:1] + self.champions, default=None)
 
 
-class Budget(NamedTuple):
+class Allowance(NamedTuple):
     """Limits on an island's whole search, and the moment at which this slice is to end."""
 
     seconds: float = math.inf
@@ -91,7 +91,7 @@ def _admit(island: Island, found: Found) -> None:
         del population[POPULATION:]
 
 
-def _next(island: Island, usual: Breeder, bold: Breeder, budget: Budget) -> bytes:
+def _next(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> bytes:
     portfolio, rng = island.portfolio or [], island.rng
     if island.suggestions:
         return island.suggestions.pop(0)
@@ -125,13 +125,13 @@ def _follow(sequence: bytes, state: State, end: float, graph: StateGraph) -> tup
     return best, False
 
 
-def _hopeless(island: Island, budget: Budget) -> bool:
+def _hopeless(island: Island, budget: Allowance) -> bool:
     found_at = island.trace[-1][0] if island.trace else 0
     idle = island.seconds - found_at
     return island.candidates - island.best_at > HOPELESS and idle > max(found_at, budget.seconds / 3)
 
 
-def refine(knowledge: Knowledge, island: Island, budget: Budget, graph: StateGraph) -> Island:
+def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: StateGraph) -> Island:
     """Tries sequences until the slice or the budget ends, keeping the best prefix of each."""
     origin = cpu_seconds() - island.seconds
     end = origin + min(budget.seconds, budget.pause_at)

@@ -15,7 +15,8 @@ from passlab.agents.shrinking.priors import Priors
 from passlab.compilers.current.choices import CHOICES, toggled
 from passlab.compilers.current.graph import ChoiceGraph
 from passlab.compilers.current.stages import Choices
-from passlab.compilers.jobs import Job, MeteredPool
+from passlab.compilers.jobs import Job
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import actions_of
 from passlab.compilers.replay import Proposal

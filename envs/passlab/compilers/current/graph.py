@@ -5,7 +5,7 @@ A state is a set of choices on top of -Oz. Taking a step is free, and clang only
 
 from collections.abc import Iterable
 from functools import cached_property
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 from passlab.compilers.current.builder import Builder
 from passlab.compilers.current.choices import with_choice
@@ -16,11 +16,14 @@ from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.jobs import Setup
 from passlab.compilers.modules import Level, Module, PassError
 from passlab.compilers.passes import ACTIONS, PASSES
-from passlab.compilers.states import Node, State, StateGraph, Workspace
+from passlab.compilers.states import Node, State, StateGraph
 from passlab.programs.program import Compiler, Program
 
+if TYPE_CHECKING:
+    from passlab.compilers.workspace import Workspace
 
-class _Built:
+
+class _Variant:
     """Stands in for both a `Node` and its `Module`, whose bitcode is here the object."""
 
     def __init__(self, builder: Builder, choices: Choices, afresh: bool = False) -> None:
@@ -49,11 +52,11 @@ class _Built:
 
 
 class ChoiceGraph(StateGraph):
-    def __init__(self, program: Program, setup: Setup, workspace: Workspace) -> None:
+    def __init__(self, program: Program, setup: Setup, workspace: "Workspace") -> None:
         self.program, self.setup, self.bytes, self._ledger = program, setup, 0, workspace.ledger
         self.by_count = False
         self.builder = Builder(program.bitcode, cast(Compiler, program.compiler), self._count_run)
-        self.start = State(cast(Node, _Built(self.builder, ())))
+        self.start = State(cast(Node, _Variant(self.builder, ())))
 
     def _count_run(self) -> None:
         self.beat()
@@ -62,13 +65,13 @@ class ChoiceGraph(StateGraph):
     def step(self, state: State, action: int) -> State:
         if action < len(PASSES):
             raise PassError(f"{ACTIONS[action]} is a pass of LLVM 10, and the program is for {self.program.toolchain}")
-        before = cast(_Built, state.node).choices
+        before = cast(_Variant, state.node).choices
         if ACTIONS[action] in before or not self.builder.offers(ACTIONS[action]):
             return state
-        return State(cast(Node, _Built(self.builder, with_choice(before, ACTIONS[action]))), action, state)
+        return State(cast(Node, _Variant(self.builder, with_choice(before, ACTIONS[action]))), action, state)
 
     def cost(self, state: State) -> int:
-        return self.measure(self.builder.object(cast(_Built, state.node).choices))
+        return self.measure(self.builder.object(cast(_Variant, state.node).choices))
 
     def unoptimized(self) -> int:
         return read_image(self.builder.unoptimised_object()).size
@@ -83,7 +86,7 @@ class ChoiceGraph(StateGraph):
         return state.node
 
     def replay(self, sequence: Iterable[int]) -> Module:
-        return cast(Module, _Built(self.builder, cast(_Built, self.walk(sequence).node).choices, afresh=True))
+        return cast(Module, _Variant(self.builder, cast(_Variant, self.walk(sequence).node).choices, afresh=True))
 
     def forget(self) -> None:
         self.bytes = 0

@@ -5,7 +5,7 @@ from itertools import combinations, permutations, product
 
 import numpy as np
 
-from passlab.compilers.generated import SORT_ALL, Rows
+from passlab.compilers.generated import SORT_ALL, Cases
 
 Swap = tuple[int, int]
 """Puts the smaller of two values at the first place, and the larger at the second."""
@@ -15,19 +15,19 @@ def swaps(inputs: int) -> list[Swap]:
     return list(combinations(range(inputs), 2))
 
 
-def apply(swap: Swap, rows: Rows) -> None:
+def apply(swap: Swap, rows: Cases) -> None:
     first, second = rows[:, swap[0]], rows[:, swap[1]]
     first[:], second[:] = np.minimum(first, second), np.maximum(first, second)
 
 
-def all_permutations(inputs: int) -> Rows:
+def all_permutations(inputs: int) -> Cases:
     """Those with the fewest pairs out of order come first, and the sorted one last."""
     rows = np.array(list(permutations(range(1, inputs + 1))), np.int32)[::-1]
     inversions = np.sum([rows[:, first] > rows[:, second] for first, second in swaps(inputs)], axis=0)
     return np.roll(rows[np.argsort(inversions, kind="stable")], -1, axis=0)
 
 
-def all_arrays(values: Sequence[int], inputs: int) -> Rows:
+def all_arrays(values: Sequence[int], inputs: int) -> Cases:
     return np.array(list(product(values, repeat=inputs)), np.int32)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.compilers.generated import Rows, try_sort
+from passlab.compilers.generated import Cases, try_sort
 from passlab.compilers.jobs import Job, Pool
-from passlab.envs.pooled import Info, Step, Work
+from passlab.envs.pooled import Info, Transition, Work
 from passlab.envs.synthesis import networks
 from passlab.envs.synthesis.base import Memory, SynthesisEnv, vectorise
 from passlab.envs.synthesis.networks import Swap
@@ -24,7 +24,7 @@ _REMEMBERED = 20_000
 
 
 @functools.cache
-def _test_cases(tests: str, inputs: int) -> Rows:
+def _test_cases(tests: str, inputs: int) -> Cases:
     return networks.all_permutations(inputs) if tests == "permutations" else networks.all_arrays((0, 1), inputs)
 
 
@@ -67,7 +67,7 @@ class SortingEnv(SynthesisEnv):
         return self._observe(), {}
         yield
 
-    def stepping(self, action: Any) -> Work[Step]:
+    def stepping(self, action: Any) -> Work[Transition]:
         if not (done := (chosen := self._checked(action)) == len(self._swaps)):
             self._network.append(self._swaps[chosen])
             networks.apply(self._swaps[chosen], self._rows)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from passlab.compilers.generated import Tried, try_function
 from passlab.compilers.jobs import Job, Pool
-from passlab.envs.pooled import Info, Step, Work
+from passlab.envs.pooled import Info, Transition, Work
 from passlab.envs.synthesis import grammar
 from passlab.envs.synthesis.base import Memory, SynthesisEnv, vectorise
 from passlab.envs.synthesis.grammar import END, TOKENS
@@ -47,7 +47,7 @@ class TokenEnv(SynthesisEnv):
             del seen[next(iter(seen))]
         return float(count**-0.5)
 
-    def stepping(self, action: Any) -> Work[Step]:
+    def stepping(self, action: Any) -> Work[Transition]:
         self._tokens.append(token := self._checked(action))
         self._position = grammar.advance(self._position, token)
         if self._position == grammar.START:

@@ -24,10 +24,10 @@ from passlab.compilers.setups import SetupConfig
 from passlab.errors import PasslabError
 from passlab.experiments.interrupting import stopping_on_ctrl_c
 from passlab.experiments.shrinking import outputs
+from passlab.experiments.shrinking.checking import UsersCheck
 from passlab.experiments.shrinking.compiling import prepare, realise
 from passlab.experiments.shrinking.database import Unit, read_units
 from passlab.experiments.shrinking.outputs import FIELDS, Built, Shrunk
-from passlab.experiments.shrinking.testing import Check
 from passlab.programs.program import toolchain_name
 from passlab.settings import Settings
 
@@ -136,7 +136,7 @@ def shrink(
         if not built:
             return results
         outputs.name_objects(built, folder)
-        tests = Check(check, built, folder) if check else None
+        tests = UsersCheck(check, built, folder) if check else None
         searched = [(each, effort) for each, effort in zip(built, efforts, strict=True) if effort]
         seconds = budget * len(built) - (1 + _LAST_BUILD) * sum(each.result.cpu_seconds for each in built)
         # Other machines are only known to have the pinned clang.

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance, Step
-from passlab.compilers.jobs import MeteredPool, Pool
+from passlab.compilers.jobs import Pool
+from passlab.compilers.metering import MeteredPool
 from passlab.errors import InputError
-from passlab.experiments.config import TrialConfig
-from passlab.experiments.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis
+from passlab.experiments.configs.trial import TrialConfig
+from passlab.experiments.trials.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis
 from passlab.programs.program import Program, toolchain_name
 
 ARTIFACTS = "artifacts"

@@ -10,12 +10,12 @@ from passlab import paths
 from passlab.cluster.local import ray_session
 from passlab.cluster.shelf import Shelf
 from passlab.compilers.setups import SetupConfig
-from passlab.experiments import inheriting, sweep_record
-from passlab.experiments.checkpoints import FORMAT
-from passlab.experiments.config import SweepConfig
-from passlab.experiments.corpora import load_corpus
-from passlab.experiments.summaries import TrialSummary
-from passlab.experiments.training import Corpus, programs_of
+from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.sweeps import inheriting, naming
+from passlab.experiments.sweeps.corpora import load_corpus
+from passlab.experiments.trials.checkpoints import FORMAT
+from passlab.experiments.trials.summaries import TrialSummary
+from passlab.experiments.trials.training import Corpus, programs_of
 from passlab.programs.program import corpus_hash
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect
@@ -49,9 +49,9 @@ def run_sweep(
     os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     corpus, settings = load_corpus(config, bundled or {}), config.settings
     inheritances = inheriting.from_runs(settings.inherit)
-    storage, digest = _inside(sweep_record.storage(config), name), corpus_hash(programs_of(corpus, list(corpus)))
+    storage, digest = _inside(naming.storage(config), name), corpus_hash(programs_of(corpus, list(corpus)))
     with paths.exclusively(f"sweep {storage}", f"sweep '{name}'"), warnings.catch_warnings(action="ignore"):
-        record = sweep_record.claim(shelf := Shelf.at(storage), config, digest)
+        record = naming.claim(shelf := Shelf.at(storage), config, digest)
         with ray_session(meanwhile=connect):
             from passlab.cluster.hosts import Outfit
             from passlab.cluster.ray_pool import ray_pool
@@ -60,9 +60,9 @@ def run_sweep(
             with ray_pool(
                 settings.pool.sandboxes, Outfit(settings.pool.limits, list(setups)), settings.pool.cores
             ) as pool:
-                from passlab.experiments import migration, tuning
-                from passlab.experiments.recording import Recorder
-                from passlab.experiments.trainable import Surroundings
+                from passlab.experiments.sweeps import migration, tuning
+                from passlab.experiments.sweeps.recording import Recorder
+                from passlab.experiments.trials.trainable import Surroundings
 
                 parent, complete = Run.open(connect(), record["key"], name), False
                 recorder = Recorder(parent, name, corpus, shelf, pool.steward, notify)

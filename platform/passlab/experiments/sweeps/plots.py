@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 
 from passlab.agents.figures import drawing
 from passlab.compilers.scores import score
-from passlab.experiments.exercises import SUCCESS
-from passlab.experiments.statistics import Seeds, at_budget
-from passlab.experiments.summaries import STAGE_COLUMNS, TrialSummary
+from passlab.experiments.scoring.statistics import Seeds, at_budget
+from passlab.experiments.trials.exercises import SUCCESS
+from passlab.experiments.trials.summaries import STAGE_COLUMNS, TrialSummary
 
 _LEGEND_ENTRIES = 10
 _TABLE_ROWS = 60

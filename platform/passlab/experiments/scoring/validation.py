@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.replay import replay
-from passlab.compilers.scores import Check, Result
+from passlab.compilers.scores import Checked, Result
 from passlab.errors import InputError
-from passlab.experiments.leaderboard import Row
+from passlab.experiments.scoring.leaderboard import Row
 from passlab.programs.dataset import Source
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_sources
@@ -23,7 +23,7 @@ _LOOSEST = 5e-3
 class Verdict(NamedTuple):
     line: int
     benchmark: str
-    checked: Check
+    checked: Checked
     reason: str
     """Why it failed, or why it was not run."""
     result: Result | None = None

@@ -10,8 +10,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from passlab.agents import registry
 from passlab.errors import InputError, unknown
-from passlab.experiments import spaces
-from passlab.experiments.config import ALTERNATIVES, SweepConfig
+from passlab.experiments.configs import spaces
+from passlab.experiments.configs.sweep import ALTERNATIVES, SweepConfig
 
 _MAX_BYTES = 1 << 20
 _RUNS = "inherit"

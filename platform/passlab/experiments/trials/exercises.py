@@ -8,7 +8,7 @@ from passlab.agents.agent import Agent, Step
 from passlab.compilers.replay import confirm
 from passlab.compilers.scores import Result, score
 from passlab.envs.synthesis.tasks import SynthesisTask
-from passlab.experiments import leaderboard
+from passlab.experiments.scoring import leaderboard
 from passlab.programs.program import Program
 
 Metrics = dict[str, float]

@@ -13,8 +13,9 @@ from typing import Any
 from passlab import paths
 from passlab.cluster.shelf import Shelf
 from passlab.errors import InputError
-from passlab.experiments.checkpoints import FORMAT
-from passlab.experiments.config import SweepConfig, SweepSettings, TrialConfig
+from passlab.experiments.configs.sweep import SweepConfig, SweepSettings
+from passlab.experiments.configs.trial import TrialConfig
+from passlab.experiments.trials.checkpoints import FORMAT
 
 RECORD = "sweep.json"
 

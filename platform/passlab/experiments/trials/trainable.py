@@ -16,11 +16,12 @@ from passlab.agents.agent import Inheritance
 from passlab.cluster.shelf import Shelf
 from passlab.compilers.jobs import Pool
 from passlab.errors import PasslabError
-from passlab.experiments import checkpoints
-from passlab.experiments.checkpoints import TrialRecord
-from passlab.experiments.config import SweepConfig, SweepSettings, TrialConfig
-from passlab.experiments.summaries import objective
-from passlab.experiments.training import Corpus, History, Training
+from passlab.experiments.configs.sweep import SweepConfig, SweepSettings
+from passlab.experiments.configs.trial import TrialConfig
+from passlab.experiments.trials import checkpoints
+from passlab.experiments.trials.checkpoints import TrialRecord
+from passlab.experiments.trials.summaries import objective
+from passlab.experiments.trials.training import Corpus, History, Training
 
 OBJECTIVE, NEWS = "objective", "news"
 _DONOR = "donor"

@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from passlab.agents.figures import drawing
-from passlab.experiments.comparison import COSTS, Comparison, Effect
+from passlab.experiments.reports.comparison import COSTS, Comparison, Effect
 
 _EFFECTS_SHOWN, _EFFECTS_IN_A_ROW, _MOST_LEVELS, _LABEL_LENGTH = 12, 3, 8, 40
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from scipy import stats
 
 from passlab.errors import InputError
-from passlab.experiments.exercises import SUCCESS
+from passlab.experiments.trials.exercises import SUCCESS
 from passlab.tracking.runs import PARENT, SPLITS, Run, experiment_id
 from passlab.tracking.store import connect
 

@@ -18,7 +18,7 @@ _LEAST_SECONDS, _SLOWDOWN = 30.0, 5
 _LINES_SHOWN = 15
 
 
-class Check:
+class UsersCheck:
     def __init__(self, command: str, built: Sequence[Built], folder: Path) -> None:
         """Runs it on -Oz's objects, before any time is spent. Raises PasslabError if it fails on those."""
         self._command, self._built, self._folder = command, built, folder

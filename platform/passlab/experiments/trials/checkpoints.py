@@ -12,7 +12,7 @@ from typing import Any
 
 from passlab.cluster.shelf import Shelf
 from passlab.errors import PasslabError
-from passlab.experiments.training import History
+from passlab.experiments.trials.training import History
 
 FORMAT = 2
 _RECORD = "trial.json"

@@ -8,8 +8,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from passlab.errors import InputError
-from passlab.experiments.config import SweepConfig
-from passlab.experiments.corpora import load_specs, specs_of, write_bundle
+from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.sweeps.corpora import load_specs, specs_of, write_bundle
 from passlab.programs.sources import installs_itself
 
 _CONFIG, _BUNDLE = "config.yaml", "programs.bundle"

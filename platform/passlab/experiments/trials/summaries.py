@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from passlab.agents import registry
 from passlab.agents.agent import Step
-from passlab.experiments.config import TrialConfig
-from passlab.experiments.exercises import SUCCESS, Metrics
-from passlab.experiments.training import History
+from passlab.experiments.configs.trial import TrialConfig
+from passlab.experiments.trials.exercises import SUCCESS, Metrics
+from passlab.experiments.trials.training import History
 
 STAGE_COLUMNS = ("trial", ">seed", "stage", ">episodes", ">success", "of the last policy")
 _POINTS_KEPT = 50

@@ -9,9 +9,9 @@ from passlab.agents import storage
 from passlab.agents.agent import Inheritance
 from passlab.cluster.shelf import Shelf
 from passlab.errors import InputError
-from passlab.experiments import checkpoints
-from passlab.experiments.summaries import TrialSummary, objective
-from passlab.experiments.training import ARTIFACTS
+from passlab.experiments.trials import checkpoints
+from passlab.experiments.trials.summaries import TrialSummary, objective
+from passlab.experiments.trials.training import ARTIFACTS
 from passlab.tracking.models import RUN_REFERENCE, download_from_run
 
 Inheritances = Mapping[int | None, Inheritance]

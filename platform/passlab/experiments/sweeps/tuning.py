@@ -16,10 +16,10 @@ from ray.tune.search import BasicVariantGenerator, ConcurrencyLimiter, Repeater
 from ray.tune.search.repeater import TRIAL_INDEX
 
 from passlab.agents import registry
-from passlab.experiments import spaces
-from passlab.experiments.config import SweepConfig
-from passlab.experiments.sweep_record import Keys
-from passlab.experiments.trainable import OBJECTIVE, Surroundings, Trial, trial_config
+from passlab.experiments.configs import spaces
+from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.sweeps.naming import Keys
+from passlab.experiments.trials.trainable import OBJECTIVE, Surroundings, Trial, trial_config
 
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # MLflow has it all

@@ -17,12 +17,16 @@ from passlab.agents import registry
 from passlab.agents.agent import Step
 from passlab.cluster.shelf import Shelf
 from passlab.cluster.steward import Steward, Usage
-from passlab.experiments import checkpoints, plots, served, spaces
-from passlab.experiments.config import SweepConfig, TrialConfig
-from passlab.experiments.inheriting import best_of
-from passlab.experiments.summaries import TrialSummary, headlines
-from passlab.experiments.trainable import NEWS, News, trial_config
-from passlab.experiments.training import ARTIFACTS, Corpus, programs_of
+from passlab.experiments import served
+from passlab.experiments.configs import spaces
+from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.configs.trial import TrialConfig
+from passlab.experiments.sweeps import plots
+from passlab.experiments.sweeps.inheriting import best_of
+from passlab.experiments.trials import checkpoints
+from passlab.experiments.trials.summaries import TrialSummary, headlines
+from passlab.experiments.trials.trainable import NEWS, News, trial_config
+from passlab.experiments.trials.training import ARTIFACTS, Corpus, programs_of
 from passlab.programs.program import corpus_hash, toolchain_name
 from passlab.tracking.models import register
 from passlab.tracking.outbox import Outbox

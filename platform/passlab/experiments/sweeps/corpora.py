@@ -10,8 +10,8 @@ from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.views import first_cost
 from passlab.errors import InputError
-from passlab.experiments.config import SweepConfig
-from passlab.experiments.training import Corpus, programs_of
+from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.trials.training import Corpus, programs_of
 from passlab.programs.invocations import with_invocations
 from passlab.programs.loading import load_usable
 from passlab.programs.sources import find_each
@@ -32,7 +32,7 @@ def load_specs(config: SweepConfig, specs: Iterable[str]) -> Corpus:
             spec: with_invocations(load_usable(found, pool), settings.invocations) for spec, found in sources.items()
         }
         programs = programs_of(corpus, list(corpus))
-        for reward in {trial.reward for trial in config.examples} - {rewards.INSTRUCTIONS}:
+        for reward in {trial.reward for trial in config.examples} - {rewards.DEFAULT}:
             errors = (pool.run([Job(first_cost, program, Setup(reward=reward))])[0].error for program in programs)
             if (first := next(errors)) and all(errors):
                 raise InputError(f"{programs[0].name}: {first}; choose another reward or program")

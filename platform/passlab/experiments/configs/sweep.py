@@ -1,140 +1,28 @@
-"""What a sweep's YAML file may say. docs/configs.md is the guide."""
+"""What a config may say about a whole sweep, or a pipeline of them. docs/configs.md is the guide."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
-    NonNegativeInt,
-    PlainSerializer,
-    PlainValidator,
     PositiveFloat,
     PositiveInt,
-    ValidationInfo,
     field_validator,
-    model_validator,
 )
 
 from passlab.agents import registry
-from passlab.agents.registry import AgentSpec
 from passlab.compilers.sandbox import Limits
-from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
-from passlab.envs.synthesis.tasks import SynthesisTask, parse_task
 from passlab.errors import InputError, unknown
-from passlab.experiments import spaces
+from passlab.experiments.configs import spaces
+from passlab.experiments.configs.trial import Seed, TrialConfig
 from passlab.programs.invocations import InvocationConfig
 from passlab.settings import Settings
 
-AgentField = Annotated[AgentSpec, PlainValidator(AgentSpec.parse), PlainSerializer(AgentSpec.dump)]
-Seed = Annotated[NonNegativeInt, Field(lt=2**31)]
-DEFAULT_ITERATIONS = 20
 ALTERNATIVES = {"seed": "seeds", "seeds": "seed", "train": "schedule", "schedule": "train"}
 """Each key of a pair replaces the other."""
 _PIPELINE = "pipeline"
-
-
-class Budget(Settings):
-    """Training ends at the first limit that it reaches. Only training counts towards them."""
-
-    iterations: PositiveInt | None = None
-    seconds: PositiveFloat | None = None
-    cpu_seconds: PositiveFloat | None = None
-    """In the trial and in the sandboxes together."""
-    passes: PositiveInt | None = None
-    """Passes that LLVM really ran."""
-
-
-class Stage(Settings):
-    programs: tuple[str, ...] = ()
-    environment: Annotated[SynthesisTask | None, PlainValidator(lambda data: data and parse_task(data))] = None
-    """A synthesis task, instead of programs to optimise."""
-    iterations: PositiveInt | None
-    """If null, only the budget ends the stage."""
-    agent: AgentField | None = None
-    """A new agent to go on with, instead of the one so far."""
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if bool(self.programs) == bool(self.environment):
-            raise ValueError("a stage needs either programs or an environment")
-        return self
-
-    @property
-    def title(self) -> str:
-        return f"{self.environment.name} ({self.environment.reward})" if self.environment else ", ".join(self.programs)
-
-
-class TrialConfig(SetupConfig):
-    """Any value here may be a search space."""
-
-    agent: AgentField = Field("lm-ma-es", validate_default=True)
-    seed: Seed = 0
-    train: tuple[str, ...] = ()
-    """Programs to train on; builtin-train if there is no schedule either."""
-    schedule: tuple[Stage, ...] = ()
-    """Sets of programs to train on in turn, with what the agent has learnt carried across."""
-    validation: tuple[str, ...] = ()
-    """Held-out programs by which Tune compares trials. Without them it goes by the training score."""
-    test: tuple[str, ...] = ()
-    """Held-out programs that are only reported."""
-    budget: Budget = Budget()
-    evaluate_every: PositiveInt = 5
-    """Iterations between one evaluation and checkpoint and the next."""
-
-    @field_validator("agent")
-    @classmethod
-    def _fit_agent(cls, agent: AgentSpec, info: ValidationInfo) -> AgentSpec:
-        return agent.on(info.data.get("toolchain", DEFAULT_TOOLCHAIN))
-
-    @field_validator("schedule")
-    @classmethod
-    def _fit_stages(cls, stages: tuple[Stage, ...], info: ValidationInfo) -> tuple[Stage, ...]:
-        return tuple(s.model_copy(update={"agent": s.agent and cls._fit_agent(s.agent, info)}) for s in stages)
-
-    @model_validator(mode="after")
-    def _check(self) -> Self:
-        if self.train and self.schedule:
-            raise ValueError("give train or schedule, not both")
-        *earlier, last = self.stages
-        if not all(stage.iterations for stage in earlier) or not (last.iterations or self._ends_anyway):
-            raise ValueError("schedule: a stage would never end; give it iterations")
-        if len({bool(stage.environment) for stage in self.stages}) > 1 or (last.environment and self.held_out):
-            raise ValueError("a schedule of synthesis tasks takes no programs: remove them, and validation and test")
-        for index, stage in enumerate(self.stages):
-            name = self.agent_of(index).name
-            if stage.environment and not hasattr(registry.find(name), "practise"):
-                raise ValueError(f"{name} cannot write programs: use ppo, reinforce or actor-critic")
-            if self.schedule and registry.find(name).ends:
-                raise ValueError(f"{name} ends by itself, and takes `train` and no schedule")
-            if stage.agent and not registry.find(name).learns:
-                raise ValueError(f"schedule.{index}.agent: {name} does not learn, so it cannot take over a stage")
-        return self
-
-    @property
-    def _ends_anyway(self) -> bool:
-        return self.budget != Budget() or registry.find(self.agent.name).ends
-
-    @property
-    def stages(self) -> tuple[Stage, ...]:
-        iterations = None if self._ends_anyway else DEFAULT_ITERATIONS
-        return self.schedule or (Stage(programs=self.train or ("builtin-train",), iterations=iterations),)
-
-    def agent_of(self, stage: int) -> AgentSpec:
-        return next((earlier.agent for earlier in self.schedule[stage::-1] if earlier.agent), self.agent)
-
-    @property
-    def last_agent(self) -> AgentSpec:
-        return self.agent_of(len(self.stages) - 1)
-
-    @property
-    def trained_on(self) -> tuple[str, ...]:
-        return tuple(spec for stage in self.stages for spec in stage.programs)
-
-    @property
-    def held_out(self) -> tuple[str, ...]:
-        return self.validation + self.test
 
 
 class PoolConfig(Settings):

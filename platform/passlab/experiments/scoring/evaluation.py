@@ -12,15 +12,15 @@ from statistics import fmean
 
 from passlab import paths
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.jobs import MeteredPool
 from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import confirm, failure
 from passlab.compilers.scores import Result
 from passlab.compilers.setups import SetupConfig
-from passlab.experiments import leaderboard
-from passlab.experiments.journal import Journal
 from passlab.experiments.policies import Policy, find_policy
-from passlab.experiments.statistics import ALL, SCORES, Seeds, summarise_suites
+from passlab.experiments.scoring import leaderboard
+from passlab.experiments.scoring.journal import Journal
+from passlab.experiments.scoring.statistics import ALL, SCORES, Seeds, summarise_suites
 from passlab.programs.dataset import Source
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_and_report
@@ -72,7 +72,7 @@ def _solve(
 
 
 def _record(run: Run, folder: Path, results: Mapping[str, Seeds]) -> None:
-    from passlab.experiments.plots import plot_budgets
+    from passlab.experiments.sweeps.plots import plot_budgets
 
     label, seeds = next(iter(results.items()))
     metrics: dict[str, float] = {}

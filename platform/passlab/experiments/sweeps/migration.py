@@ -9,12 +9,12 @@ from typing import Any
 from passlab.agents import storage
 from passlab.cluster.shelf import Shelf
 from passlab.errors import InputError
-from passlab.experiments import checkpoints
-from passlab.experiments.config import SweepConfig
-from passlab.experiments.sweep_record import RECORD, Keys
-from passlab.experiments.trainable import trial_config
-from passlab.experiments.training import ARTIFACTS, STATE
-from passlab.experiments.tuning import suggestions_file
+from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.sweeps.naming import RECORD, Keys
+from passlab.experiments.sweeps.tuning import suggestions_file
+from passlab.experiments.trials import checkpoints
+from passlab.experiments.trials.trainable import trial_config
+from passlab.experiments.trials.training import ARTIFACTS, STATE
 from passlab.tracking.runs import Run
 
 

@@ -1,0 +1,1 @@
+"""What a sweep's YAML file may say, and reading it."""

@@ -1,0 +1,1 @@
+"""`passlab report`: a sweep's trials, compared on one page."""

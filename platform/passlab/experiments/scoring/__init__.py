@@ -1,0 +1,1 @@
+"""`passlab evaluate` and `passlab validate`, and the leaderboard's CSV."""

@@ -1,0 +1,1 @@
+"""Runs a sweep with Tune, and records it in MLflow."""

@@ -1,0 +1,1 @@
+"""One trial: training, evaluating and checkpointing an agent."""
