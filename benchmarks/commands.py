@@ -2,8 +2,8 @@
 
 python benchmarks/commands.py [--scale 0.1] [--limit SECONDS] [PATTERN...]
 
-A pattern chooses cases by name, as in `small/*` or `*/predict`. Targets: `--help` and a config error in under 0.4 s, and
-no case at full scale that takes more than ten times what it does at a scale of 0.1.
+A pattern chooses cases by name, as in `small/*` or `*/predict`. Targets: `--help` and a config error in under 0.4 s,
+and no case at full scale that takes more than ten times what it does at a scale of 0.1.
 """
 
 import argparse

@@ -37,9 +37,8 @@ def _source(number, functions):
         body = " ".join(
             rng.choice(_STATEMENTS).format(rng.randint(2, 99), rng.randint(1, 9)) for _ in range(rng.randint(1, 5))
         )
-        lines.append(
-            f"int f{number}_{function}(int *a, int n) {{ int s = 0; for (int i = 0; i < n; i++) {{ {body} }} return s; }}"
-        )
+        loop = f"for (int i = 0; i < n; i++) {{ {body} }}"
+        lines.append(f"int f{number}_{function}(int *a, int n) {{ int s = 0; {loop} return s; }}")
     return "\n".join(lines) + "\n"
 
 

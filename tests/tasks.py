@@ -82,14 +82,14 @@ def with_broken_pass(broken, how, actions, graph):
 
 
 def with_small_caches(task, graph):
-    from passlab.compilers import states
+    from passlab.compilers import states, workspace
 
-    bounds = states._GRAPH_BYTES, states._OPEN_BYTES, states._SNAPSHOT_PRICE
-    states._GRAPH_BYTES, states._OPEN_BYTES, states._SNAPSHOT_PRICE = 60_000, 1, 0.0
+    bounds = workspace._GRAPH_BYTES, workspace._OPEN_BYTES, states._SNAPSHOT_PRICE
+    workspace._GRAPH_BYTES, workspace._OPEN_BYTES, states._SNAPSHOT_PRICE = 60_000, 1, 0.0
     try:
         return task(graph), graph.bytes
     finally:
-        states._GRAPH_BYTES, states._OPEN_BYTES, states._SNAPSHOT_PRICE = bounds
+        workspace._GRAPH_BYTES, workspace._OPEN_BYTES, states._SNAPSHOT_PRICE = bounds
 
 
 def with_miscompiling_pass(broken, task, graph):

@@ -10,13 +10,13 @@ import tasks
 from commands import passlab, records, refusal
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance
-from passlab.agents.encoders.fitting import arrays_of
 from passlab.agents.o4.networks import GAIN, Batch
 from passlab.agents.o4.rollout import MOST_WINDOWS, Rollout
 from passlab.agents.o4.samples import Samples, rows_of
 from passlab.agents.o4.text import statements
 from passlab.agents.o4.tokens import IrTokenizer, Tokens, windows
 from passlab.agents.registry import AgentSpec
+from passlab.agents.tensors import arrays_of
 from passlab.compilers.jobs import Job
 from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, actions_of

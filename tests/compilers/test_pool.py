@@ -32,7 +32,7 @@ def test_places_get_work_in_proportion_to_their_sandboxes(small):
 
 def test_an_idle_sandbox_takes_over_work(pool):
     pool.run([Job(tasks.pid, lane=lane) for lane in range(2)])
-    slow, *quick = pool.run([Job(partial(tasks.nap, 2.0), work=1.5), *[Job(tasks.pid)] * 9])
+    slow, *quick = pool.run([Job(partial(tasks.nap, 2.0), work=1.5), *[Job(partial(tasks.nap, 0.05))] * 9])
     assert slow.value not in {outcome.value for outcome in quick}
 
 

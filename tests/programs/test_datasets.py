@@ -16,7 +16,7 @@ from passlab.compilers.installation import Installation
 from passlab.compilers.replay import Proposal, confirm
 from passlab.errors import PasslabError
 from passlab.programs import published
-from passlab.programs.loading import load_programs, load_usable
+from passlab.programs.loading import load_groups, load_programs
 
 IR = b"define i32 @f() {\n  ret i32 0\n}\n"
 
@@ -65,7 +65,7 @@ def serve(tmp_path):
 
 
 def load(dataset, pool):
-    return load_usable([dataset.source(member) for member in dataset.members()], pool)
+    return load_groups([[dataset.source(member) for member in dataset.members()]], pool)[0]
 
 
 def test_a_dataset_downloads_once(serve, pool):

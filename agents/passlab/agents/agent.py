@@ -1,7 +1,7 @@
 """What every agent does."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
@@ -9,8 +9,10 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.compilers.jobs import Job
 from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import Proposal
+from passlab.compilers.states import StateGraph
 from passlab.errors import InputError
 from passlab.programs.program import Program
 from passlab.settings import Settings
@@ -62,6 +64,10 @@ class Agent(ABC, Generic[C]):
     @abstractmethod
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """A sequence for each program. It must not change what the agent learns."""
+
+    def propose(self, task: Callable[[StateGraph], Sequence[int]], programs: Sequence[Program]) -> list[Proposal]:
+        """A way to `solve`: calls a picklable task inside the sandboxes, on each program's graph."""
+        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         """Called before training, and before a checkpoint is loaded."""

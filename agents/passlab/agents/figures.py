@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 _STYLE = {
@@ -23,3 +25,12 @@ def drawing(path: Path, width: float = 8, height: float = 4.5) -> Iterator[Figur
         figure = Figure(figsize=(width, height), layout="constrained")
         yield figure
         figure.savefig(path, dpi=110)
+
+
+def mark_oz(axes: Axes, level: float = 1) -> None:
+    axes.axhline(level, color="grey", linestyle="--", linewidth=1, label="-Oz")
+
+
+def label_plainly(axis: Axis) -> None:
+    """For a logarithmic axis, whose usual labels are maths."""
+    axis.set(major_formatter="{x:g}", minor_formatter="")

@@ -1,9 +1,8 @@
 """Finds agents by name. Another package adds one through the entry point."""
 
 import functools
+import inspect
 from collections.abc import Mapping
-from importlib import metadata
-from pkgutil import resolve_name
 from typing import Any, NamedTuple
 
 from passlab.agents.agent import Agent
@@ -11,10 +10,10 @@ from passlab.compilers.current.toolchain import CURRENT
 from passlab.compilers.episodes import Actions
 from passlab.compilers.metering import MeteredPool
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN
-from passlab.errors import InputError, unknown
+from passlab.errors import InputError
+from passlab.plugins import Plugins
 from passlab.settings import Settings
 
-ENTRY_POINT = "passlab.agents"
 _BUILT_IN = {
     "actor-critic": "passlab.agents.rl.agents:ActorCritic",
     "choice-miner": "passlab.agents.shrinking.mining:ChoiceMiner",
@@ -35,15 +34,14 @@ _BUILT_IN = {
 }
 
 
+AGENTS = Plugins("agent", _BUILT_IN)
+
+
 @functools.cache
-def names() -> dict[str, str]:
-    return {point.name: point.value for point in metadata.entry_points(group=ENTRY_POINT)} | _BUILT_IN
-
-
 def find(name: str) -> type[Agent[Any]]:
-    if name not in names():
-        raise unknown("agent", name, names())
-    agent: type[Agent[Any]] = resolve_name(names()[name])
+    agent = AGENTS.load(name)
+    if not (isinstance(agent, type) and issubclass(agent, Agent)) or inspect.isabstract(agent):
+        raise InputError(f"the agent '{name}' must be a subclass of passlab.agents.agent.Agent that defines `solve`")
     return agent
 
 
@@ -58,7 +56,7 @@ class AgentSpec(NamedTuple):
         """From a name, or from a mapping of `name` and options."""
         options = {"name": data} if isinstance(data, str) else data
         if not isinstance(options, Mapping) or not isinstance(options.get("name"), str):
-            raise InputError(f"give an agent's name, or a mapping with `name` in it: {', '.join(names())}")
+            raise InputError(f"give an agent's name, or a mapping with `name` in it: {', '.join(AGENTS.names)}")
         name = options["name"]
         return cls(name, find(name).Config.parse({key: value for key, value in options.items() if key != "name"}))
 

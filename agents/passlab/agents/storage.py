@@ -12,6 +12,7 @@ import safetensors.numpy
 from passlab.agents.agent import Agent, Arrays
 from passlab.agents.registry import AgentSpec
 from passlab.errors import InputError
+from passlab.files import write_whole
 from passlab.programs.program import LLVM_10
 
 FORMAT = 1
@@ -24,11 +25,8 @@ def shipped(agent: str) -> Path:
 
 
 def save(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
-    """Either the whole file appears, or what was there stays."""
     header = {"passlab": json.dumps({"format": FORMAT, "toolchain": LLVM_10, **facts})}
-    draft = path.with_name(f".{path.name}.draft")
-    draft.write_bytes(safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}, header))
-    draft.replace(path)
+    write_whole(path, safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}, header))
 
 
 def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
@@ -44,4 +42,5 @@ def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
 
 
 def save_agent(path: Path, spec: AgentSpec, agent: Agent[Any], toolchain: str = LLVM_10) -> None:
-    save(path, agent.weights(), {"agent": spec.dump(), "seed": agent.seed, "toolchain": toolchain})
+    facts = {"agent": spec.dump(), "seed": agent.seed, "toolchain": toolchain, "reward": agent.pool.setup.reward}
+    save(path, agent.weights(), facts)

@@ -1,5 +1,7 @@
 """Checks that an optimised module still does what its program did."""
 
+from collections.abc import Callable
+
 from cachetools import LRUCache, cached
 
 from passlab.compilers import confinement
@@ -41,7 +43,7 @@ def expected_behaviour(program: Program) -> Behaviour | str:
     return first if first == second else _UNSTEADY
 
 
-def check_behaviour(program: Program, bitcode: bytes) -> str:
+def check_behaviour(program: Program, bitcode: Callable[[], bytes]) -> str:
     """Returns "" if the module ran like its program, or else why it could not be run.
 
     Raises PassError if it ran differently.
@@ -49,7 +51,7 @@ def check_behaviour(program: Program, bitcode: bytes) -> str:
     expected = expected_behaviour(program)
     if isinstance(expected, str):
         return expected
-    difference = execute(bitcode, program.invocation)[0].behaviour.difference(expected)
+    difference = execute(bitcode(), program.invocation)[0].behaviour.difference(expected)
     if not difference:
         return ""
     if execute(_original(program)[0], program.invocation)[0].behaviour != expected:  # it prints the date, say

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.compilers.forking import call_apart
 from passlab.compilers.modules import InvalidModuleError, PassError
 from passlab.compilers.timing import RUNS, WARM_UPS, Measurement
 
@@ -49,7 +50,7 @@ class Tried(NamedTuple):
 @functools.lru_cache(10_000)
 def try_function(text: str) -> Tried:
     """`text` should define `i32 @f(i32, i32)`."""
-    from passlab.compilers.llvm.jit import RunnableModule, call_apart
+    from passlab.compilers.llvm.jit import RunnableModule
 
     try:
         module = RunnableModule(text.encode())

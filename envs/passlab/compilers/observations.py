@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from importlib import metadata
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import numpy as np
@@ -16,12 +15,10 @@ from passlab.compilers.features import (
     INSTRUCTIONS,
     Features,
 )
-from passlab.errors import unknown
+from passlab.plugins import Plugins
 
 if TYPE_CHECKING:
     from passlab.compilers.states import State, StateGraph
-
-ENTRY_POINT = "passlab.observations"
 
 
 class Probed(Protocol):
@@ -56,6 +53,7 @@ VECTORS = {
 IR = "ir"
 COMPILER_GYM_ONLY = ("inst2vec", "programl")
 _BUILT_IN = (*VECTORS, IR, *COMPILER_GYM_ONLY)
+_OBSERVATIONS = Plugins("observation", dict.fromkeys(_BUILT_IN, ""))
 
 
 @functools.cache
@@ -63,10 +61,7 @@ def probed(name: str) -> Probed | None:
     """None for a built-in observation. Raises InputError for an unknown one."""
     if name in _BUILT_IN:
         return None
-    points = metadata.entry_points(group=ENTRY_POINT)
-    if name not in points.names:
-        raise unknown("observation", name, [*_BUILT_IN, *points.names])
-    observation: Probed = points[name].load()()
+    observation: Probed = _OBSERVATIONS.load(name)()
     return observation
 
 

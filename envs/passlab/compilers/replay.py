@@ -29,8 +29,9 @@ class Proposal(NamedTuple):
     trace: Trace = ()
 
     @classmethod
-    def of(cls, outcome: Outcome[tuple[int, ...]]) -> "Proposal":
-        return cls(outcome.value or (), outcome.cpu_seconds, outcome.passes, outcome.error)
+    def of(cls, outcome: Outcome[Sequence[int]]) -> "Proposal":
+        sequence = () if outcome.value is None else tuple(map(int, outcome.value))
+        return cls(sequence, outcome.cpu_seconds, outcome.passes, outcome.error)
 
 
 def _checked(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result, Module]:
@@ -41,7 +42,7 @@ def _checked(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Res
         raise PassError(f"the IR is invalid: {str(error).splitlines()[0]}") from None
     cost = int(module.features()[INSTRUCTIONS]) if graph.by_count else graph.measure(module.bitcode())
     graph.beat()
-    not_run = check_behaviour(program, module.bitcode()) if run else None
+    not_run = check_behaviour(program, module.bitcode) if run else None
     result = Result(
         *("", "", "", tuple(sequence), int(cost)),
         unoptimized=graph.unoptimized(),

@@ -2,35 +2,33 @@
 
 import functools
 from collections.abc import Callable
-from importlib import metadata
-from pkgutil import resolve_name
+from numbers import Integral
 
-from passlab.errors import unknown
+from passlab.errors import InputError
+from passlab.plugins import Plugins
 from passlab.programs.program import Program
 
 DEFAULT = "instructions"
-ENTRY_POINT = "passlab.rewards"
-_BUILT_IN = {
-    "size": "passlab.compilers.objects:object_size",
-    "runtime": "passlab.compilers.timing:runtime",
-}
+
+REWARDS = Plugins(
+    "reward",
+    {
+        DEFAULT: "",  # which the state graph counts by itself
+        "size": "passlab.compilers.objects:object_size",
+        "runtime": "passlab.compilers.timing:runtime",
+    },
+)
 
 Measure = Callable[[bytes, Program], int]
-"""Takes the optimised module's bitcode and its program, and gives a positive cost or raises PassError."""
+"""Takes the optimised module's bitcode and its program, and gives a cost or raises PassError."""
+
+_find: Callable[[str], Measure] = functools.cache(REWARDS.load)
 
 
-@functools.cache
-def _measures() -> dict[str, str]:
-    return {point.name: point.value for point in metadata.entry_points(group=ENTRY_POINT)} | _BUILT_IN
-
-
-def check(name: str) -> str:
-    if name != DEFAULT and name not in _measures():
-        raise unknown("reward", name, [DEFAULT, *_measures()])
-    return name
-
-
-@functools.cache
-def find(name: str) -> Measure:
-    measure: Measure = resolve_name(_measures()[check(name)])
-    return measure
+def measure(name: str, bitcode: bytes, program: Program) -> int:
+    cost = _find(name)(bitcode, program)
+    if not isinstance(cost, Integral) or cost < 0:
+        raise InputError(
+            f"the reward '{name}' gave {cost!r}: a cost is a whole number, 0 or more, so scale and round it"
+        )
+    return cost

@@ -21,7 +21,7 @@ class SetupConfig(Settings):
     toolchain: str = Field(DEFAULT_TOOLCHAIN, exclude_if=lambda name: name == DEFAULT_TOOLCHAIN)
     """`llvm-10`, `current` for a pinned current clang, or the name or path of your own."""
     sandbox: SandboxKind = "clang"
-    reward: Annotated[str, AfterValidator(rewards.check)] = rewards.DEFAULT
+    reward: Annotated[str, AfterValidator(rewards.REWARDS.check)] = rewards.DEFAULT
     max_growth: float = Field(Setup().max_growth, gt=1)
     """A pass fails if it makes the module this many times its first size (taken as at least 200)."""
     no_exceptions: bool = False

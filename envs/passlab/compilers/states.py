@@ -4,12 +4,15 @@ Most passes change nothing, and many orders lead to the same module. The graph r
 from each module, so LLVM only runs along edges that nobody has taken before.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from math import inf
 from time import perf_counter
 from typing import TYPE_CHECKING, NamedTuple
 
 from passlab.compilers import rewards
+from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.inert import inert_passes
 from passlab.compilers.jobs import Setup
@@ -100,6 +103,26 @@ class StateGraph:
             state = self.step(state, action)
         return state
 
+    def trail(self, sequence: Iterable[int], state: State | None = None) -> Iterator[State]:
+        """The state after each pass, until one fails."""
+        state = state or self.start
+        with suppress(PassError):
+            for action in sequence:
+                yield (state := self.step(state, action))
+
+    def best_prefix(self, sequence: Iterable[int], state: State | None = None, until: float = inf) -> State:
+        """The state with the fewest instructions on a trail or, with any other reward, the last.
+
+        It stops early once the sandbox's CPU time has passed `until`.
+        """
+        best = before = state or self.start
+        for after in self.trail(sequence, before):
+            if after is not before:
+                best, before = after if not self.by_count or after.instructions < best.instructions else best, after
+                if cpu_seconds() > until:
+                    break
+        return best
+
     def cost(self, state: State) -> int:
         """What the setup's reward measures; lower is better. Raises PassError if it cannot be measured."""
         if self.by_count:
@@ -132,7 +155,7 @@ class StateGraph:
 
     def measure(self, bitcode: bytes) -> int:
         self.beat()
-        return rewards.find(self.setup.reward)(bitcode, self.program)
+        return rewards.measure(self.setup.reward, bitcode, self.program)
 
     def beat(self) -> None:
         """Restarts the deadline. Each pass does; a job that works long without a pass has to."""

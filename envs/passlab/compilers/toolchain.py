@@ -37,8 +37,8 @@ def tool(name: str) -> Path:
     return TOOLCHAIN.ensure() / "bin" / name
 
 
-def library() -> Path:
-    return TOOLCHAIN.ensure() / "lib" / "libLLVM-10.so"
+def library(name: str) -> Path:
+    return TOOLCHAIN.ensure() / "lib" / f"lib{name}.so"
 
 
 def compile_command(cxx: bool) -> list[str]:

@@ -4,7 +4,7 @@ import logging
 import math
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import partial
 from typing import Any
 
@@ -27,10 +27,13 @@ from passlab.compilers.views import View, begin, view
 from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Transition, Work
 from passlab.errors import InputError, PasslabError, unknown
 from passlab.programs.invocations import InvocationConfig, with_invocations
-from passlab.programs.loading import load_programs
+from passlab.programs.loading import load_groups
 from passlab.programs.program import Compiler, Program
+from passlab.programs.sources import ProgramName, find_sources
 
-ProgramSpec = str | os.PathLike[str] | Program
+ProgramSpec = ProgramName | Program
+
+_PROGRAMS_WORTH_A_SANDBOX = 200
 
 logger = logging.getLogger(__name__)
 
@@ -58,12 +61,15 @@ def _load(
     programs: ProgramSpec | Sequence[ProgramSpec], flags: Sequence[str], pool: Pool, compiler: Compiler | None
 ) -> list[Program]:
     specs = [programs] if isinstance(programs, str | os.PathLike | Program) else programs
-    if not specs:
-        raise InputError("programs is empty: give at least one file, folder or dataset")
-    if isinstance(pool, Sandbox | LocalPool) or all(isinstance(spec, Program) for spec in specs):
-        return load_programs(specs, pool, flags, compiler)
-    with LocalPool() as local:  # a cluster cannot see this machine's files
-        return load_programs(specs, local, flags, compiler)
+    loaded = [spec for spec in specs if isinstance(spec, Program)]
+    if loaded and len(loaded) == len(specs):
+        return loaded
+    sources = find_sources([spec for spec in specs if not isinstance(spec, Program)], flags, compiler)
+    cores = core_count(most=math.ceil(len(sources) / _PROGRAMS_WORTH_A_SANDBOX))
+    # A cluster cannot see this machine's files.
+    suits = isinstance(pool, Sandbox | LocalPool) and pool.size >= cores
+    with nullcontext(pool) if suits else LocalPool(cores) as local:
+        return loaded + load_groups([sources], local)[0]
 
 
 class PhaseOrderingEnv(PooledEnv):

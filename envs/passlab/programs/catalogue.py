@@ -23,7 +23,7 @@ def _users_datasets() -> list[Dataset]:
     if not root.is_dir():
         raise InputError(f"PASSLAB_DATASETS is {setting}, which is not a folder: correct it or unset it")
     suites = sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith("."))
-    return [Dataset(suite.name, "From PASSLAB_DATASETS", suite) for suite in suites]
+    return [Dataset(suite.name, "From PASSLAB_DATASETS", suite, takes_flags=True) for suite in suites]
 
 
 def datasets() -> dict[str, Dataset]:

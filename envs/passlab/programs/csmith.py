@@ -1,12 +1,15 @@
 """Random C programs from Csmith, named by their seed."""
 
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 from passlab.compilers.compilergym.installation import COMPILER_GYM, package_folder
+from passlab.compilers.local_pool import core_count
 from passlab.compilers.objects import run_tool
 from passlab.errors import InputError
+from passlab.files import write_whole
 from passlab.programs.dataset import Dataset, Source
 
 _SEEDS = 2**32
@@ -25,7 +28,10 @@ class Csmith(Dataset):
         raise InputError(f"{self.name} has no end: ask for some of it, as in {self.name}:100 or {self.name}/42")
 
     def sample(self, count: int) -> list[str]:
-        return [str(seed) for seed in range(count)]
+        seeds = [str(seed) for seed in range(count)]
+        with ThreadPoolExecutor(core_count()) as threads:  # which generate the new ones
+            list(threads.map(self.path, seeds))
+        return seeds
 
     def path(self, member: str) -> Path:
         if not (member.isascii() and member.isdigit() and int(member) < _SEEDS):
@@ -34,12 +40,10 @@ class Csmith(Dataset):
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
             with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # Csmith leaves a file where it runs
-                draft = Path(scratch, path.name)
-                draft.write_bytes(run_tool([self._root / "bin" / "csmith", "--seed", member], folder=draft.parent))
-                draft.replace(path)
+                write_whole(path, run_tool([self._root / "bin" / "csmith", "--seed", member], folder=Path(scratch)))
         return path
 
-    def source(self, member: str) -> Source:
+    def source(self, member: str, flags: tuple[str, ...] = ()) -> Source:
         source = super().source(member)
         headers = self._root / "include" / "csmith-2.3.0"
         return replace(source, uri=f"generator://{source.name}", flags=(f"-I{headers}",))

@@ -1,6 +1,7 @@
 """A named set of programs."""
 
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from hashlib import sha256
@@ -29,13 +30,11 @@ class Source:
     """The current clang that is to read it, if it is not for LLVM 10."""
 
 
-def program_files(folder: Path) -> list[Path]:
+def program_files(folder: Path) -> Iterator[str]:
     """The programs in a folder and below it, without hidden files such as editors and macOS leave."""
-    files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        files += [f"{parent}/{name}" for name in names if name.endswith(SUFFIXES) and not name.startswith(".")]
-    return [Path(file) for file in sorted(files)]
+        yield from (f"{parent}/{name}" for name in names if name.endswith(SUFFIXES) and not name.startswith("."))
 
 
 @dataclass(frozen=True)
@@ -47,6 +46,8 @@ class Dataset:
     location: Path | Installation
     subfolder: str = ""
     licence: str = ""
+    takes_flags: bool = False
+    """Whether the user's flags apply to it. The others are the same programs for everyone."""
 
     @property
     def installed(self) -> bool:
@@ -57,10 +58,10 @@ class Dataset:
         return root / self.subfolder
 
     @cached_property
-    def _files(self) -> dict[str, Path]:
+    def _files(self) -> dict[str, str]:
         folder = self.install()
         start = len(str(folder)) + 1
-        return {str(path)[start:].rpartition(".")[0]: path for path in program_files(folder)}
+        return {path[start:].rpartition(".")[0]: path for path in sorted(program_files(folder))}
 
     @property
     def size(self) -> int | None:
@@ -77,7 +78,8 @@ class Dataset:
     def path(self, member: str) -> Path:
         if member not in self._files:
             raise unknown(f"program of {self.name}", member, self._files)
-        return self._files[member]
+        return Path(self._files[member])
 
-    def source(self, member: str) -> Source:
-        return Source(f"{self.name}/{member}", f"benchmark://{self.name}/{member}", self.name, self.path(member))
+    def source(self, member: str, flags: tuple[str, ...] = ()) -> Source:
+        name = f"{self.name}/{member}"
+        return Source(name, f"benchmark://{name}", self.name, self.path(member), flags if self.takes_flags else ())

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from pydantic import ConfigDict, Field
 
-from passlab.errors import InputError
+from passlab.files import read_within
 from passlab.programs.program import Invocation, Program
 from passlab.settings import Settings
 
-MAX_FILE_BYTES = 64 << 20
+_MOST_MEGABYTES = 64
 
 
 class InvocationConfig(Settings):
@@ -42,17 +42,14 @@ class InvocationConfig(Settings):
 
 
 def _read(path: Path) -> bytes:
-    try:
-        if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"{path}: a program's input or library may be at most {MAX_FILE_BYTES >> 20} MB")
-        return path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot read this input or library: {error.strerror}") from None
+    return read_within(path, _MOST_MEGABYTES)
 
 
 def with_invocations(programs: Sequence[Program], configs: Mapping[str, InvocationConfig]) -> list[Program]:
     """Gives each program the first config whose key matches its name, or the end of it, as a shell pattern."""
     invocations = {pattern: config.read() for pattern, config in configs.items()}
+    if not invocations:
+        return list(programs)
     updated = []
     for program in programs:
         matches = (

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -12,6 +13,11 @@ from passlab.errors import InputError, unknown
 from passlab.programs.catalogue import datasets
 from passlab.programs.dataset import SUFFIXES, Dataset, Source, program_files
 from passlab.programs.program import Compiler
+
+MOST_PROGRAMS = 500_000
+
+ProgramName = str | os.PathLike[str]
+ProgramNames = ProgramName | Iterable[ProgramName]
 
 _DATASET = re.compile(r"(?:(?:benchmark|generator)://)?(?P<name>[^/:]+)(?::(?P<count>\d+)|/(?P<member>.+?))?/?")
 
@@ -22,12 +28,18 @@ def find_each(flags: Sequence[str] = (), compiler: Compiler | None = None) -> Ca
     return (lambda spec: [replace(source, compiler=compiler) for source in find(spec)]) if compiler else find
 
 
-def find_sources(
-    specs: Iterable[str | os.PathLike[str]], flags: Sequence[str] = (), compiler: Compiler | None = None
-) -> list[Source]:
+def find_sources(specs: ProgramNames, flags: Sequence[str] = (), compiler: Compiler | None = None) -> list[Source]:
     """Each spec is a file, a folder, a dataset, `dataset:COUNT`, or `benchmark://dataset/program`."""
-    find = find_each(flags, compiler)
-    return list({source.uri: source for spec in specs for source in find(os.fspath(spec))}.values())
+    find, specs = find_each(flags, compiler), [specs] if isinstance(specs, str | os.PathLike) else specs
+    sources = list({source.uri: source for spec in specs for source in find(os.fspath(spec))}.values())
+    if not sources:
+        raise InputError("there are no programs: give at least one file, folder or dataset")
+    return sources
+
+
+def path_in(uri: str) -> str:
+    """What follows the scheme, as the file system spells it."""
+    return unquote(uri.partition("://")[2], errors="surrogateescape")
 
 
 def installs_itself(spec: str) -> bool:
@@ -37,19 +49,26 @@ def installs_itself(spec: str) -> bool:
     return dataset is not None and not isinstance(dataset.location, Path)
 
 
+def _check_count(count: int, spec: str, fix: str) -> None:
+    if count > MOST_PROGRAMS:
+        raise InputError(f"{spec}: that is more than the limit of {MOST_PROGRAMS:,} programs; {fix}")
+
+
 def _find(spec: str, known: dict[str, Dataset], flags: tuple[str, ...]) -> list[Source]:
     if not spec.strip():
         raise InputError("a program's name is empty: give a file, a folder or a dataset")
-    path = Path(unquote(spec.removeprefix("file://")) if spec.startswith("file://") else spec).expanduser()
+    path = Path(path_in(spec) if spec.startswith("file://") else spec).expanduser()
     if os.path.isdir(path):  # noqa: PTH112 (Path.is_dir raises on a name that is too long)
-        files = program_files(path)
+        files = sorted(islice(program_files(path), MOST_PROGRAMS + 1))
+        _check_count(len(files), spec, "name some of its subfolders")
         if not files:
             raise InputError(f"{spec}: the folder holds no programs ({', '.join(SUFFIXES)})")
-        return [_file(file, path, flags) for file in files]
+        suite = path.resolve().name
+        return [_file(file, suite, flags) for file in files]
     if os.path.isfile(path):  # noqa: PTH113
         if path.suffix not in SUFFIXES:
             raise InputError(f"{spec}: a program's name must end in one of {', '.join(SUFFIXES)}")
-        return [replace(_file(path, path.parent, flags), required=True)]
+        return [_file(str(path), path.parent.resolve().name, flags, required=True)]
     match = _DATASET.fullmatch(spec)
     if not match or (match["name"] not in known and "://" not in spec and (path.suffix or match["member"])):
         raise InputError(f"{spec}: no such file or folder; check the path, which starts from {Path.cwd()}")
@@ -57,13 +76,15 @@ def _find(spec: str, known: dict[str, Dataset], flags: tuple[str, ...]) -> list[
         raise unknown("dataset or folder", match["name"], known)
     dataset = known[match["name"]]
     if match["member"]:
-        return [replace(dataset.source(match["member"]), required=True)]
-    members = dataset.sample(int(match["count"])) if match["count"] else dataset.members()
+        return [replace(dataset.source(match["member"], flags), required=True)]
+    count = int(match["count"]) if match["count"] else len(dataset.members())
+    _check_count(min(count, dataset.size or count), spec, f"ask for fewer, as in {dataset.name}:1000")
+    members = dataset.sample(count) if match["count"] else dataset.members()
     if not members:
         raise InputError(f"{spec}: that is no programs at all")
-    return [dataset.source(member) for member in members]
+    return [dataset.source(member, flags) for member in members]
 
 
-def _file(path: Path, folder: Path, flags: tuple[str, ...]) -> Source:
-    absolute = Path(os.path.abspath(path))  # noqa: PTH100 (a link keeps its own name)
-    return Source(str(path), absolute.as_uri(), folder.resolve().name, absolute, flags)
+def _file(name: str, suite: str, flags: tuple[str, ...], required: bool = False) -> Source:
+    absolute = Path(os.path.abspath(name))  # noqa: PTH100 (a link keeps its own name)
+    return Source(name.removeprefix("./"), absolute.as_uri(), suite, absolute, flags, required)

@@ -69,11 +69,11 @@ def describe(name: str, json: Json = False) -> None:
         from statistics import median_low
 
         from passlab.compilers.local_pool import LocalPool
-        from passlab.programs.loading import load_usable
+        from passlab.programs.loading import load_groups
 
         sources = [dataset.source(member) for member in dataset.sample(_SAMPLE if dataset.size else 10)]
         with LocalPool() as pool:
-            sizes = [program.instructions for program in load_usable(sources, pool)]
+            sizes = [program.instructions for program in load_groups([sources], pool)[0]]
         record |= {"folder": str(dataset.install()), "programs": dataset.size, "example": sources[0].uri}
         record |= {"sampled": len(sizes), "fewest_instructions": min(sizes)}
         record |= {"median_instructions": median_low(sizes), "most_instructions": max(sizes)}

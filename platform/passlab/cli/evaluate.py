@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from passlab.cli import options
-from passlab.cli.output import counting, make_folder, print_json, print_table, say
+from passlab.cli.output import make_folder, print_json, print_table, say
 from passlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,14 +26,15 @@ def _cells(summary: dict[str, Any]) -> list[str]:
     return [*scores, f"{summary['cpu_seconds']:.2f}", f"{summary['passes_run']:.0f}"]
 
 
-def _programs(seeds: "Seeds") -> list[dict[str, Any]]:
+def _programs(seeds: "Seeds", scored: bool) -> list[dict[str, Any]]:
     from passlab.experiments.scoring.statistics import summarise
 
     records = []
     for results in zip(*seeds, strict=True):
         weakest = min(results, key=lambda result: ("failed", "verified", "ran").index(result.checked))
         record = {name: getattr(weakest, name) for name in ("program", "suite", "unoptimized", "oz", "checked", "note")}
-        records.append(record | {"cost": fmean(r.cost for r in results)} | summarise([[r] for r in results]))
+        scores = summarise([[r] for r in results]) if scored else {}
+        records.append(record | {"cost": fmean(r.cost for r in results)} | scores)
     return records
 
 
@@ -71,18 +72,11 @@ def evaluate(
             raise InputError(f"{policy.spec.name} makes one rollout and takes no budget: drop --budget")
         policy = policy.with_options({"budget": budget})
     make_folder(output)
-    with counting("Evaluating") as notify:
-        done = evaluation.evaluate(
-            policy,
-            sources,
-            range(seeds),
-            setup_config=setup,
-            invocations=options.invocation_configs(None, None, None, None, invocations),
-            baselines=baselines,
-            folder=output,
-            notify=notify,
-        )
-    label, each = policy.spec.name, _programs(done.results[policy.spec.name])
+    how = options.invocation_configs(None, None, None, None, invocations)
+    done = evaluation.evaluate(
+        policy, sources, range(seeds), setup_config=setup, invocations=how, baselines=baselines, folder=output
+    )
+    label, each = policy.spec.name, _programs(done.results[policy.spec.name], json or len(sources) <= _LISTED)
     suites = [
         {"agent": name, **summary}
         for name, results in done.results.items()
@@ -98,7 +92,7 @@ def evaluate(
             print()
         rows = ([s["agent"], s["suite"], s["programs"], s["failed"], *_cells(s)] for s in suites)
         print_table(("agent", "suite", ">programs", ">failed", *_COLUMNS), rows)
-    failed = [record for record in each if record["failed"]]
+    failed = [record for record in each if record["checked"] == "failed"]
     for record in failed:
         say(f"passlab: {record['program']} failed: {record['note']}")
     say(f"Each program's result is in {done.folder / evaluation.CSV}, and in MLflow run {done.run_id[:8]}.")

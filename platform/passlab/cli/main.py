@@ -2,9 +2,11 @@
 
 import logging
 import sys
+from contextlib import closing
 
 import typer
 
+from passlab import progress
 from passlab.cli import (
     datasets,
     doctor,
@@ -19,6 +21,7 @@ from passlab.cli import (
     ui,
     validate,
 )
+from passlab.cli.progress import Display
 from passlab.errors import PasslabError
 
 app = typer.Typer(
@@ -38,8 +41,11 @@ def main() -> None:
     handler.setFormatter(logging.Formatter("passlab: %(message)s"))
     logging.getLogger("passlab").addHandler(handler)
     logging.getLogger("passlab").propagate = False
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a file's name need not be UTF-8
     try:
-        app()
+        with closing(Display()) as display:
+            progress.listeners.append(display)
+            app()
     except (PasslabError, OSError) as error:
         print(f"passlab: {error}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, PasslabError) else 1)

@@ -1,73 +1,49 @@
-"""Shows a sweep's trials: a live table on a terminal, and plain lines elsewhere."""
+"""Shows how far long work is: a bar on a terminal, and a line at each tenth elsewhere."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from typing import TYPE_CHECKING
 
-from passlab.cli.output import say, table
-from passlab.experiments.trials.exercises import SUCCESS
-from passlab.experiments.trials.summaries import TrialSummary, measure_of
+from passlab.cli.output import say
 
-COLUMNS = (
-    "trial",
-    ">seed",
-    "status",
-    ">iterations",
-    ">CPU s",
-    ">train R",
-    ">held-out R",
-    ">M",
-    ">cost",
-    ">-Oz",
-)
-_LIVE_ROWS = 15
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_QUIET_SECONDS = 1.0
 
 
-def row(trial: TrialSummary) -> list[object]:
-    """M, the cost and -Oz's cost are on the held-out programs if there are any."""
-    split = trial.split
-    cells = [
-        ("iteration", ".0f"),
-        ("cpu_seconds", ".0f"),
-        ("train/R", ".4f"),
-        (f"{split}/R" if split != "train" else "", ".4f"),
-        (f"{split}/M", "+.2%"),
-        (f"{split}/cost", ".0f"),
-        (f"{split}/oz_cost", ".0f"),
-    ]
-    numbers = [format(trial.latest[key], style) if key in trial.latest else "" for key, style in cells]
-    success = f", success {trial.latest[SUCCESS]:.1%}" if SUCCESS in trial.latest else ""
-    if (measure := measure_of(trial.config).lstrip("-")) != "R" and trial.score is not None:
-        success = f", {split} {measure} {trial.score:.4g}"
-    return [trial.label, trial.config.seed, trial.status + success, *numbers]
+class Display:
+    """One of `passlab.progress.listeners`. Work that soon ends is not shown."""
 
+    def __init__(self) -> None:
+        self._title = ""
+        self._bar: Progress | None = None
 
-def _line(trial: TrialSummary) -> None:
-    label, seed, status, *numbers = row(trial)
-    facts = [f"{name.lstrip('>')} {value}" for name, value in zip(COLUMNS[3:], numbers, strict=True) if value]
-    say(", ".join([f"{label} seed={seed}: {status}", *facts]))
+    def __call__(self, title: str, done: int, total: int) -> None:
+        if title != self._title:
+            self.close()
+            self._title, self._began, self._tenth = title, time.monotonic(), -1
+        if done >= total:
+            self.close()
+        elif time.monotonic() - self._began < _QUIET_SECONDS:
+            return
+        elif sys.stderr.isatty():
+            self._draw(done, total)
+        elif (tenth := 10 * done // total) > self._tenth:
+            self._tenth = tenth
+            say(f"{title}: {done} of {total}")
 
+    def _draw(self, done: int, total: int) -> None:
+        from rich.console import Console
+        from rich.progress import Progress
 
-@contextmanager
-def showing() -> Iterator[Callable[[TrialSummary], None]]:
-    if not sys.stderr.isatty():
-        yield _line
-        return
-    from rich.console import Console, Group
-    from rich.live import Live
-    from rich.spinner import Spinner
+        if self._bar is None:
+            self._bar = Progress(console=Console(stderr=True), transient=True, redirect_stdout=False)
+            self._bar.add_task(self._title, total=total, completed=done)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done)
 
-    trials: dict[str, TrialSummary] = {}
-    spinner = Spinner("dots", "Ctrl-C stops the sweep, and --resume continues it")
-    live = Live(console=Console(stderr=True), transient=True, redirect_stdout=False)
-
-    def update(trial: TrialSummary) -> None:
-        trials[trial.key] = trial
-        shown = sorted(trials.values(), key=lambda summary: summary.status == "running")[-_LIVE_ROWS:]
-        live.update(Group(table(COLUMNS, map(row, shown)), spinner))
-        live.start()  # not before now, since an install draws progress bars of its own
-
-    try:
-        yield update
-    finally:
-        live.stop()
+    def close(self) -> None:
+        if self._bar:
+            self._bar.live.stop()
+        self._title, self._bar = "", None

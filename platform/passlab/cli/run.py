@@ -24,7 +24,7 @@ def run(
 
     sweep_config = read_config(config, overrides or ())
 
-    from passlab.cli import progress
+    from passlab.cli import trials
     from passlab.experiments.sweeps.corpora import read_bundle
     from passlab.experiments.sweeps.naming import choose_name
     from passlab.experiments.sweeps.running import run_sweep
@@ -34,7 +34,7 @@ def run(
     name = choose_name(sweep_config, Path(config).stem, name, resume)
     if sys.stderr.isatty():
         say(f"Starting {name}")
-    with progress.showing() as notify:
+    with trials.showing() as notify:
         sweep = run_sweep(sweep_config, name, notify, read_bundle(bundle) if bundle else {})
     if json:
         print_json(
@@ -55,7 +55,7 @@ def run(
     elif stages := [row for trial in sweep.trials for row in trial.stage_rows()]:
         print_table(STAGE_COLUMNS, stages)
     else:
-        print_table((*progress.COLUMNS, "run"), ([*progress.row(trial), trial.run_id[:8]] for trial in sweep.trials))
+        print_table((*trials.COLUMNS, "run"), ([*trials.row(trial), trial.run_id[:8]] for trial in sweep.trials))
     for program, cause in {k: v for trial in sweep.trials for k, v in trial.set_aside.items()}.items():
         say(f"passlab: {program} was set aside: {cause}")
     failed = [trial for trial in sweep.trials if trial.status == "failed"]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from passlab.cli import options
-from passlab.cli.output import counting, make_folder, print_json, print_table, say
+from passlab.cli.output import make_folder, print_json, print_table, say
 from passlab.errors import InputError
 
 if TYPE_CHECKING:
@@ -59,17 +59,7 @@ def shrink(
     except ValueError as error:
         raise InputError(f"--flags: {error}") from None
     make_folder(output)
-    with counting("Searching") as notify:
-        results = shrinking.shrink(
-            inputs,
-            output,
-            budget,
-            flags=words,
-            clang=clang,
-            check=check,
-            seed=seed,
-            notify=lambda done: notify(int(100 * done), 100),
-        )
+    results = shrinking.shrink(inputs, output, budget, flags=words, clang=clang, check=check, seed=seed)
     built = any(result.object for result in results)
     if json:
         print_json({name: getattr(result, name) for name in FIELDS} for result in results if result.status != "skipped")

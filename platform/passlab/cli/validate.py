@@ -55,4 +55,6 @@ def validate(
         )
     counts = Counter(verdict.checked for verdict in verdicts)
     say(f"{counts['ran']} ran, {counts['verified']} only verified as IR, {counts['failed']} failed")
+    if all(verdict.checked == "failed" and verdict.result for verdict in verdicts):
+        say(f"Every row replays, but to another reward. If they were not measured in {reward}, give their --reward.")
     raise typer.Exit(1 if counts["failed"] else 0)

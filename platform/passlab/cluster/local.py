@@ -14,6 +14,7 @@ from passlab import paths
 from passlab.cluster.keeper import kept
 from passlab.compilers.local_pool import core_count
 from passlab.errors import PasslabError
+from passlab.files import write_whole
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -53,9 +54,7 @@ def _ray_home() -> Path:
     """Ray queries cloud metadata addresses at start-up unless its home folder holds this file."""
     home = paths.cache() / "ray-home"
     home.mkdir(exist_ok=True)
-    draft = home / f"draft-{os.getpid()}"
-    draft.write_text("{}\n")
-    draft.replace(home / "ray_bootstrap_config.yaml")
+    write_whole(home / "ray_bootstrap_config.yaml", b"{}\n")
     return home
 
 

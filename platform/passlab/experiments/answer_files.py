@@ -4,14 +4,14 @@ import os
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
-from urllib.parse import unquote
 
 from passlab.experiments.optimizing import Answer
+from passlab.programs.sources import path_in
 
 
 def _stems(answers: Sequence[Answer]) -> list[Path]:
     """The shortest names that tell the programs apart. A file's suffix stays only if it is needed for that."""
-    paths = [Path("/", unquote(answer.uri.partition("://")[2])) for answer in answers]
+    paths = [Path("/", path_in(answer.uri)) for answer in answers]
     root = os.path.commonpath([path.parent for path in paths])
     full = [path.relative_to(root) for path in paths]
     short = [p.with_suffix("") if a.uri.startswith("file:") else p for a, p in zip(answers, full, strict=True)]

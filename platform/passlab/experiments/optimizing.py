@@ -1,11 +1,11 @@
 """Finds the best passes for programs now, with no training."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
+from passlab import progress
 from passlab.agents.search.agent import Search, SearchConfig
 from passlab.agents.search.finishing import build_answer, build_oz
 from passlab.cluster.pools import widest_pool
@@ -20,12 +20,12 @@ from passlab.experiments.policies import Policy, find_policy
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_and_report
 from passlab.programs.program import Program
-from passlab.programs.sources import find_sources
+from passlab.programs.sources import ProgramNames, find_sources
 
-ProgramName = str | os.PathLike[str]
 DEFAULT_BUDGET = 3.0
 # The share of the budget that a guide gets, if it is a search and can be told.
 _GUIDE_SHARE = 0.3
+_FIRST_PROGRAMS = 8  # for each sandbox
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,18 +44,6 @@ class Answer(Result):
     @property
     def beats_oz(self) -> bool:
         return self.cost < self.oz
-
-
-def _search(policy: Policy, programs: Sequence[Program], pool: MeteredPool, budget: float, seed: int) -> list[Proposal]:
-    search = Search(SearchConfig(budget=budget), pool, seed)
-    if policy.spec.name not in ("search", "miner"):
-        guide = policy.with_options({"budget": _GUIDE_SHARE * budget}) if policy.takes_budget else policy
-        proposals = guide.build(pool, seed).solve(programs)
-        search.guidance = {program.uri: proposal for program, proposal in zip(programs, proposals, strict=True)}
-    elif policy.weights:
-        search.load_weights(policy.weights)
-    with stopping_on_ctrl_c(search.stop):
-        return search.solve(programs)
 
 
 def _finish(programs: Sequence[Program], proposals: Sequence[Proposal], pool: Pool) -> list[Answer]:
@@ -84,8 +72,25 @@ def _finish(programs: Sequence[Program], proposals: Sequence[Proposal], pool: Po
     return answers
 
 
+def _optimize(policy: Policy, programs: Sequence[Program], pool: MeteredPool, budget: float, seed: int) -> list[Answer]:
+    search, guide = Search(SearchConfig(budget=budget), pool, seed), None
+    if policy.spec.name not in ("search", "miner"):
+        guide = (policy.with_options({"budget": _GUIDE_SHARE * budget}) if policy.takes_budget else policy).build(
+            pool, seed
+        )
+    elif policy.weights:
+        search.load_weights(policy.weights)
+    answers = []
+    with stopping_on_ctrl_c(search.stop):
+        for part in progress.in_parts("Optimising", programs, _FIRST_PROGRAMS * pool.size):
+            if guide and not search.stop.is_set():
+                search.guidance = {p.uri: proposal for p, proposal in zip(part, guide.solve(part), strict=True)}
+            answers += _finish(part, search.solve(part), pool)
+    return answers
+
+
 def optimize(
-    programs: ProgramName | Sequence[ProgramName],
+    programs: ProgramNames,
     budget: float = DEFAULT_BUDGET,
     *,
     agent: str = "search",
@@ -101,14 +106,12 @@ def optimize(
     Raises InputError for a bad file that is named by itself. One in a folder gets an answer that has `failed`.
     """
     SearchConfig.parse({"budget": budget})
-    sources = find_sources([programs] if isinstance(programs, str | os.PathLike) else programs, flags)
-    policy = find_policy(agent)
+    sources = find_sources(programs, flags)
     config = SetupConfig.parse({"reward": reward, "sandbox": sandbox, "no_exceptions": no_exceptions})
-    setup = config.prepare()
+    policy, setup = find_policy(agent, config), config.prepare()
     with LocalPool(core_count(most=len(sources) * max(2, int(4 * budget)))) as local:
         loaded, faults = load_and_report(sources, local)
         loaded = with_invocations(loaded, invocations or {})
         with widest_pool(local, config, budget * len(loaded)) as pool:
-            metered = MeteredPool(pool, setup)
-            answers = _finish(loaded, _search(policy, loaded, metered, budget, seed), metered)
+            answers = _optimize(policy, loaded, MeteredPool(pool, setup), budget, seed)
     return answers + [Answer(**vars(failure(source, fault))) for source, fault in faults.items()]

@@ -1,5 +1,6 @@
 """Finds the agent that a user's word means: a name, a file of weights, an MLflow run or a registered model."""
 
+import logging
 import os
 import tempfile
 from collections.abc import Mapping
@@ -15,6 +16,8 @@ from passlab.errors import InputError
 from passlab.programs.program import toolchain_name
 from passlab.tracking.models import RUN_REFERENCE, download_from_model, download_from_run
 
+logger = logging.getLogger(__name__)
+
 
 class Policy(NamedTuple):
     """An agent that is ready to solve programs."""
@@ -23,6 +26,8 @@ class Policy(NamedTuple):
     weights: Arrays
     toolchain: str | None = None
     """The one that it was trained on, if it was trained."""
+    reward: str | None = None
+    """The one that it was trained to lower, if its weights say."""
 
     @property
     def takes_budget(self) -> bool:
@@ -40,11 +45,11 @@ class Policy(NamedTuple):
 
 def read_policy(path: Path) -> Policy:
     weights, facts = storage.load(path)
-    return Policy(AgentSpec.parse(facts.get("agent")), weights, facts["toolchain"])
+    return Policy(AgentSpec.parse(facts.get("agent")), weights, facts["toolchain"], facts.get("reward"))
 
 
 def find_weights(name: str) -> Policy:
-    if name in registry.names():
+    if name in registry.AGENTS.names:
         if not registry.find(name).learns:
             return Policy(AgentSpec.parse(name), {})
         if not storage.shipped(name).exists():
@@ -59,7 +64,7 @@ def find_weights(name: str) -> Policy:
             return read_policy(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
         if match := RUN_REFERENCE.fullmatch(name):
             return read_policy(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
-    choices = f"{', '.join(registry.names())}, a run's id, models:/NAME@ALIAS or a file of weights"
+    choices = f"{', '.join(registry.AGENTS.names)}, a run's id, models:/NAME@ALIAS or a file of weights"
     raise InputError(f"unknown agent '{name}': give {choices}")
 
 
@@ -73,4 +78,6 @@ def find_policy(name: str, setup: SetupConfig | None = None) -> Policy:
             f"{name} is a policy for {policy.toolchain}, and cannot be used with {wanted}: "
             "choose its toolchain in `passlab evaluate`, or train one for this toolchain"
         )
+    if policy.reward not in (None, setup.reward):
+        logger.warning("%s was trained for --reward %s, and is used for %s", name, policy.reward, setup.reward)
     return policy._replace(spec=policy.spec.on(setup.toolchain))

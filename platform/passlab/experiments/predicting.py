@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from os import PathLike
 
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab import progress
 from passlab.agents.embeddings import spectra
 from passlab.agents.embeddings.model import Model
 from passlab.cluster.pools import widest_pool
@@ -16,12 +16,11 @@ from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.policies import find_weights
 from passlab.programs.loading import load_and_report
-from passlab.programs.sources import find_sources
+from passlab.programs.sources import ProgramNames, find_sources
 
-Programs = str | PathLike[str] | Sequence[str | PathLike[str]]
 SHIPPED = "pq-bert"
 _SECONDS_PER_INSTRUCTION = 2e-4
-_PROGRAMS_AT_A_TIME = 2000
+_FIRST_PROGRAMS = 64  # for each sandbox
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Prediction:
 
 
 def _model(name: str) -> Model:
-    spec, weights, _ = find_weights(name)
+    spec, weights, *_ = find_weights(name)
     options = spec.dump()
     if spec.name != SHIPPED or "mean" not in weights:
         raise InputError(f"{name} is not a finished run of pq-bert: give the last step of `passlab run embeddings`")
@@ -46,20 +45,19 @@ def _model(name: str) -> Model:
     return Model(weights)
 
 
-def predict(programs: Programs, *, model: str = SHIPPED, flags: Sequence[str] = ()) -> list[Prediction]:
+def predict(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str] = ()) -> list[Prediction]:
     """A prediction for each program, in order. It runs the probes, and neither -Oz nor any pass alone.
 
     Raises InputError for a bad file that is named by itself. One in a folder gets a prediction with an `error`.
     """
-    names = [programs] if isinstance(programs, str | PathLike) else programs
-    sources = [replace(source, may_be_empty=True) for source in find_sources(names, flags)]
+    sources = [replace(source, may_be_empty=True) for source in find_sources(programs, flags)]
     with LocalPool(core_count(most=len(sources))) as local:
         trained = _model(model)
         loaded, faults = load_and_report(sources, local)
         found = {source.uri: Prediction(source.name, error=fault) for source, fault in faults.items()}
         with widest_pool(local, SetupConfig(), _SECONDS_PER_INSTRUCTION * sum(p.instructions for p in loaded)) as pool:
-            for start in range(0, len(loaded), _PROGRAMS_AT_A_TIME):
-                measured = spectra.measure(trained.probes, part := loaded[start : start + _PROGRAMS_AT_A_TIME], pool)
+            for part in progress.in_parts("Predicting", loaded, _FIRST_PROGRAMS * pool.size):
+                measured = spectra.measure(trained.probes, part, pool)
                 scores, benefits = trained.predict(measured, embeddings := trained.embed(measured))
                 for row, program in enumerate(part):
                     best = names_of(np.argsort(-scores[row], kind="stable")[:5])
@@ -72,7 +70,7 @@ def predict(programs: Programs, *, model: str = SHIPPED, flags: Sequence[str] = 
     return [found[source.uri] for source in sources]
 
 
-def embed(programs: Programs, *, model: str = SHIPPED, flags: Sequence[str] = ()) -> NDArray[np.float32]:
+def embed(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str] = ()) -> NDArray[np.float32]:
     """A row for each program, in order. Raises PasslabError if one of them cannot be embedded."""
     predictions = predict(programs, model=model, flags=flags)
     for failure in (prediction for prediction in predictions if prediction.error):

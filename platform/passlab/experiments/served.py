@@ -1,4 +1,7 @@
-"""Makes a trial's artifacts an MLflow model, which `mlflow.pyfunc.load_model` opens."""
+"""Makes a trial's artifacts an MLflow model, which `mlflow.pyfunc.load_model` opens.
+
+Stored models name this module as their loader, so it must keep its name.
+"""
 
 import json
 from collections.abc import Iterable
@@ -23,13 +26,18 @@ def describe(folder: Path, run_id: str) -> None:
 
 class _Served:
     def __init__(self, path: str) -> None:
-        setup = SetupConfig(toolchain=DEFAULT_TOOLCHAIN if read_policy(Path(path)).toolchain == LLVM_10 else CURRENT)
-        self._policy, self._compiler = find_policy(path, setup), setup.compiler
+        policy = read_policy(Path(path))
+        toolchain = DEFAULT_TOOLCHAIN if policy.toolchain == LLVM_10 else CURRENT
+        self._setup = SetupConfig.parse({"toolchain": toolchain} | ({"reward": policy.reward} if policy.reward else {}))
+        self._policy = find_policy(path, self._setup)
 
     def predict(self, programs: Iterable[str], params: object = None) -> list[dict[str, Any]]:
         """One checked answer of the policy for each program."""
         with LocalPool() as local:
-            pool, loaded = MeteredPool(local), load_programs(programs, local, (), self._compiler)
+            pool, loaded = (
+                MeteredPool(local, self._setup.setup),
+                load_programs(programs, local, (), self._setup.compiler),
+            )
             results = confirm(pool, loaded, self._policy.build(pool, 0).solve(loaded), run=True)
         return [{name: getattr(r, name) for name in ("program", "passes", "cost", "oz", "checked")} for r in results]
 

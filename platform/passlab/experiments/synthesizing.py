@@ -22,7 +22,7 @@ from passlab.envs.synthesis.base import Memory
 from passlab.envs.synthesis.networks import Swap
 from passlab.envs.synthesis.tasks import SortingConfig
 from passlab.errors import PasslabError
-from passlab.programs.loading import compile_source
+from passlab.programs.reading import compile_source
 
 BANNER = "Written by passlab synthesize."
 _AGENT = {"name": "ppo", "gamma": 1, "gae_lambda": 0.95, "value_weight": 0.5, "batch": 1024}

@@ -66,6 +66,16 @@ def experiment_id(client: "MlflowClient") -> str:
     return str(experiment.experiment_id)
 
 
+def search(client: "MlflowClient", condition: str, page_size: int = 5000) -> Iterator[Any]:
+    """The experiment's runs that meet a condition, the latest first."""
+    experiment, token = experiment_id(client), None
+    while True:
+        page = client.search_runs([experiment], condition, max_results=page_size, page_token=token)
+        yield from page
+        if not (token := page.token):
+            return
+
+
 @dataclass
 class Run:
     client: "MlflowClient"
@@ -86,12 +96,7 @@ class Run:
         return cls(client, client.create_run(experiment, tags=tags, run_name=name).info.run_id, False, {})
 
     def children(self, condition: str = "") -> Iterator[Any]:
-        query, token = f"tags.`{PARENT}` = '{self.id}'" + (f" AND {condition}" if condition else ""), None
-        while True:
-            page = self.client.search_runs([experiment_id(self.client)], query, max_results=1000, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
+        return search(self.client, f"tags.`{PARENT}` = '{self.id}'" + (f" AND {condition}" if condition else ""))
 
     def describe(self, config: Mapping[str, Any], tags: Mapping[str, str]) -> None:
         from mlflow.entities import Param, RunTag

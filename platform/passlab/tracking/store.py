@@ -2,6 +2,7 @@
 
 import logging
 import os
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from passlab import paths
@@ -54,3 +55,12 @@ def connect() -> "MlflowClient":
         cause = str(error).strip().splitlines()[0][:300]
         raise PasslabError(f"cannot use the MLflow store: {cause}\nCheck MLFLOW_TRACKING_URI, or unset it.") from None
     return client
+
+
+def connecting() -> "Future[MlflowClient]":
+    """Connects in the background, since importing MLflow takes seconds in which the sandboxes could work."""
+    os.environ.update(QUIET)  # before any other thread may be reading the environment
+    threads = ThreadPoolExecutor(1)
+    future = threads.submit(connect)
+    threads.shutdown(wait=False)
+    return future

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
+from passlab.agents.choosing import of_size
 from passlab.agents.embeddings import spectra
 from passlab.agents.embeddings.labels import label
 from passlab.agents.embeddings.spectra import PROBES
@@ -22,7 +23,6 @@ from passlab.compilers.modules import PassError
 from passlab.compilers.passes import REDUCING_PASSES, actions_of
 from passlab.compilers.setups import SetupConfig
 from passlab.compilers.states import StateGraph
-from passlab.errors import InputError
 from passlab.programs.program import Program
 from passlab.settings import Settings
 
@@ -65,13 +65,10 @@ class Labeller(Step[LabellingConfig]):
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         config, self._probes = self.config, inheritance.of("probes")[PROBES]
-        low, high = config.instructions
         self._plan: list[tuple[str, list[Program]]] = []
         for split, programs in splits.items():
             if split != "test":
-                sized = sorted((p for p in programs if low <= p.instructions <= high), key=lambda p: p.digest)
-                if not (programs := sized[: config.programs]):
-                    raise InputError(f"no {split} program has {low} to {high} instructions: change agent.instructions")
+                programs = of_size(programs, config.instructions, split)[: config.programs]
             starts = range(0, len(programs), _PROGRAMS_AT_A_TIME)
             self._plan += [(split, list(programs[start : start + _PROGRAMS_AT_A_TIME])) for start in starts]
         self._arrays: Arrays = {}

@@ -9,8 +9,9 @@ from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import OZ_SCALE
 from passlab.agents.encoders.config import EncoderConfig, FitConfig
-from passlab.agents.encoders.fitting import Fitter, arrays_of, perceptron, tensor
+from passlab.agents.encoders.fitting import Fitter, perceptron, tensor
 from passlab.agents.encoders.roberta import Encoder
+from passlab.agents.tensors import arrays_of
 from passlab.compilers.passes import PASSES
 from passlab.errors import InputError
 

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents import storage
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
+from passlab.agents.choosing import of_size
 from passlab.agents.embeddings.spectra import PROBES
 from passlab.agents.search.breeding import MAX_LENGTH, Breeder
 from passlab.agents.search.competing import compete
@@ -58,8 +59,7 @@ class Prober(Step[ProbesConfig]):
         from sklearn.cluster import KMeans
 
         config, (low, high) = self.config, self.config.instructions
-        programs = sorted((p for p in splits["train"] if low <= p.instructions <= high), key=lambda p: p.digest)
-        if len(programs := programs[:_CLUSTERED]) < config.probes:
+        if len(programs := of_size(splits["train"], config.instructions)[:_CLUSTERED]) < config.probes:
             raise InputError(
                 f"{config.probes} probes need as many training programs of {low} to {high} instructions, "
                 f"and there are {len(programs)}: lower agent.probes, or change agent.instructions"

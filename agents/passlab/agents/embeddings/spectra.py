@@ -1,12 +1,10 @@
 """The behaviour spectrum: how a module's Autophase features react to each probe."""
 
 import hashlib
-import os
-import tempfile
+import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +16,7 @@ from passlab.compilers.features import AUTOPHASE, AUTOPHASE_NAMES, SIZE
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.modules import PassError
 from passlab.compilers.states import State, StateGraph
+from passlab.files import write_whole
 from passlab.programs.program import Program
 
 PROBES = "probes"
@@ -61,13 +60,6 @@ def react(probes: Sequence[bytes], graph: StateGraph, state: State | None = None
     return counts
 
 
-def _store(path: Path, counts: Counts) -> None:
-    with suppress(OSError), tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:  # it is only a cache
-        draft.write(counts.tobytes())
-        draft.flush()
-        os.replace(draft.name, path)  # noqa: PTH105
-
-
 def measure(probes: Sequence[bytes], programs: Sequence[Program], pool: Pool) -> Spectra:
     """Spectra are cached here by the program's hash. A program that cannot be opened is FAILED throughout."""
     name = hashlib.sha256(repr((toolchain.VERSION, tuple(probes))).encode()).hexdigest()[:16]
@@ -75,13 +67,16 @@ def measure(probes: Sequence[bytes], programs: Sequence[Program], pool: Pool) ->
     counts, missing = np.full((len(programs), 1 + len(probes), SIZE), FAILED, np.int32), []
     for row, program in enumerate(programs):
         try:
-            counts[row] = np.fromfile(folder / program.digest, np.int32).reshape(counts.shape[1:])
-        except (FileNotFoundError, ValueError):
+            counts[row] = np.frombuffer(zlib.decompress((folder / program.digest).read_bytes()), np.int32).reshape(
+                -1, SIZE
+            )
+        except (FileNotFoundError, zlib.error):
             missing.append(row)
     outcomes = pool.run([Job(partial(react, probes), programs[row]) for row in missing])
     for row, outcome in zip(missing, outcomes, strict=True):
         if outcome.value is not None:
             counts[row] = outcome.value
             if (outcome.value != FAILED).all():  # a failure may have come from a deadline or a memory cap
-                _store(folder / programs[row].digest, outcome.value)
+                with suppress(OSError):  # it is only a cache
+                    write_whole(folder / programs[row].digest, zlib.compress(outcome.value.tobytes(), 1))
     return Spectra(counts)

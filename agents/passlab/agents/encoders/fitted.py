@@ -25,7 +25,7 @@ class Fitted(Agent[C]):
     def weights(self) -> Arrays:
         if not hasattr(self, "fitter"):
             return self.stored
-        from passlab.agents.encoders.fitting import arrays_of
+        from passlab.agents.tensors import arrays_of
 
         return self.stored | arrays_of(self.fitter.module)
 

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from passlab.agents.agent import Arrays
 from passlab.agents.encoders.config import FitConfig
+from passlab.agents.tensors import load_module, load_moments, moments_of
 
 M = TypeVar("M", bound=nn.Module)
 Loss = Callable[[NDArray[np.intp], np.random.Generator], Tensor]
@@ -31,12 +32,8 @@ def perceptron(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> 
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
 
 
-def arrays_of(module: nn.Module) -> Arrays:
-    return {name: value.detach().cpu().numpy().copy() for name, value in module.state_dict().items()}
-
-
 def load_into(module: M, arrays: Arrays) -> M:
-    module.load_state_dict({name: torch.tensor(arrays[name]) for name in module.state_dict()})
+    load_module(module, arrays)
     return module.to(device()).eval()
 
 
@@ -72,14 +69,8 @@ class Fitter(Generic[M]):
         return total.item() / len(batches)
 
     def state(self) -> Arrays:
-        moments = self._optimiser.state_dict()["state"].items()
-        arrays = {f"{n}.{name}": value.cpu().numpy().copy() for n, each in moments for name, value in each.items()}
-        return arrays | {_EPOCH: np.array(self.epochs)}
+        return moments_of(self._optimiser) | {_EPOCH: np.array(self.epochs)}
 
     def load_state(self, arrays: Arrays) -> None:
-        moments: dict[int, dict[str, Tensor]] = {}
-        for key in arrays.keys() - {_EPOCH}:
-            number, name = key.split(".")
-            moments.setdefault(int(number), {})[name] = torch.tensor(arrays[key])
-        self._optimiser.load_state_dict(self._optimiser.state_dict() | {"state": moments})
+        load_moments(self._optimiser, arrays)
         self.epochs = int(arrays[_EPOCH])

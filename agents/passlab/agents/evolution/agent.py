@@ -4,11 +4,11 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.agents.evolution import policy
@@ -26,6 +26,7 @@ _TAPER = ((0.55, 1 / 3), (0.78, 1 / 9), (1.0, 1 / 20))
 """Up to each share of a population, a job may be this share of a sandbox's work. The last ones fill the gaps."""
 _LEAST_JOB_SECONDS = 0.05
 _JOB_BYTES = 4 << 20
+_MOST_NUMBERS = 10**9
 _SPECTRUM = "spectrum/"
 
 
@@ -39,6 +40,15 @@ class EvolutionConfig(PolicyConfig):
     """The mean over programs of: the log of R's term, or CompilerGym's reward."""
     deploy: Literal["mean", "best"] = "mean"
     """The policy is the distribution's mean, or the last generation's best individual."""
+
+    @model_validator(mode="after")
+    def _check_size(self) -> Self:
+        if self.population * self.parameter_count > _MOST_NUMBERS:
+            raise ValueError(
+                f"{self.population:,} individuals of {self.parameter_count:,} weights pass the limit of "
+                f"{_MOST_NUMBERS:,} in all: lower population or hidden"
+            )
+        return self
 
 
 def _parts(count: int, fair: float, least: float, most: int) -> Iterator[slice]:
@@ -112,8 +122,7 @@ class Evolution(Agent[EvolutionConfig]):
         return fitness
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
-        task = partial(policy.solve, self.config, self._parameters)
-        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
+        return self.propose(partial(policy.solve, self.config, self._parameters), programs)
 
     def weights(self) -> Arrays:
         return {f"layer{n}": layer for n, layer in enumerate(policy.layers_of(self.config, self._parameters))}

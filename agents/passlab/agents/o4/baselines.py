@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.ensemble import HistGradientBoostingRegressor
 
 from passlab.agents.agent import Matrix
-from passlab.agents.figures import drawing
+from passlab.agents.figures import drawing, label_plainly
 from passlab.agents.o4.samples import Samples
 from passlab.compilers.features import AUTOPHASE
 
@@ -62,7 +62,7 @@ def plot(path: Path, true: Matrix, predictions: Mapping[str, Matrix]) -> None:
             axes.set_xscale("symlog", linthresh=0.1)
             axes.set_yscale("symlog", linthresh=0.1)
             for axis in (axes.xaxis, axes.yaxis):
-                axis.set(major_formatter="{x:g}")
+                label_plainly(axis)
             axes.tick_params(labelsize="x-small")
             mse = np.nanmean(np.square(predictions[name] - true))
             axes.set(title=f"{_TITLES[name]}: MSE {mse:.3g}", xlabel="true reward", ylabel="predicted reward")

@@ -9,13 +9,13 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
-from passlab.agents.o4.measuring import Record, measure, random_episode
+from passlab.agents.choosing import of_size
+from passlab.agents.o4.measuring import Record, measure
 from passlab.compilers.episodes import Actions
 from passlab.compilers.jobs import Job
 from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, REDUCING_PASSES
 from passlab.compilers.states import StateGraph
-from passlab.errors import InputError
 from passlab.programs.program import Program
 
 _EPISODES_PER_TABLE = 200
@@ -50,7 +50,7 @@ def sample(config: SamplesConfig, policy: Arrays | None, split: str, seed: str, 
         states = Rollout(policy).play(graph, config.steps, rng=rng)
     else:
         weights = [config.focus if PASSES[a] in REDUCING_PASSES and not testing else 1 for a in config.choices]
-        states = random_episode(config.choices, weights, config.steps, rng, graph)
+        states = [graph.start, *graph.trail(rng.choices(config.choices, weights, k=config.steps - 1))]
     if not config.passes:  # measuring every pass again on an unchanged module would tell nothing new
         states = list({state.node.key: state for state in states}.values())
     chosen = sorted(rng.sample(range(len(states)), min(config.modules, len(states))))
@@ -71,19 +71,13 @@ class Collector(Step[SamplesConfig]):
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         config, self._policy = self.config, inheritance.weights.get("o4")
         self._kind = "policy" if self._policy else "random"
-        low, high = config.instructions
         self._plan: list[tuple[str, Program]] = []
         for split, programs in splits.items():
-            if split != _HELD_OUT:
-                programs = [
-                    p
-                    for p in programs
-                    if low <= p.instructions <= high
-                    and len(p.bitcode) < _BYTES_PER_INSTRUCTION * (p.instructions + 500)
-                ]
-                if not programs:
-                    raise InputError(f"no {split} program has {low} to {high} instructions: change agent.instructions")
-            order = sorted(programs, key=lambda program: program.digest)
+            if split == _HELD_OUT:
+                order = sorted(programs, key=lambda program: program.digest)
+            else:
+                lean = (p for p in programs if len(p.bitcode) < _BYTES_PER_INSTRUCTION * (p.instructions + 500))
+                order = of_size(lean, config.instructions, split)
             random.Random(f"{self.seed} {len(inheritance.tables)}").shuffle(order)
             count = config.episodes if split == "train" else config.held_out_episodes * len(order)
             if split != _HELD_OUT or not self._policy:

@@ -1,6 +1,5 @@
 """Measures what passes do to the modules that an episode goes through. This runs inside sandboxes."""
 
-import random
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -44,14 +43,3 @@ def measure(state: State, actions: Sequence[int], later: bool, graph: StateGraph
         "rewards": [reward(first, oz, count) - reward(first, oz, state.instructions) for count in counts.values()],
         "cleaned_counts": cleaned,
     }
-
-
-def random_episode(
-    actions: Sequence[int], weights: Sequence[float], steps: int, rng: random.Random, graph: StateGraph
-) -> list[State]:
-    """The state before each step."""
-    states = [graph.start]
-    with suppress(PassError):
-        for action in rng.choices(actions, weights, k=steps - 1):
-            states.append(graph.step(states[-1], action))
-    return states

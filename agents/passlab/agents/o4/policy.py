@@ -12,7 +12,6 @@ from passlab.agents.agent import Arrays, Inheritance, Splits
 from passlab.agents.encoders.config import EncoderConfig, FitConfig
 from passlab.agents.encoders.fitted import Fitted
 from passlab.agents.encoders.inference import can_run
-from passlab.compilers.jobs import Job
 from passlab.compilers.passes import PASSES, SAFE_PASSES
 from passlab.compilers.replay import Proposal
 from passlab.errors import InputError
@@ -117,5 +116,4 @@ class O4(Fitted[O4Config]):
         """One rollout on each, cut at its best step."""
         from passlab.agents.o4.rollout import solve
 
-        task = partial(solve, self.weights(), self.config.max_steps, self.config.patience)
-        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
+        return self.propose(partial(solve, self.weights(), self.config.max_steps, self.config.patience), programs)

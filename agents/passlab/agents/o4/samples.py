@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from passlab.agents.agent import Matrix
 from passlab.agents.o4.measuring import Record
 from passlab.agents.o4.tokens import IrTokenizer, Tokens
-from passlab.compilers.passes import PASSES
+from passlab.compilers.passes import PASSES, actions_of
 from passlab.errors import InputError
 
 SCHEMA = pa.schema(
@@ -33,7 +33,6 @@ SCHEMA = pa.schema(
     },
     {"passlab.format": "1"},
 )
-_ACTIONS = {name: action for action, name in enumerate(PASSES)}
 
 
 def to_parquet(rows: Sequence[Record]) -> bytes:
@@ -85,7 +84,7 @@ class Samples:
             features.append(row["features"])
             facts.append((row["instructions"], row["cleaned"], max(row["unoptimized"] - row["oz"], 1)))
             measured.append(np.full((2, len(PASSES)), np.nan, np.float32))
-            measured[-1][:, [_ACTIONS[name] for name in row["passes"]]] = row["counts"], row["cleaned_counts"]
+            measured[-1][:, actions_of(row["passes"])] = row["counts"], row["cleaned_counts"]
         if not tokens:
             raise InputError(f"there are no {split} samples: give the o4-samples step {split} programs too")
         before, cleaned, scale = np.array(facts, np.float32).T[:, :, None]

@@ -100,6 +100,7 @@ class RlAgent(Agent[C]):
         import torch
 
         from passlab.agents.rl.network import Network
+        from passlab.agents.tensors import load_module
 
         torch.set_num_threads(1)  # the cores belong to the sandboxes
         with torch.random.fork_rng(devices=[]):
@@ -108,7 +109,7 @@ class RlAgent(Agent[C]):
         if weights := self.weights():
             if {k: v.shape for k, v in weights.items()} != {k: v.shape for k, v in network.state_dict().items()}:
                 raise InputError("the agent was trained on another kind of task: give this stage an agent of its own")
-            network.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+            load_module(network, weights)
         return network
 
     def _step(self, subject: Hashable, make: Callable[[], "PooledVectorEnv"], masked: bool) -> Mapping[str, float]:
@@ -179,7 +180,9 @@ class RlAgent(Agent[C]):
     def weights(self) -> Arrays:
         if self._trainer is None:
             return self._stored
-        return {name: tensor.numpy().copy() for name, tensor in self._trainer.network.state_dict().items()}
+        from passlab.agents.tensors import arrays_of
+
+        return arrays_of(self._trainer.network)
 
     def load_weights(self, weights: Arrays) -> None:
         self.close()

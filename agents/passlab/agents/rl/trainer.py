@@ -16,6 +16,7 @@ from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 from passlab.agents.agent import Arrays
 from passlab.agents.rl.module import PolicyModule
 from passlab.agents.rl.network import Network
+from passlab.agents.tensors import load_moments, moments_of
 from passlab.envs.pooled import PooledVectorEnv
 from passlab.errors import PasslabError
 
@@ -91,20 +92,12 @@ class Trainer:
         return {ours: float(sampled[key]) for ours, key in names.items() if np.isfinite(sampled.get(key, np.nan))}
 
     def optimiser_state(self) -> Arrays:
-        moments = self._learner.get_optimizer().state_dict()["state"]
-        return {
-            f"{index}/{name}": value.cpu().numpy().copy() for index, m in moments.items() for name, value in m.items()
-        }
+        return moments_of(self._learner.get_optimizer())
 
     def load(self, network: Network, optimiser_state: Arrays) -> None:
         for copy in (self._learner.module[DEFAULT_MODULE_ID].unwrapped().network, self.network):
             copy.load_state_dict(network.state_dict())
-        moments: dict[int, dict[str, torch.Tensor]] = {}
-        for key, value in optimiser_state.items():
-            index, name = key.split("/")
-            moments.setdefault(int(index), {})[name] = torch.tensor(value)
-        optimiser = self._learner.get_optimizer()
-        optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+        load_moments(self._learner.get_optimizer(), optimiser_state)
 
     def close(self) -> None:
         self._algorithm.stop()

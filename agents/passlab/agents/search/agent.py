@@ -47,8 +47,10 @@ class _Effort:
 
     def proposal(self) -> Proposal:
         best = min(filter(None, (island.best for island in self.islands)), default=None)
-        error = "" if best else self.error or "it was not reached before the search was stopped"
-        return Proposal(tuple(best.sequence if best else ()), self.seconds, self.passes, error, tuple(self.trace))
+        # Before its first sequence, the best so far is the guide's.
+        sequence = best.sequence if best else next(iter(self.islands[0].suggestions), b"")
+        error = "" if best else self.error or "it was not reached before the search was stopped" * (not sequence)
+        return Proposal(tuple(sequence), self.seconds, self.passes, error, tuple(self.trace))
 
 
 class Search(Agent[SearchConfig]):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, pairwise
 
 import numpy as np
 
@@ -20,10 +21,9 @@ def try_out(sequences: Sequence[bytes], whole: bool, graph: StateGraph) -> tuple
     """What each sequence, `whole` or its best prefix, saves over -Oz, and the places of the passes that took part."""
     savings, active = [], []
     for sequence in sequences:
-        state, lowest, changed, used = graph.start, graph.cost(graph.start), [], 0
+        lowest, changed, used = graph.cost(graph.start), [], 0
         with suppress(PassError):
-            for place, action in enumerate(sequence):
-                before, state = state, graph.step(state, action)
+            for place, (before, state) in enumerate(pairwise(chain([graph.start], graph.trail(sequence)))):
                 if state is not before:
                     changed.append(place)
                 if whole or graph.cost(state) < lowest:

@@ -1,12 +1,10 @@
 """Greedy search: at each step, try every pass and take the best."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
 from passlab.agents.agent import EITHER, Agent
 from passlab.agents.search.simple import Explorer, SimpleConfig, solve_each
-from passlab.compilers.modules import PassError
 from passlab.compilers.replay import Proposal
 from passlab.programs.program import Program
 
@@ -15,8 +13,7 @@ def search(config: SimpleConfig, explorer: Explorer) -> None:
     for _ in range(config.max_steps):
         current = explorer.best
         for action in config.choices:
-            with suppress(PassError):
-                explorer.step(current, action)
+            explorer.follow([action], current)
         if explorer.best is current:
             return
 

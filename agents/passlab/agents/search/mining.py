@@ -15,6 +15,7 @@ import numpy as np
 from pydantic import Field
 
 from passlab.agents.agent import Agent, Arrays
+from passlab.agents.choosing import of_size
 from passlab.agents.search.breeding import Breeder
 from passlab.agents.search.competing import SAVING_RANGE, compete
 from passlab.agents.search.knowledge import START, Knowledge, cover, describe, sequence_costs
@@ -26,7 +27,6 @@ from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import Proposal
 from passlab.compilers.states import StateGraph
 from passlab.compilers.views import first_features
-from passlab.errors import InputError
 from passlab.programs.program import Program
 from passlab.settings import Settings
 
@@ -96,9 +96,7 @@ class Miner(Agent[MiningConfig]):
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         config, known = self.config, self.knowledge
-        low, high = config.instructions
-        if not (usable := sorted((p for p in programs if low <= p.instructions <= high), key=lambda p: p.digest)):
-            raise InputError(f"no training program has {low} to {high} instructions: change agent.instructions")
+        usable = of_size(programs, config.instructions)
         panel, rng = usable[: config.panel], random.Random(f"{self.seed} {self._iteration}")
         features = [outcome.unwrap() for outcome in self.pool.run([Job(first_features, p) for p in panel])]
         described = np.array([describe(row) for row in features], np.float16).astype(np.float32)

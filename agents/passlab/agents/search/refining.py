@@ -12,7 +12,7 @@ from passlab.agents.search.knowledge import Knowledge
 from passlab.compilers.clock import cpu_seconds
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import LOWER_INVOKE
-from passlab.compilers.states import State, StateGraph
+from passlab.compilers.states import StateGraph
 
 POPULATION = 12
 # So that no plateau takes the population over. The newest sequence always gets in, which keeps it moving.
@@ -112,19 +112,6 @@ def _next(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> b
     return breeder.breed(parent.sequence, portfolio if portfolio and rng.random() < 0.5 else relatives)
 
 
-def _follow(sequence: bytes, state: State, end: float, graph: StateGraph) -> tuple[State, bool]:
-    """The state at a sequence's best prefix, and whether time ran out before its end."""
-    best = state
-    with suppress(PassError):
-        for action in sequence:
-            before, state = state, graph.step(state, action)
-            if not graph.by_count or state.instructions < best.instructions:
-                best = state
-            if state is not before and cpu_seconds() > end:
-                return best, True
-    return best, False
-
-
 def _hopeless(island: Island, budget: Allowance) -> bool:
     found_at = island.trace[-1][0] if island.trace else 0
     idle = island.seconds - found_at
@@ -146,8 +133,8 @@ def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: State
     while True:
         sequence = _next(island, usual, bold, budget)
         # The first sequence is always finished, or a small budget would give a large program nothing.
-        best, cut = _follow(sequence, start, end if island.candidates else math.inf, graph)
-        if cut:  # the graph remembers its prefix, so the next slice takes it up for nothing
+        best = graph.best_prefix(sequence, start, until := end if island.candidates else math.inf)
+        if cut := cpu_seconds() > until:  # the graph remembers its prefix, so the next slice takes it up for nothing
             island.suggestions.insert(0, sequence)
         island.candidates += not cut
         with suppress(PassError):

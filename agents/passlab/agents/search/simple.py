@@ -26,28 +26,29 @@ class SimpleConfig(Actions):
 
 
 class Explorer:
-    """Steps through a graph, remembers the best state, and raises TimeoutError when the budget is spent."""
+    """Visits a graph's states, remembers the best, and raises TimeoutError when the budget is spent."""
 
     def __init__(self, graph: StateGraph, budget: float | None) -> None:
         self.graph, self.best = graph, graph.start
         self.trace = [(0.0, graph.cost(graph.start))]
         self._began, self._budget = cpu_seconds(), budget or math.inf
 
-    def step(self, state: State, action: int) -> State:
-        if (spent := cpu_seconds() - self._began) > self._budget:
-            raise TimeoutError
-        state = self.graph.step(state, action)
+    def _visit(self, state: State) -> None:
         if (cost := self.graph.cost(state)) < self.trace[-1][1]:
             self.best = state
-            self.trace.append((spent, cost))
-        return state
+            self.trace.append((cpu_seconds() - self._began, cost))
+        self._check_time()
 
-    def follow(self, sequence: Iterable[int]) -> None:
-        """Steps from the start until the sequence ends or one of its passes fails."""
-        state = self.graph.start
+    def _check_time(self) -> None:
+        if cpu_seconds() - self._began > self._budget:
+            raise TimeoutError
+
+    def follow(self, sequence: Iterable[int], start: State | None = None) -> None:
+        """Visits each state until the sequence ends or one of its passes fails."""
+        self._check_time()
         with suppress(PassError):
-            for action in sequence:
-                state = self.step(state, action)
+            for state in self.graph.trail(sequence, start):
+                self._visit(state)
 
 
 def follow_all(sequences: Sequence[bytes], explorer: Explorer) -> None:

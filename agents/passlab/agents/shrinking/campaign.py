@@ -2,10 +2,12 @@
 
 import itertools
 import threading
-from collections.abc import Callable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
+from passlab import progress
 from passlab.agents.shrinking.descent import Descent, descend
 from passlab.agents.shrinking.priors import Priors
 from passlab.compilers.jobs import Job, Pool
@@ -31,15 +33,8 @@ class Effort:
     seconds: float = 0.0
 
 
-def _updated(priors: Priors, efforts: Sequence[Effort]) -> Priors:
-    seen: dict[str, list[float]] = {}
-    for effort in efforts:
-        for move, gain in effort.descent.gains.items():
-            seen.setdefault(move, []).append(gain)
-    gains = {
-        move: (_PRIOR_WEIGHT * priors.gain(move) + sum(each)) / (_PRIOR_WEIGHT + len(each))
-        for move, each in seen.items()
-    }
+def _updated(priors: Priors, sums: Mapping[str, float], counts: Counter[str]) -> Priors:
+    gains = {move: (_PRIOR_WEIGHT * priors.gain(move) + sums[move]) / (_PRIOR_WEIGHT + counts[move]) for move in counts}
     return replace(priors, gains=priors.gains | gains)
 
 
@@ -50,16 +45,16 @@ def search(
     seed: int,
     pool: Pool,
     stop: threading.Event,
-    notify: Callable[[float], None] = lambda _: None,
 ) -> None:
-    """Spends `seconds` of CPU time on them all, or stops early once `stop` is set. `notify` gets the share spent."""
+    """Spends `seconds` of CPU time on them all, or stops early once `stop` is set."""
     for effort in efforts:
         effort.descent.rng.seed(f"{seed} {effort.program.digest}")
+    sums, counts, spent = defaultdict[str, float](float), Counter[str](), 0.0  # of the moves' gains, and of the time
     many = len(efforts) > _MANY_FILES
     rounds, longest = (_ROUNDS_FOR_MANY, _LONGEST_SLICE_FOR_MANY) if many else (_ROUNDS, _LONGEST_SLICE)
     for number in itertools.count():
         active = sorted((e for e in efforts if not e.descent.finished), key=lambda effort: -effort.baseline_bytes)
-        left = seconds - sum(effort.seconds for effort in efforts)
+        left = seconds - spent
         if not active or (number and left <= 0.01 * seconds):
             return
         weights = [max(effort.baseline_bytes, 1) ** _BYTES_POWER for effort in active]
@@ -69,16 +64,22 @@ def search(
         for start in range(0, len(active), together):
             if stop.is_set():
                 return
-            part, known = active[start : start + together], _updated(priors, efforts)
+            part, known = active[start : start + together], _updated(priors, sums, counts)
             jobs = [
                 Job(
                     partial(descend, known, effort.descent, unit * weight),
                     effort.program,
                     work=weight / effort.program.instructions,
                 )
-                for effort, weight in zip(part, weights[start:], strict=False)
+                for effort, weight in zip(part, weights[start : start + together], strict=True)
             ]
             for effort, outcome in zip(part, pool.run(jobs), strict=True):
-                effort.descent = outcome.value or replace(effort.descent, finished=True)
+                before, effort.descent = effort.descent, outcome.value or replace(effort.descent, finished=True)
+                for move in effort.descent.gains.keys() - before.gains.keys():
+                    sums[move] += effort.descent.gains[move]
+                    counts[move] += 1
                 effort.seconds += outcome.cpu_seconds
-            notify(min(sum(effort.seconds for effort in efforts) / max(seconds, 1e-9), 1))
+                spent += outcome.cpu_seconds
+            # The first round is always finished, even if that overruns the budget.
+            share = min(spent / max(seconds, 1e-9), 1 if number else (start + len(part)) / len(active))
+            progress.report("Searching", int(99 * share), 100)

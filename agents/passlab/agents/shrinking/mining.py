@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pydantic import PositiveInt
 
 from passlab.agents.agent import Agent, Arrays
+from passlab.agents.choosing import of_size
 from passlab.agents.search.simple import follow_all, solve_each
 from passlab.agents.shrinking.priors import Priors
 from passlab.compilers.current.choices import CHOICES, toggled
@@ -20,7 +21,6 @@ from passlab.compilers.metering import MeteredPool
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import actions_of
 from passlab.compilers.replay import Proposal
-from passlab.errors import InputError
 from passlab.programs.program import Program
 from passlab.settings import Settings
 
@@ -70,14 +70,8 @@ class ChoiceMiner(Agent[ChoiceMiningConfig]):
         return np.array([outcome.value or [math.nan] * len(candidates) for outcome in outcomes]).T
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        config, (low, high) = self.config, self.config.instructions
-        usable = sorted(
-            (p for p in programs if low <= p.instructions <= high and _is_like_a_file(p)), key=lambda p: p.digest
-        )
-        if not usable:
-            raise InputError(
-                f"no unoptimised training program has {low} to {high} instructions and {_FUNCTIONS} functions"
-            )
+        config = self.config
+        usable = of_size(filter(_is_like_a_file, programs), config.instructions, "unoptimised, whole-file training")
         random.Random(self.seed).shuffle(usable)
         panel = [
             usable[(self._iteration * config.panel + n) % len(usable)] for n in range(min(config.panel, len(usable)))

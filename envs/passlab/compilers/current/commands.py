@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 C_SUFFIXES = (".c", ".i", ".cc", ".cp", ".cpp", ".cxx", ".c++", ".C", ".CC", ".CPP", ".ii")
 _RESPONSE_DEPTH = 10
 _COMPILER = re.compile(r"(.*[-/])?(clang(\+\+)?|gcc|g\+\+|cc|c\+\+)(-[\d.]+)?")
+_OUTPUT = re.compile("^-o(?!bjc)|^--output(=|$)")
 _LAUNCHER = re.compile(r"(.*/)?passlab-cc")
 _PREPROCESSOR = """-D -U -I -F -include -imacros -idirafter -iprefix -iquote -isystem -isystem-after -iwithprefix
     -iwithprefixbefore -iwithsysroot -cxx-isystem -ivfsoverlay -Xpreprocessor -x --include --include-directory
@@ -90,7 +91,7 @@ class Command:
 
     @property
     def output(self) -> str | None:
-        named = [o[1] if len(o) > 1 else o[0][2:] for o in self.options if re.match("-o(?!bjc)|--output$", o[0])]
+        named = [o[1] if len(o) > 1 else _OUTPUT.sub("", o[0]) for o in self.options if _OUTPUT.match(o[0])]
         return named[-1] if named else None
 
     @property

@@ -21,6 +21,9 @@ class Image(NamedTuple):
         """Whether it links wherever the other does."""
         return self.exported >= other.exported and self.needed <= other.needed
 
+    def improves_on(self, other: "Image") -> bool:
+        return self.size < other.size and self.can_replace(other)
+
 
 def read_image(data: bytes) -> Image:
     if not data.startswith(MAGIC):

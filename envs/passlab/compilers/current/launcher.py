@@ -19,6 +19,7 @@ def _rebuild(compiler: list[str], command: Command, choices: tuple[str, ...]) ->
 
     from passlab.compilers.current.elf import read_image
     from passlab.compilers.current.stages import CompileError, Stages, front_end
+    from passlab.files import write_whole
 
     [source], clang = command.inputs, shutil.which(compiler[-1]) or compiler[-1]
     output = Path(command.output or Path(source).with_suffix(".o").name)
@@ -28,9 +29,8 @@ def _rebuild(compiler: list[str], command: Command, choices: tuple[str, ...]) ->
     except CompileError as error:
         print(f"passlab-cc: {source} is built with -Oz alone: {str(error).splitlines()[0]}", file=sys.stderr)
         return
-    if ours.size < theirs.size and ours.can_replace(theirs):
-        (draft := output.with_name(f"{output.name}.draft")).write_bytes(built)
-        draft.replace(output)
+    if ours.improves_on(theirs):
+        write_whole(output, built)
 
 
 def _choices(recipe: str, compiler: list[str], command: Command) -> tuple[str, ...] | None:

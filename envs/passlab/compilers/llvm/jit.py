@@ -1,18 +1,12 @@
-"""Compiles a module to machine code in this process, and calls it where a crash or a hang does no harm."""
+"""Compiles a module to machine code in this process."""
 
 import ctypes
-import os
-import pickle
-import signal
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from passlab.compilers.llvm import library as llvm
 from passlab.compilers.llvm.module import LlvmModule
-from passlab.compilers.modules import InvalidModuleError, PassError
-
-T = TypeVar("T")
+from passlab.compilers.modules import InvalidModuleError
 
 
 class RunnableModule(LlvmModule):
@@ -27,23 +21,3 @@ class RunnableModule(LlvmModule):
             yield llvm.engine_function(engine, symbol.encode())
         finally:
             llvm.engine_dispose(engine)
-
-
-def call_apart(function: Callable[[], T], cpu_seconds: float) -> T:
-    """Calls a function in a fork, which is much cheaper to lose than the sandbox. Raises PassError if it is lost."""
-    reading, writing = os.pipe()
-    if not (child := os.fork()):
-        try:
-            signal.setitimer(signal.ITIMER_VIRTUAL, cpu_seconds)
-            with os.fdopen(writing, "wb") as pipe:
-                pickle.dump(function(), pipe)
-            os._exit(0)
-        finally:
-            os._exit(1)
-    os.close(writing)
-    with os.fdopen(reading, "rb") as pipe:
-        reply = pipe.read()
-    if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-        raise PassError("it did not finish" if status == -signal.SIGVTALRM else f"it crashed ({status})")
-    value: T = pickle.loads(reply)
-    return value

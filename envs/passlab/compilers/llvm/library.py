@@ -2,23 +2,30 @@
 
 import ctypes
 import functools
+from collections.abc import Callable
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
 from passlab.compilers import toolchain
 from passlab.compilers.passes import PASSES
 
-_library = ctypes.CDLL(str(toolchain.library()))
+_library = ctypes.CDLL(str(toolchain.library("LLVM-10")))
 _new = ctypes.CDLL(None).malloc  # LLVM deletes passes with the default operator, which is free()
 _new.restype, _new.argtypes = c_void_p, [c_size_t]
 _P = c_void_p
 _OUT = POINTER(c_void_p)
 
 
-def _function(symbol: str, result: Any, *arguments: Any) -> Any:
-    function = _library[symbol]
-    function.restype, function.argtypes = result, arguments
-    return function
+def binder(library: ctypes.CDLL) -> Callable[..., Any]:
+    def bind(symbol: str, result: Any, *arguments: Any) -> Any:
+        function = library[symbol]
+        function.restype, function.argtypes = result, arguments
+        return function
+
+    return bind
+
+
+_function = binder(_library)
 
 
 def address(symbol: str) -> int:
@@ -74,6 +81,7 @@ builder_populate_module = _function("LLVMPassManagerBuilderPopulateModulePassMan
 
 instruction_count = _function("_ZNK4llvm8Function19getInstructionCountEv", c_uint, _P)
 erase_named_metadata = _function("_ZN4llvm6Module18eraseNamedMetadataEPNS_11NamedMDNodeE", None, _P, _P)
+reset_options = _function("_ZN4llvm2cl25ResetAllOptionOccurrencesEv", None)
 _add_pass = _function("_ZN4llvm6legacy11PassManager3addEPNS_4PassE", None, _P, _P)
 _pass_info = _function("_ZNK4llvm12PassRegistry11getPassInfoENS_9StringRefE", _P, _P, c_char_p, c_size_t)
 _triple = _function("_ZN4llvm6TripleC1ERKNS_5TwineE", None, _P, _P)

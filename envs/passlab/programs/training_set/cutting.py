@@ -9,7 +9,7 @@ from pathlib import Path
 
 from passlab.compilers import toolchain
 from passlab.compilers.features import INSTRUCTIONS
-from passlab.programs.loading import UNOPTIMISED, compile_source
+from passlab.programs.reading import UNOPTIMISED, compile_source
 from passlab.programs.training_set.packages import Package
 
 MIN_INSTRUCTIONS, MAX_INSTRUCTIONS = 20, 20_000

@@ -12,8 +12,9 @@ from passlab.agents import registry
 from passlab.errors import InputError, unknown
 from passlab.experiments.configs import spaces
 from passlab.experiments.configs.sweep import ALTERNATIVES, SweepConfig
+from passlab.files import read_within
 
-_MAX_BYTES = 1 << 20
+_MOST_MEGABYTES, _MOST_VALUES = 1, 100_000
 _RUNS = "inherit"
 """Its values are all text, since a run's id such as 043e6826 can look like a number."""
 
@@ -26,25 +27,33 @@ def presets() -> dict[str, Path]:
 def _parse(text: str | bytes, where: str, key: str = "") -> Any:
     """YAML 1.2, in which 1e-5 is a number and `no` is a word."""
     try:
-        return YAML(typ="base" if key == _RUNS else "safe", pure=True).load(text)
+        data = YAML(typ="base" if key == _RUNS else "safe", pure=True).load(text)
+        if _count(data, _MOST_VALUES) < 0:
+            raise InputError(f"{where}: it stands for more than the limit of {_MOST_VALUES:,} values")
+    except RecursionError:
+        raise InputError(f"{where}: it is nested too deeply, or an alias is inside its own anchor") from None
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
         raise InputError(f"{where}{line}: not valid YAML: {error.problem}{hint}") from None
     except YAMLError as error:
         raise InputError(f"{where}: not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from None
+    return data
+
+
+def _count(node: Any, room: int) -> int:
+    """The room that is left after a node's values. YAML's aliases can make a few lines stand for billions."""
+    for child in node.values() if isinstance(node, dict) else node if isinstance(node, list) else ():
+        if (room := _count(child, room - 1)) < 0:
+            break
+    return room
 
 
 def read_mapping(path: Path) -> dict[str, Any]:
-    try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{path}: a config may be at most {_MAX_BYTES >> 20} MB")
-        data = _parse(path.read_bytes(), str(path))
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+    data = _parse(text := read_within(path, _MOST_MEGABYTES), str(path))
     if not isinstance(data, dict):
         raise InputError(f"{path}: a config is a mapping of keys to values, such as `agent: lm-ma-es`")
-    return data | {_RUNS: _parse(path.read_bytes(), str(path), _RUNS)[_RUNS]} if data.get(_RUNS) else data
+    return data | {_RUNS: _parse(text, str(path), _RUNS)[_RUNS]} if data.get(_RUNS) else data
 
 
 def _takes(agent: Any, key: str) -> bool:

@@ -1,5 +1,6 @@
 """Search spaces in configs: a mapping whose one key is the name of one of Tune's functions."""
 
+import math
 from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import Any
@@ -62,6 +63,15 @@ def examples(node: Any, where: str = "") -> Iterator[Any]:
             yield dict(zip(keys, values, strict=True)) if isinstance(node, dict) else values
     else:
         yield node
+
+
+def grid_points(node: Any) -> int:
+    """How many trials one sample of a node makes, at most."""
+    if name := space_name(node):
+        counts = [grid_points(option) for option in node[name]]
+        return sum(counts) if name == GRID else max(counts)
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    return math.prod(map(grid_points, children))
 
 
 def find(node: Any, where: str = "") -> Iterator[tuple[str, str, bool]]:

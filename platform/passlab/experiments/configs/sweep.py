@@ -22,6 +22,8 @@ from passlab.settings import Settings
 
 ALTERNATIVES = {"seed": "seeds", "seeds": "seed", "train": "schedule", "schedule": "train"}
 """Each key of a pair replaces the other."""
+MOST_TRIALS = 100_000
+
 _PIPELINE = "pipeline"
 
 
@@ -122,6 +124,11 @@ class SweepConfig:
         if "seed" in space and settings.seeds:
             raise InputError("give seed or seeds, not both: seeds=[3] runs one seed")
         config = cls(settings, space, [TrialConfig.parse(example) for example in spaces.examples(space)])
+        trials = spaces.grid_points(space) * settings.tune.samples * max(len(settings.seeds), 1)
+        if trials > MOST_TRIALS:
+            raise InputError(
+                f"that is {trials:,} trials, and the limit is {MOST_TRIALS:,}: use fewer grid points, samples or seeds"
+            )
         if settings.tune.search == "optuna":
             _check_for_optuna(space)
         if settings.tune.scheduler == "pbt" and (settings.tune.search == "optuna" or not config.adjustable):

@@ -15,7 +15,7 @@ from scipy import stats
 
 from passlab.errors import InputError
 from passlab.experiments.trials.exercises import SUCCESS
-from passlab.tracking.runs import PARENT, SPLITS, Run, experiment_id
+from passlab.tracking.runs import PARENT, SPLITS, Run, search
 from passlab.tracking.store import connect
 
 COSTS = ("passes", "cpu_seconds")
@@ -67,15 +67,11 @@ class Effect(NamedTuple):
 def find_sweep(reference: str | None) -> Run:
     """By its name, or its run's id or the start of that. Without one, the latest."""
     client = connect()
-    experiment, token = experiment_id(client), None
-    while True:
-        page = client.search_runs([experiment], "params.`tune.samples` != ''", max_results=200, page_token=token)
-        for run in page:
-            by_id = reference and len(reference) >= 8 and run.info.run_id.startswith(reference)
-            if PARENT not in run.data.tags and (by_id or reference in (None, run.info.run_name)):
-                return Run(client, run.info.run_id)
-        if not (token := page.token):
-            raise InputError(f"there is no sweep {f'{reference!r} ' * bool(reference)}in MLflow: see `passlab ui`")
+    for run in search(client, "params.`tune.samples` != ''", page_size=200):
+        by_id = reference and len(reference) >= 8 and run.info.run_id.startswith(reference)
+        if PARENT not in run.data.tags and (by_id or reference in (None, run.info.run_name)):
+            return Run(client, run.info.run_id)
+    raise InputError(f"there is no sweep {f'{reference!r} ' * bool(reference)}in MLflow: see `passlab ui`")
 
 
 def _measure(run: Any) -> str | None:

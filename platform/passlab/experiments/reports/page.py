@@ -13,7 +13,7 @@ import jinja2
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from passlab.agents.figures import drawing
+from passlab.agents.figures import drawing, label_plainly, mark_oz
 from passlab.experiments.reports.comparison import COSTS, Comparison, Effect
 
 _EFFECTS_SHOWN, _EFFECTS_IN_A_ROW, _MOST_LEVELS, _LABEL_LENGTH = 12, 3, 8, 40
@@ -39,7 +39,7 @@ def _draw_curves(comparison: Comparison, figure: Figure) -> None:
                 x, y = [point[cost] for point in points], [point[group.measure] for point in points]
                 axes.plot(x, y, "o-", markevery=[-1], color=f"C{number}", label=label, alpha=0.8)
         if group.measure.endswith("/R"):
-            axes.axhline(1, color="grey", linestyle="--", linewidth=1, label="-Oz")
+            mark_oz(axes)
         axes.set(xlabel=title, ylabel=group.measure)
         axes.set_xlim(left=0)
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
@@ -57,7 +57,7 @@ def _draw_effects(effects: list[Effect], figure: Figure) -> None:
             axes.scatter(x, [score for _, score in effect.points], s=14)
             if 0 < 30 * min(x) < max(x):
                 axes.set(xscale="log")
-                axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")
+                label_plainly(axes.xaxis)
             continue
         levels = defaultdict(list)
         for value, score in sorted(effect.points, key=lambda point: float(point[0]) if x else point[0]):

@@ -5,12 +5,12 @@ import json
 import logging
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from passlab import paths
+from passlab import paths, progress
 from passlab.cluster.pools import widest_pool
 from passlab.compilers.local_pool import LocalPool
 from passlab.compilers.metering import MeteredPool
@@ -26,10 +26,10 @@ from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_and_report
 from passlab.programs.program import Program, corpus_hash
 from passlab.tracking.runs import Run, safe_name
-from passlab.tracking.store import connect
+from passlab.tracking.store import connecting
 
 CSV = "results.csv"
-_PROGRAMS_PER_SANDBOX = 6  # between two entries in the journal
+_FIRST_PROGRAMS = 6  # for each sandbox, before the first entry in the journal
 _BASELINE_SECONDS = 1.0
 
 logger = logging.getLogger(__name__)
@@ -60,19 +60,16 @@ def _identity(policies: Mapping[str, Policy], programs: Sequence[Program], *othe
 
 
 def _solve(
-    label: str, policy: Policy, seed: int, programs: Sequence[Program], pool: MeteredPool, journal: Journal
-) -> Iterator[None]:
-    """Yields after each few programs."""
+    label: str, policy: Policy, seed: int, programs: Sequence[Program], pool: MeteredPool, journal: Journal, total: int
+) -> None:
     left = [program for program in programs if (label, seed, program.uri) not in journal.results]
-    agent, step = policy.build(pool, seed), _PROGRAMS_PER_SANDBOX * pool.size
-    for start in range(0, len(left), step):
-        chunk = left[start : start + step]
-        journal.add(label, seed, confirm(pool, chunk, agent.solve(chunk), run=True))
-        yield
+    agent = policy.build(pool, seed)
+    for part in progress.in_parts("Evaluating", left, _FIRST_PROGRAMS * pool.size, len(journal.results), total):
+        journal.add(label, seed, confirm(pool, part, agent.solve(part), run=True))
 
 
 def _record(run: Run, folder: Path, results: Mapping[str, Seeds]) -> None:
-    from passlab.experiments.sweeps.plots import plot_budgets
+    from passlab.experiments.scoring.plots import plot_budgets
 
     label, seeds = next(iter(results.items()))
     metrics: dict[str, float] = {}
@@ -100,13 +97,13 @@ def evaluate(
     invocations: Mapping[str, InvocationConfig] | None = None,
     baselines: bool = True,
     folder: Path | None = None,
-    notify: Callable[[int, int], None] = lambda *_: None,
 ) -> Evaluation:
-    """`notify` gets the results so far and their total. The same call after an interruption goes on from there."""
+    """The same call after an interruption goes on from there."""
     setup = setup_config.prepare()
     policies = {policy.spec.name: policy} | (_rivals(policy, setup_config) if baselines else {})
     plan = [(label, seed) for label in policies for seed in (seeds[:1] if label == "greedy" else seeds)]
     with LocalPool() as local:
+        client = connecting()
         programs, faults = load_and_report(sources, local)
         programs = with_invocations(programs, invocations or {})
         (home := paths.home() / "evaluations").mkdir(exist_ok=True)
@@ -115,7 +112,7 @@ def evaluate(
             journal = Journal(path)
             if journal.results:
                 logger.warning("going on from %d results of an interrupted evaluation", len(journal.results))
-            run = Run.open(connect(), journal.key, f"evaluate {policy.spec.name}")
+            run = Run.open(client.result(), journal.key, f"evaluate {policy.spec.name}")
             config = {
                 "agent": policy.spec.dump(),
                 "seeds": list(seeds),
@@ -133,8 +130,7 @@ def evaluate(
                     for label, seed in plan:
                         # A setup of its own gives each a graph of its own, so none gains from another's passes.
                         alone = MeteredPool(pool, setup._replace(owner=f"{label} {seed}"))
-                        for _ in _solve(label, policies[label], seed, programs, alone, journal):
-                            notify(len(journal.results), len(plan) * len(programs))
+                        _solve(label, policies[label], seed, programs, alone, journal, len(plan) * len(programs))
                 results: dict[str, list[list[Result]]] = {label: [] for label in policies}
                 for label, seed in plan:
                     found = [journal.results[label, seed, program.uri] for program in programs]

@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from passlab.compilers.scores import Result
+from passlab.files import write_whole
 
 _FORMAT = 1
 Key = tuple[str, int, str]
@@ -19,9 +20,7 @@ class Journal:
         # A line counts once it has its newline, so what a kill cut short is dropped.
         *lines, _ = path.read_text().split("\n") if path.exists() else [""]
         lines = lines or [json.dumps({"format": _FORMAT, "key": secrets.token_hex(16)})]
-        draft = path.with_suffix(".draft")
-        draft.write_text("".join(f"{line}\n" for line in lines))
-        draft.replace(path)
+        write_whole(path, "".join(f"{line}\n" for line in lines).encode())
         header, *records = map(json.loads, lines)
         self.key: str = header["key"]
         self.results: dict[Key, Result] = {}

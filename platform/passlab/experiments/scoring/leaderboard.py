@@ -12,10 +12,11 @@ from typing import NamedTuple
 from passlab.compilers.passes import actions_of, names_of
 from passlab.compilers.scores import Result
 from passlab.errors import InputError
+from passlab.files import read_within
 
 COLUMNS = ("benchmark", "reward", "walltime", "commandline")
 _NEEDED = ("benchmark", "reward", "commandline")
-_MAX_BYTES = 256 << 20
+_MOST_MEGABYTES = 256
 
 
 class Row(NamedTuple):
@@ -63,17 +64,13 @@ def _row(line: int, benchmark: str, reward: str, command: str) -> Row:
 
 def read(path: Path) -> list[Row]:
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{path}: it is larger than the limit of {_MAX_BYTES >> 20} MB; split it")
-        text = path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+        text = read_within(path, _MOST_MEGABYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise InputError(f"{path}: it is not UTF-8 text; save it as CSV UTF-8") from None
-    csv.field_size_limit(_MAX_BYTES)
+    csv.field_size_limit(_MOST_MEGABYTES << 20)
     # A spreadsheet may use another separator, and a person may put a title above the header.
     for separator in ",;\t|":
-        reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
+        reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
         records = ([cell.strip() for cell in record] for record in reader)
         header = next((h for r in records if set(_NEEDED) <= set(h := [cell.lower() for cell in r])), None)
         if header:

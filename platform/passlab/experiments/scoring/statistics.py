@@ -21,6 +21,8 @@ def interval(values: Sequence[float]) -> tuple[float, float] | None:
     """A 95% percentile bootstrap interval for the mean. One value has none."""
     if len(values) < 2:
         return None
+    if min(values) == max(values):
+        return values[0], values[0]
     means = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
     low, high = np.percentile(means, [2.5, 97.5])
     return float(low), float(high)

@@ -5,7 +5,7 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
-from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.jobs import Job, Pool, run_in_parts
 from passlab.compilers.replay import replay
 from passlab.compilers.scores import Checked, Result
 from passlab.errors import InputError
@@ -60,7 +60,7 @@ def validate(
 
     sound = [row for row in rows if row.benchmark not in faults]
     jobs = [Job(partial(replay, row.sequence, True), programs[sources[row.benchmark].uri]) for row in sound]
-    outcomes = dict(zip(sound, pool.run(jobs), strict=True))
+    outcomes = dict(zip(sound, run_in_parts("Replaying", pool, jobs), strict=True))
     verdicts = []
     for row in rows:
         result = outcomes[row].value if row in outcomes else None

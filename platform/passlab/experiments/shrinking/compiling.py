@@ -72,4 +72,4 @@ def realise(unit: Unit, choices: Choices, baseline: bytes) -> tuple[bytes, int] 
     except CompileError:
         return None
     ours, theirs = read_image(built), read_image(baseline)
-    return (built, ours.size) if ours.size < theirs.size and ours.can_replace(theirs) else None
+    return (built, ours.size) if ours.improves_on(theirs) else None

@@ -12,9 +12,11 @@ from typing import Any
 from passlab.compilers.current.commands import C_SUFFIXES, Command, expand, split_compiler
 from passlab.compilers.current.toolchain import CURRENT, find_clang, usable
 from passlab.errors import InputError
+from passlab.files import read_within
 from passlab.programs.program import Compiler
+from passlab.programs.sources import ProgramNames
 
-_MAX_BYTES = 256 << 20
+_MOST_MEGABYTES = 256
 _CROSS = re.compile(r"(\w+(?:-\w+){1,3})-(?:gcc|g\+\+|cc|c\+\+)(?:-[\d.]+)?")
 
 
@@ -74,11 +76,7 @@ def _entry(entry: Any, base: Path, clang: Compiler | None) -> Unit:
 
 def _database(path: Path, clang: Compiler | None) -> list[Unit]:
     try:
-        if path.stat().st_size > _MAX_BYTES:
-            raise InputError(f"{path}: it is larger than the limit of {_MAX_BYTES >> 20} MB")
-        entries = json.loads(path.read_bytes())
-    except OSError as error:
-        raise InputError(f"{path}: cannot read it: {error.strerror}") from None
+        entries = json.loads(read_within(path, _MOST_MEGABYTES))
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
         raise InputError(f"{path}: it is not JSON in UTF-8 ({error}): have your build write it again") from None
     if not isinstance(entries, list) or not entries:
@@ -92,10 +90,10 @@ def _database(path: Path, clang: Compiler | None) -> list[Unit]:
     return units
 
 
-def read_units(paths: Sequence[str | os.PathLike[str]], flags: Sequence[str], clang: str | None) -> list[Unit]:
+def read_units(paths: ProgramNames, flags: Sequence[str], clang: str | None) -> list[Unit]:
     """Each path is a compilation database, a folder that holds one, or a source file. Equal entries count once."""
     chosen, units = find_clang(clang) if clang else None, []
-    for path in map(Path, paths):
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
         if path.is_dir() or path.suffix.lower() == ".json":
             if flags:
                 raise InputError(f"{path} gives each file its flags: --flags, -I and -D are for plain source files")

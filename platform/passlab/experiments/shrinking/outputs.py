@@ -3,26 +3,14 @@
 import os
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from statistics import geometric_mean
 
 from passlab.compilers.current import recipes
 from passlab.compilers.current.stages import Choices
 from passlab.experiments.shrinking.database import Unit
-
-FIELDS = (
-    "file",
-    "object",
-    "baseline_bytes",
-    "bytes",
-    "choices",
-    "status",
-    "note",
-    "toolchain",
-    "target",
-    "cpu_seconds",
-)
+from passlab.files import write_whole
 
 
 @dataclass
@@ -39,6 +27,9 @@ class Shrunk:
     toolchain: str = ""
     target: str = ""
     cpu_seconds: float = 0.0
+
+
+FIELDS = tuple(each.name for each in fields(Shrunk))
 
 
 @dataclass
@@ -73,8 +64,7 @@ def write(built: Sequence[Built], folder: Path, plain: Sequence[Built] = ()) -> 
         entries.append(
             facts | {"flags": each.unit.command.signature(), "choices": " ".join(result.choices if smaller else ())}
         )
-    (draft := folder / f".{recipes.NAME}.draft").write_text(recipes.dumps(entries))
-    draft.replace(folder / recipes.NAME)
+    write_whole(folder / recipes.NAME, recipes.dumps(entries).encode())
 
 
 def totals(results: Sequence[Shrunk]) -> dict[str, float]:

@@ -1,23 +1,21 @@
 """Makes a build's objects smaller than -Oz does."""
 
-import csv
 import logging
 import os
-import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 
 from pydantic import PositiveFloat
 
+from passlab import progress
 from passlab.agents.shrinking.campaign import Effort, search
 from passlab.agents.shrinking.priors import Priors
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.current import recipes
 from passlab.compilers.current.toolchain import CURRENT, VERSION, path_of, usable
-from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.jobs import Job, Pool, run_in_parts
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.sandbox import Limits
 from passlab.compilers.setups import SetupConfig
@@ -27,9 +25,12 @@ from passlab.experiments.shrinking import outputs
 from passlab.experiments.shrinking.checking import UsersCheck
 from passlab.experiments.shrinking.compiling import prepare, realise
 from passlab.experiments.shrinking.database import Unit, read_units
-from passlab.experiments.shrinking.outputs import FIELDS, Built, Shrunk
+from passlab.experiments.shrinking.outputs import Built, Shrunk
+from passlab.experiments.shrinking.recording import record
 from passlab.programs.program import toolchain_name
+from passlab.programs.sources import ProgramNames
 from passlab.settings import Settings
+from passlab.tracking.store import connecting
 
 DEFAULT_BUDGET = 5.0
 _LIMITS = Limits(deadline=900, memory_mb=16384, llvm_10=False)
@@ -49,10 +50,8 @@ def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Buil
         for unit in units
     ]
     pairs = [(unit, result) for unit, result in zip(units, results, strict=True) if unit.compiler]
-    built, efforts = [], []
-    for (unit, result), outcome in zip(
-        pairs, pool.run([Job(partial(prepare, unit)) for unit, _ in pairs]), strict=True
-    ):
+    jobs, built, efforts = [Job(partial(prepare, unit)) for unit, _ in pairs], [], []
+    for (unit, result), outcome in zip(pairs, run_in_parts("Compiling", pool, jobs), strict=True):
         result.note, result.cpu_seconds, result.toolchain = (
             outcome.error,
             outcome.cpu_seconds,
@@ -73,36 +72,15 @@ def _realise(searched: Sequence[tuple[Built, Effort]], pool: Pool) -> None:
     jobs = [
         Job(partial(realise, each.unit, choices, each.baseline), work=len(each.baseline)) for each, choices in improved
     ]
-    for (each, choices), outcome in zip(improved, pool.run(jobs), strict=True):
+    for (each, choices), outcome in zip(improved, run_in_parts("Building", pool, jobs), strict=True):
         each.result.cpu_seconds += outcome.cpu_seconds
         if outcome.value:
             each.smaller, each.result.bytes = outcome.value
             each.result.status, each.result.choices = "smaller", choices
 
 
-def _record(results: Sequence[Shrunk], folder: Path, config: dict[str, object]) -> None:
-    from passlab.tracking.runs import Run
-    from passlab.tracking.store import connect
-
-    run = Run.open(connect(), os.urandom(16).hex(), "shrink")
-    with run.ending(), tempfile.TemporaryDirectory() as name:
-        run.describe(config, {"toolchain": " ".join(sorted({result.toolchain for result in results} - {""}))})
-        run.log([(0, outputs.totals(results))])
-        with Path(name, "savings.csv").open("w", newline="", encoding="utf-8", errors="replace") as file:
-            rows = (
-                [" ".join(v) if isinstance(v, tuple) else v for v in (getattr(r, f) for f in FIELDS)] for r in results
-            )
-            # So that a spreadsheet takes a name or a message for text, and never for a formula.
-            safe = (
-                [f"'{v}" if isinstance(v, str) and v.startswith(tuple("=+-@\t\r")) else v for v in row] for row in rows
-            )
-            csv.writer(file).writerows([FIELDS, *safe])
-        Path(name, recipes.NAME).write_bytes((folder / recipes.NAME).read_bytes())
-        run.attach(Path(name))
-
-
 def shrink(
-    inputs: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
+    inputs: ProgramNames,
     output: str | os.PathLike[str],
     budget: float = DEFAULT_BUDGET,
     *,
@@ -110,17 +88,13 @@ def shrink(
     clang: str | None = None,
     check: str | None = None,
     seed: int = 0,
-    notify: Callable[[float], None] = lambda _: None,
 ) -> list[Shrunk]:
     """A result for each entry, after `budget` CPU seconds a file on average. Ctrl-C ends the search with what it has.
 
-    The objects and recipe.json go into the folder `output`. `notify` gets the share of the search that is done.
+    The objects and recipe.json go into the folder `output`.
     """
     _Options.parse({"budget": budget})
-    units, folder = (
-        read_units([inputs] if isinstance(inputs, str | os.PathLike) else inputs, flags, clang),
-        Path(output),
-    )
+    units, folder = read_units(inputs, flags, clang), Path(output)
     compilers = {unit.compiler.clang for unit in units if unit.compiler}
     for name in compilers:
         path_of(name)
@@ -132,6 +106,7 @@ def shrink(
             path_of(CURRENT),
         )
     with LocalPool(core_count(most=len(units)), _LIMITS) as local:
+        client = connecting()
         results, built, efforts = _prepare(units, local)
         if not built:
             return results
@@ -146,7 +121,8 @@ def shrink(
             else nullcontext(local)
         )
         with wide as pool, stopping_on_ctrl_c(stop := threading.Event()):
-            search([effort for _, effort in searched], seconds, Priors.shipped(), seed, pool, stop, notify)
+            search([effort for _, effort in searched], seconds, Priors.shipped(), seed, pool, stop)
+        progress.report("Searching", 100, 100)
         _realise(searched, local)
     try:
         if tests:
@@ -154,7 +130,7 @@ def shrink(
     finally:
         outputs.write(built, folder)
     try:
-        _record(results, folder, {"budget": budget, "seed": seed, "checked": bool(check)})
+        record(client.result(), results, folder, {"budget": budget, "seed": seed, "checked": bool(check)})
     except PasslabError as error:  # which must not cost the user the table
         logger.warning("the savings were not recorded: %s", error)
     return results

@@ -1,8 +1,10 @@
 """Loads the programs that a sweep names, and bundles them for a cluster that cannot see this machine's files."""
 
+import gzip
 import logging
 import pickle
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from passlab.compilers import rewards
@@ -13,7 +15,7 @@ from passlab.errors import InputError
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.trials.training import Corpus, programs_of
 from passlab.programs.invocations import with_invocations
-from passlab.programs.loading import load_usable
+from passlab.programs.loading import load_groups
 from passlab.programs.sources import find_each
 
 logger = logging.getLogger(__name__)
@@ -28,9 +30,9 @@ def load_specs(config: SweepConfig, specs: Iterable[str]) -> Corpus:
     if not (sources := {spec: find(spec) for spec in specs}):
         return {}
     with LocalPool(core_count(most=sum(map(len, sources.values()))), settings.pool.limits) as pool:
-        corpus = {
-            spec: with_invocations(load_usable(found, pool), settings.invocations) for spec, found in sources.items()
-        }
+        groups = load_groups(list(sources.values()), pool)
+        invoked = iter(with_invocations([program for group in groups for program in group], settings.invocations))
+        corpus = {spec: list(islice(invoked, len(group))) for spec, group in zip(sources, groups, strict=True)}
         programs = programs_of(corpus, list(corpus))
         for reward in {trial.reward for trial in config.examples} - {rewards.DEFAULT}:
             errors = (pool.run([Job(first_cost, program, Setup(reward=reward))])[0].error for program in programs)
@@ -53,10 +55,10 @@ def load_corpus(config: SweepConfig, bundled: Corpus) -> Corpus:
 
 
 def write_bundle(path: Path, corpus: Corpus) -> None:
-    path.write_bytes(pickle.dumps(corpus))
+    path.write_bytes(gzip.compress(pickle.dumps(corpus), 1))
 
 
 def read_bundle(path: Path) -> Corpus:
     """A bundle only travels with the job that reads it, and whoever can submit a job can run code anyway."""
-    corpus: Corpus = pickle.loads(path.read_bytes())
+    corpus: Corpus = pickle.loads(gzip.decompress(path.read_bytes()))
     return corpus

@@ -1,25 +1,18 @@
-"""The figures of a trial, of a sweep and of an evaluation."""
+"""The figures of a sweep and of its trials."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 from matplotlib.axes import Axes
 
-from passlab.agents.figures import drawing
-from passlab.compilers.scores import score
-from passlab.experiments.scoring.statistics import Seeds, at_budget
+from passlab.agents.figures import drawing, mark_oz
 from passlab.experiments.trials.exercises import SUCCESS
 from passlab.experiments.trials.summaries import STAGE_COLUMNS, TrialSummary
 
 _LEGEND_ENTRIES = 10
 _TABLE_ROWS = 60
-
-
-def _mark_oz(axes: Axes, level: float = 1) -> None:
-    axes.axhline(level, color="grey", linestyle="--", linewidth=1, label="-Oz")
 
 
 def _mark_stages(axes: Axes, trial: TrialSummary) -> None:
@@ -40,7 +33,7 @@ def _curves(axes: Axes, trials: Sequence[TrialSummary], metric: str, against: st
         if x:
             axes.plot(x, y, "o-" if len(x) == 1 else "-", color=f"C{index % 10}", label=label, alpha=0.85)
             named.add(trial.label)
-    _mark_oz(axes)
+    mark_oz(axes)
     axes.set(xlabel=against.replace("_", " "), ylabel=metric)
     axes.legend()
 
@@ -51,7 +44,7 @@ def plot_trial(folder: Path, trial: TrialSummary) -> None:
         for split in ("train", "validation", "test"):
             if (points := trial.series(f"{split}/R"))[0]:
                 axes.plot(*points, "o-", markersize=3, label=split)
-        _mark_oz(axes)
+        mark_oz(axes)
         _mark_stages(axes, trial)
         axes.set(xlabel="iteration", ylabel="R")
         axes.legend(title=trial.label)
@@ -86,30 +79,6 @@ def _plot_synthesis(folder: Path, trials: Sequence[TrialSummary]) -> None:
         (axes := figure.subplots()).axis("off")
         table = axes.table(rows, colLabels=[name.lstrip(">") for name in STAGE_COLUMNS], loc="center", cellLoc="left")
         table.auto_set_column_width(range(len(STAGE_COLUMNS)))
-
-
-def plot_budgets(path: Path, results: Mapping[str, Seeds]) -> None:
-    """A line for each search, up to the time that it took, and a point for each agent that is not one."""
-    with drawing(path, 10, 4) as figure:
-        for axes, name in zip(figure.subplots(1, 2), ("R", "M"), strict=True):
-            finals = []
-            for label, seeds in results.items():
-                every = [result for each in seeds for result in each]
-                if any(result.trace for result in every):
-                    budgets = np.geomspace(0.02, 1, 25) * max(result.cpu_seconds for result in every)
-                else:
-                    budgets = np.array([fmean(result.cpu_seconds for result in every)])
-                curve = [fmean(score([at_budget(r, b) for r in each])[name] for each in seeds) for b in budgets]
-                axes.plot(budgets, curve, "o-", markevery=[-1], label=label)
-                finals.append(curve[-1])
-            oz = float(name == "R")
-            _mark_oz(axes, oz)
-            low, high = min(*finals, oz), max(*finals, oz)
-            margin = max(high - low, 0.01)
-            axes.set(xscale="log", xlabel="CPU seconds for each program", ylabel=name)
-            axes.xaxis.set(major_formatter="{x:g}", minor_formatter="")  # the usual labels are maths
-            axes.set_ylim(low - margin / 4, high + margin / 10)  # a search's first moments are far below
-        axes.legend()
 
 
 def plot_sweep(folder: Path, trials: Sequence[TrialSummary]) -> None:

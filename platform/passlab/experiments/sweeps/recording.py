@@ -179,10 +179,11 @@ class Recorder(tune.Callback):
 
     def _name_the_best(self) -> None:
         policies = [summary for summary in self._trials if _is_policy(summary)]
-        groups = {
-            re.sub(r"[^\w-]", "-", s.config.last_agent.name, flags=re.ASCII): s.config.last_agent.name for s in policies
-        }
-        members = {alias: [s for s in policies if s.config.last_agent.name == name] for alias, name in groups.items()}
+        members: dict[str, list[TrialSummary]] = {}
+        for summary in policies:
+            members.setdefault(re.sub(r"[^\w-]", "-", summary.config.last_agent.name, flags=re.ASCII), []).append(
+                summary
+            )
         for alias, trials in (members | {"best": policies} if policies else {}).items():
             version = register(self._runs[best_of(trials, self._step.settings.tune.metric).key], self._name)
             self._parent.client.set_registered_model_alias(self._name, alias, version)
