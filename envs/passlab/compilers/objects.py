@@ -1,12 +1,11 @@
 """Turns a module into machine code."""
 
 import subprocess
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from passlab.compilers import toolchain
-from passlab.compilers.current.elf import MAGIC
+from passlab.compilers.current.elf import MAGIC, read_image
 from passlab.compilers.modules import PassError
 from passlab.programs.program import Program
 
@@ -21,17 +20,16 @@ def run_tool(command: Sequence[str | Path], stdin: bytes = b"", folder: Path | N
     return done.stdout
 
 
-def write_object(bitcode: bytes, path: Path) -> None:
-    """What the current toolchain builds is an object already."""
+def machine_code(bitcode: bytes) -> bytes:
+    """A position-independent object. What the current toolchain builds is one already."""
     if bitcode.startswith(MAGIC):
-        path.write_bytes(bitcode)
-        return
-    run_tool([toolchain.tool("llc"), "-filetype=obj", "-relocation-model=pic", "-o", path], bitcode)
+        return bitcode
+    return run_tool([toolchain.tool("llc"), "-filetype=obj", "-relocation-model=pic", "-o", "-"], bitcode)
 
 
 def object_size(bitcode: bytes, program: Program | None = None) -> int:
     """Bytes that the object adds to an image: its code, data and unwind tables."""
-    with tempfile.TemporaryDirectory(prefix="passlab-") as folder:
-        write_object(bitcode, path := Path(folder, "module.o"))
-        text, data, *_ = run_tool([toolchain.tool("llvm-size"), "--format=berkeley", path]).splitlines()[1].split()
+    if (code := machine_code(bitcode)).startswith(MAGIC):
+        return read_image(code).size
+    text, data, *_ = run_tool([toolchain.tool("llvm-size"), "--format=berkeley", "-"], code).splitlines()[1].split()
     return int(text) + int(data)

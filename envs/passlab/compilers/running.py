@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from passlab.compilers import confinement, toolchain
 from passlab.compilers.modules import PassError
-from passlab.compilers.objects import run_tool, write_object
+from passlab.compilers.objects import machine_code, run_tool
 from passlab.programs.program import Invocation
 
 MEMORY_BYTES = 2 << 30
@@ -48,7 +48,7 @@ class Execution(NamedTuple):
 
 
 def _link(bitcode: bytes, invocation: Invocation, folder: Path) -> None:
-    write_object(bitcode, folder / "module.o")
+    (folder / "module.o").write_bytes(machine_code(bitcode))
     for name, content in invocation.library_files:
         (folder / name).write_bytes(content)
     libraries = [f"./{name}" for name, _ in invocation.library_files]

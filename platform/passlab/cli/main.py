@@ -1,5 +1,7 @@
 """The `passlab` command."""
 
+import atexit
+import gc
 import logging
 import sys
 from contextlib import closing
@@ -37,6 +39,9 @@ app.add_typer(datasets.app, name="datasets")
 
 
 def main() -> None:
+    # Collecting among the libraries' millions of long-lived objects would take a third of a report's time.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("passlab: %(message)s"))
     logging.getLogger("passlab").addHandler(handler)

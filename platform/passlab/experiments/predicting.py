@@ -55,7 +55,9 @@ def predict(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str
         trained = _model(model)
         loaded, faults = load_and_report(sources, local)
         found = {source.uri: Prediction(source.name, error=fault) for source, fault in faults.items()}
-        with widest_pool(local, SetupConfig(), _SECONDS_PER_INSTRUCTION * sum(p.instructions for p in loaded)) as pool:
+        instructions = sum(program.instructions for program in loaded)
+        local.resize(core_count(most=max(local.size, instructions / spectra.LEAST_SHARE)))
+        with widest_pool(local, SetupConfig(), _SECONDS_PER_INSTRUCTION * instructions) as pool:
             for part in progress.in_parts("Predicting", loaded, _FIRST_PROGRAMS * pool.size):
                 measured = spectra.measure(trained.probes, part, pool)
                 scores, benefits = trained.predict(measured, embeddings := trained.embed(measured))

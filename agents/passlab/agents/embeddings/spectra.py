@@ -1,6 +1,7 @@
 """The behaviour spectrum: how a module's Autophase features react to each probe."""
 
 import hashlib
+import math
 import zlib
 from collections.abc import Sequence
 from contextlib import suppress
@@ -22,6 +23,9 @@ from passlab.programs.program import Program
 PROBES = "probes"
 FAILED = -1
 TOTAL = AUTOPHASE_NAMES.index("TotalInsts")
+
+LEAST_SHARE = 5000
+"""The instructions that are worth a sandbox of their own."""
 
 Counts = NDArray[np.int32]
 """A module's features, then a row of them after each probe. The row of a probe that failed is all FAILED."""
@@ -72,11 +76,19 @@ def measure(probes: Sequence[bytes], programs: Sequence[Program], pool: Pool) ->
             )
         except (FileNotFoundError, zlib.error):
             missing.append(row)
-    outcomes = pool.run([Job(partial(react, probes), programs[row]) for row in missing])
-    for row, outcome in zip(missing, outcomes, strict=True):
+    # A program that would keep the others waiting has its probes shared out.
+    fair = max(sum(programs[row].instructions for row in missing) / pool.size, LEAST_SHARE)
+    places, jobs = [], []
+    for row in missing:
+        parts = min(math.ceil(programs[row].instructions / fair), len(probes)) or 1
+        for numbers in np.array_split(np.arange(len(probes)), parts):
+            places.append((row, [0, *(1 + numbers)]))
+            jobs.append(Job(partial(react, [probes[n] for n in numbers]), programs[row], work=1 / parts))
+    for (row, columns), outcome in zip(places, pool.run(jobs), strict=True):
         if outcome.value is not None:
-            counts[row] = outcome.value
-            if (outcome.value != FAILED).all():  # a failure may have come from a deadline or a memory cap
-                with suppress(OSError):  # it is only a cache
-                    write_whole(folder / programs[row].digest, zlib.compress(outcome.value.tobytes(), 1))
+            counts[row, columns] = outcome.value
+    for row in missing:
+        if (counts[row] != FAILED).all():  # a failure may have come from a deadline or a memory cap
+            with suppress(OSError):  # it is only a cache
+                write_whole(folder / programs[row].digest, zlib.compress(counts[row].tobytes(), 1))
     return Spectra(counts)

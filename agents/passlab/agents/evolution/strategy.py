@@ -5,6 +5,7 @@ the step size by CMA's rule instead of line 19.
 """
 
 import functools
+import socket
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from evosax.algorithms import LM_MA_ES
 from numpy.typing import NDArray
+
+from passlab import paths
 
 
 def _rank_weights(population: jax.Array, fitness: jax.Array, state: Any, params: Any) -> jax.Array:
@@ -63,7 +66,9 @@ class Strategy:
         self._strategy, params = _shared(population, dimensions)
         self._params = params.replace(std_init=jnp.asarray(sigma, jnp.float32))
         self._key = jax.random.key(seed)
-        self._state = self._strategy.init(self._key, np.zeros(dimensions, np.float32), self._params)
+        # Some of the first state is weakly typed, for which `ask` and `tell` would be compiled a second time.
+        first = self._strategy.init(self._key, np.zeros(dimensions, np.float32), self._params)
+        self._state = jax.device_put(jax.device_get(first))
 
     @property
     def generation(self) -> int:
@@ -94,6 +99,10 @@ class Strategy:
 
 @functools.lru_cache(maxsize=4)
 def _shared(population: int, dimensions: int) -> tuple[MendedLmMaEs, Any]:
-    """JAX compiles for each instance, so the trials that one process runs share theirs."""
+    """JAX compiles for each instance, so one process's trials share theirs. Other processes find its code on disk."""
+    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        # By machine, since the code is for its processor and a cluster may share one home folder.
+        jax.config.update("jax_compilation_cache_dir", str(paths.cache() / "jax" / socket.gethostname()))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
     strategy = MendedLmMaEs(population, dimensions)
     return strategy, strategy.default_params

@@ -14,7 +14,7 @@ from pydantic import PositiveFloat
 from passlab.agents import storage
 from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.agents.search.knowledge import Knowledge
-from passlab.agents.search.refining import Allowance, Island, refine
+from passlab.agents.search.refining import SECONDS_PER_INSTRUCTION, Allowance, Island, refine
 from passlab.agents.shrinking.priors import Priors
 from passlab.compilers.jobs import Job
 from passlab.compilers.metering import MeteredPool
@@ -25,7 +25,7 @@ from passlab.settings import Settings
 # How long a sandbox works between reports: what a crash can lose, and what Ctrl-C waits for.
 _SLICE_SECONDS = 0.25
 # An island needs time for about this many passes to be worth its own copy of the opening work.
-_ISLAND_PASSES, _SECONDS_PER_INSTRUCTION = 400, 1e-6
+_ISLAND_PASSES = 400
 _ISLAND_SECONDS = 0.25
 
 
@@ -77,7 +77,7 @@ class Search(Agent[SearchConfig]):
     def _begin(self, program: Program, sandboxes: int) -> _Effort:
         guide = self.guidance.get(program.uri, Proposal(()))
         spent = program.load_seconds + guide.cpu_seconds
-        least = max(_ISLAND_SECONDS, _ISLAND_PASSES * _SECONDS_PER_INSTRUCTION * program.instructions)
+        least = max(_ISLAND_SECONDS, _ISLAND_PASSES * SECONDS_PER_INSTRUCTION * program.instructions)
         count = max(1, min(sandboxes, int((self.config.budget - spent) / least)))
         islands = [Island(random.Random(f"{self.seed} {program.digest} {n}"), share=(n, count)) for n in range(count)]
         islands[0].suggestions += [bytes(guide.sequence)] if guide.sequence else []

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from passlab.agents.search.minimising import minimise
+from passlab.agents.search.refining import SECONDS_PER_INSTRUCTION
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.modules import PassError, open_module
 from passlab.compilers.objects import object_size
@@ -31,7 +32,9 @@ def _compiled(bitcode: bytes, cost: int, instructions: int, graph: StateGraph) -
 
 def build_answer(sequence: tuple[int, ...], graph: StateGraph) -> tuple[Result, Compiled, bool]:
     """The result, which lacks -Oz's cost; its module; and whether no pass can be dropped."""
-    passes, minimal = minimise(bytes(sequence), MINIMISING_SECONDS, graph)
+    # Trying without a pass takes about half a replay, so a huge module would only lose the time.
+    hopeless = len(sequence) * graph.program.instructions * SECONDS_PER_INSTRUCTION > MINIMISING_SECONDS / 2
+    passes, minimal = (bytes(sequence), False) if hopeless else minimise(bytes(sequence), MINIMISING_SECONDS, graph)
     result, module = mend(passes, True, graph)
     built = _compiled(module.bitcode(), result.cost, int(module.features()[INSTRUCTIONS]), graph)
     return result, built, minimal and len(result.sequence) == len(passes)

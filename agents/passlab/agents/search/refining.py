@@ -14,6 +14,8 @@ from passlab.compilers.modules import PassError
 from passlab.compilers.passes import LOWER_INVOKE
 from passlab.compilers.states import StateGraph
 
+# About what a pass takes.
+SECONDS_PER_INSTRUCTION = 1e-6
 POPULATION = 12
 # So that no plateau takes the population over. The newest sequence always gets in, which keeps it moving.
 TIES = 3

@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any, NamedTuple
 
-from scipy import stats
+from scipy.special import stdtrit
 
 from passlab.errors import InputError
 from passlab.experiments.trials.exercises import SUCCESS
@@ -47,7 +47,7 @@ class Group:
         """Half of Student's 95% interval for the mean score, which unlike a bootstrap holds for three seeds."""
         if len(values := self.values(self.measure)) < 2:
             return None
-        return float(stats.t.ppf(0.975, len(values) - 1) * stdev(values) / len(values) ** 0.5)
+        return float(stdtrit(len(values) - 1, 0.975) * stdev(values) / len(values) ** 0.5)
 
 
 class Effect(NamedTuple):
