@@ -72,6 +72,13 @@ def test_a_reaction_is_the_log_relative_change_and_is_cached(pool, c_program):
     assert metered.cpu_seconds == spent
 
 
+def test_a_large_programs_probes_are_shared_out(pool, c_program, shipped, monkeypatch):
+    program = c_program(f"int f(int a) {{ int b = a * {np.random.default_rng().integers(2**30)}; return b + b; }}")
+    monkeypatch.setattr(spectra, "LEAST_SHARE", 1)
+    [whole] = pool.run([Job(partial(spectra.react, shipped.probes), program)])
+    np.testing.assert_equal(spectra.measure(shipped.probes, [program], pool).counts[0], whole.value)
+
+
 def test_a_probe_that_fails_is_masked_and_not_read_as_zero(pool, small, shipped):
     growing = bytes(actions_of(["sroa", "instcombine", "loop-rotate", "loop-unroll", "reg2mem"]))
     failing = spectra.measure([growing, growing[:2]], small[3:], MeteredPool(pool, Setup(max_growth=1.001)))

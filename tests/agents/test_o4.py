@@ -160,7 +160,8 @@ def test_training_resumes_exactly(pool, data, splits):
     whole, resumed = (begun({"name": "o4-cost", "epochs": 2, **TINY}, pool, data, splits) for _ in range(2))
     whole.train([])
     resumed.load_weights(whole.weights())
-    resumed.load_training_state(whole.training_state())
+    # With the dot that 0.2.0 stored.
+    resumed.load_training_state({key.replace("/", "."): array for key, array in whole.training_state().items()})
     assert whole.train([]) == resumed.train([])
     np.testing.assert_equal(whole.weights(), resumed.weights())
 

@@ -79,6 +79,8 @@ def test_a_guide_is_never_lost(pool, small):
     agent = build(pool, name="search", budget=1e-9)
     agent.guidance = {small[1].uri: Proposal(found.sequence)}
     assert agent.solve(small[1:2])[0].trace[-1][1] == min(cost for _, cost in found.trace)
+    agent.stop.set()
+    assert [(p.sequence, bool(p.error)) for p in agent.solve(small[:2])] == [((), True), (found.sequence, False)]
 
 
 @settings(max_examples=15)

@@ -16,6 +16,7 @@ from mlflow import MlflowClient
 
 from commands import passlab, records, start, wait_until
 from machines import Cluster, image_environment
+from manual import follow
 from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.metering import MeteredPool
@@ -201,6 +202,11 @@ def test_plain_ray_job_submit_works_too(cluster):
     with cluster.mlflow.network():
         [run] = MlflowClient(TRACKING).search_runs(["1"], "attributes.run_name = 'plain'")
     assert run.data.metrics["best/score"] > 1
+
+
+def test_the_manuals_page_can_be_followed(cluster, tmp_path):
+    with cluster.head.network():
+        assert follow("docs/clusters.md", tmp_path, True, RAY_AUTH_TOKEN=cluster.secrets["RAY_AUTH_TOKEN"])
 
 
 def test_a_job_needs_the_token(cluster, config, tmp_path):

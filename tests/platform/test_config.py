@@ -77,11 +77,19 @@ def test_an_override_reaches_the_agents_that_have_the_option():
         ("agent: {name: lm-ma-es, sigma: .nan}", "finite"),
         ("seed: {grid_search: [1, 2]}\ntune: {search: optuna}", "Optuna cannot search grid_search"),
         ("budget:\n\titerations: 3", "line 2.*tabs"),
+        ("# a\xa0b\nagent:\xa0greedy", "line 2: it has a no-break space"),
+        ("budget:\n\xa0\xa0iterations: 3", "line 2: it has a no-break space"),
         ("seed: 1\nseed: 2", "duplicate key"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("", "a config is a mapping"),
+        ("a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40)), "100,000 values"),
+        ("train: &a [*a]", "inside its own anchor"),
+        ("seed: 1\n#" + " " * 2**20, "limit of 1 MB"),
+        ("seed: {grid_search: [1, 2, 3]}\ntune: {samples: 50000}", "150,000 trials"),
+        ("agent: {name: lm-ma-es, population: 1000000}", "lower population"),
         (b"train: caf\xe9", "save it as UTF-8"),
     ],
+    ids=lambda value: repr(value[:40]),
 )
 def test_mistakes_are_named(read, text, message):
     with pytest.raises(InputError, match=message):

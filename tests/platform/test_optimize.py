@@ -156,3 +156,16 @@ def test_evaluate_goes_on_after_a_kill(home, tmp_path):
 def test_the_bootstrap_interval():
     assert interval([1.0]) is None
     assert interval([0.0, 1.0] * 50) == pytest.approx((0.4, 0.6), abs=0.011)
+
+
+def test_a_name_that_is_not_utf_8_goes_through_every_command(tmp_path):
+    (folder := tmp_path / os.fsdecode(b"r\xe9sum\xe9")).mkdir()
+    (folder / os.fsdecode(b"caf\xe9.ll")).write_text(TIGHT)
+    for arguments in (
+        ["optimize", folder, "--budget", 0.1, "-o", tmp_path],
+        ["evaluate", "greedy", folder, "--no-baselines", "-o", tmp_path],
+        ["validate", tmp_path / "results.csv"],
+    ):
+        done = passlab(*arguments)
+        assert done.returncode == 0, done.stderr
+    assert (tmp_path / os.fsdecode(b"caf\xe9.optimized.bc")).exists()

@@ -43,6 +43,18 @@ def test_a_sweep_of_format_1_goes_on_from_its_checkpoint(ray_running, home):
     assert json.loads((folder / "sweep.json").read_text())["format"] == 2
 
 
+def test_a_sweep_of_format_2_goes_on_from_its_checkpoint(ray_running, home):
+    shutil.copytree(Path(__file__).with_name("format-2"), folder := home / "sweeps" / "stored")
+    [checkpoint] = folder.glob("*.zip")
+    with checkpoints.opened(Shelf.at(str(folder)), checkpoint.stem) as (record, _):
+        assert not record.done
+    config = SweepConfig.parse(json.loads((folder / "sweep.json").read_text())["config"])
+    [trial] = run_sweep(config, "stored").trials
+    assert (steps(trial), trial.history[0][1]) == (list(range(1, 7)), record.history[0][1])
+    model = json.loads(Path(connect().download_artifacts(trial.run_id, "MLmodel", str(home))).read_text())
+    assert model["flavors"]["python_function"]["loader_module"] == "passlab.experiments.served"  # as stored ones say
+
+
 def test_optuna_and_asha_resume_into_the_same_runs(ray_running):
     agent = EVOLVE["agent"] | {"sigma": {"loguniform": [0.01, 1]}, "top_k": {"randint": [1, 9]}}
     tune = {"search": "optuna", "scheduler": "asha", "grace": 1, "reduction": 2, "samples": 6, "concurrent": 1}

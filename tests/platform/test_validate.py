@@ -36,6 +36,12 @@ def test_each_row_is_judged_with_its_reason(tmp_path, confined):
     assert "did you mean 'lru_cache'" in verdicts[4]["reason"]
 
 
+def test_rewards_in_another_unit_get_a_hint(tmp_path):
+    (tmp_path / "results.csv").write_text(HEADER + ROW)
+    done = passlab("validate", tmp_path / "results.csv", "--reward", "size")
+    assert (done.returncode, "give their --reward" in done.stderr) == (1, True)
+
+
 def test_what_passlab_writes_validates(pool, small, c_program, tmp_path):
     programs = [small[0], c_program("int f(int x) { return x + 0; }", "a, é.c")]
     results = confirm(pool, programs, [Proposal(actions_of(["sroa", "gvn"])), Proposal(())], run=False)

@@ -1,12 +1,15 @@
 import codecs
 import logging
 import subprocess
+from functools import partial
 
 import pytest
 
 from passlab.compilers import toolchain
+from passlab.compilers.jobs import Job
 from passlab.errors import InputError
-from passlab.programs.loading import load_programs
+from passlab.programs.loading import load_programs, load_sources
+from passlab.programs.reading import read, read_many
 from passlab.programs.sources import find_sources
 
 C = "int twice(int x) { return 2 * x; }\n"
@@ -78,6 +81,7 @@ def test_in_a_folder_a_bad_program_is_reported_and_the_rest_go_on(pool, tmp_path
         "a.c": C,
         "bad.c": "int (",
         "deep/c.ll": IR,
+        "LOUD.CPP": C,
         "._a.c": b"\0",
         "notes.txt": "",
     }.items():
@@ -85,7 +89,8 @@ def test_in_a_folder_a_bad_program_is_reported_and_the_rest_go_on(pool, tmp_path
     with caplog.at_level(logging.WARNING):
         programs = load_programs([tmp_path], pool)
     assert [program.name for program in programs] == [str(tmp_path / "a.c"), str(tmp_path / "deep/c.ll")]
-    assert len(caplog.messages) == 1
+    assert len(caplog.messages) == 2
+    assert "LOUD.CPP: its name must end in" in caplog.text
     assert "bad.c" in caplog.text
 
 
@@ -119,3 +124,50 @@ def test_unknown_names(spec, message):
 def test_the_built_in_split_is_disjoint(built_in):
     assert len({program.digest for program in built_in}) == len(built_in)
     assert {program.suite for program in built_in} == {"builtin-train", "builtin-test"}
+
+
+def test_a_batch_gives_the_modules_that_clang_itself_does(pool, tmp_path):
+    shared = "struct s { int a; }; int f(struct s *p) { return p->a + VALUE + __FILE__[1]; }"
+    files = {
+        "first.c": '#pragma clang diagnostic ignored "-Wreturn-type"\n' + shared,
+        "bad.c": "int f(void) { return; }",
+        "same.c": shared,
+        'é "$\\/deep.c': "#include <stdio.h>\n" + shared,
+        "vector.cpp": "#include <vector>\nint f(std::vector<int>& v) { v.push_back(VALUE); return v[0]; }",
+        "text.ll": IR,
+    }
+    for name, content in files.items():
+        write(tmp_path / name, content)
+    sources = find_sources(tmp_path, ['-DVALUE=sizeof "a $b\\n"', "-g", "-mllvm", "-inline-threshold=1"])
+    batch, *alone = pool.run(
+        [Job(partial(read_many, sources, tmp_path)), *(Job(partial(read, source, tmp_path)) for source in sources)]
+    )
+    assert len(batch.value) == 5
+    assert {n: r[:2] for n, r in batch.value.items()} == {n: o.value[:2] for n, o in enumerate(alone) if o.value}
+
+
+def test_a_file_that_crashes_clang_costs_its_batch_nothing(pool, tmp_path):
+    for number in range(20):
+        write(tmp_path / f"{number:02}.c", C if number != 7 else "#pragma clang __debug crash\n")
+    programs, faults = load_sources(find_sources(tmp_path), pool)
+    assert (len(programs), [source.path.name for source in faults]) == (19, ["07.c"])
+
+
+def test_flags_reach_the_users_suites_and_no_others(pool, tmp_path, monkeypatch):
+    write(tmp_path / "mine/a.c", "int f(void) { return VALUE; }")
+    monkeypatch.setenv("PASSLAB_DATASETS", str(tmp_path))
+    assert load_programs(["mine"], pool, ["-DVALUE=1"])[0].instructions == 1
+    assert find_sources(["builtin-test"], ["-DVALUE=1"]) == find_sources(["builtin-test"])
+
+
+def test_too_many_programs_or_too_large_a_file_is_refused(pool, tmp_path, monkeypatch):
+    with (tmp_path / "huge.bc").open("wb") as file:
+        file.truncate(257 << 20)
+    with pytest.raises(InputError, match="limit of 256 MB"):
+        load_programs([tmp_path / "huge.bc"], pool)
+    with pytest.raises(InputError, match="limit of 500,000 programs"):
+        find_sources("csmith-v0:1000000000")
+    assert len(find_sources("builtin-test:1000000000")) == 10
+    monkeypatch.setattr("passlab.programs.sources.MOST_PROGRAMS", 1)
+    with pytest.raises(InputError, match="name some of its subfolders"):
+        find_sources(write(tmp_path / "a.c", C).parent)

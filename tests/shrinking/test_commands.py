@@ -55,6 +55,11 @@ def test_only_c_and_cxx_objects_are_shrunk(words, obstacle):
     assert (obstacle in found, bool(found)) == (True, bool(obstacle))
 
 
+@pytest.mark.parametrize("words", ["-o a.o", "-oa.o", "--output a.o", "--output=a.o", "-o b.o -o a.o -objcmt-atomic"])
+def test_the_output_in_each_spelling(words):
+    assert Command(["-c", "a.c", *words.split()]).output == "a.o"
+
+
 def test_response_files_nest_and_quote(tmp_path):
     (tmp_path / "a.rsp").write_bytes(b'\xef\xbb\xbf-DA="x y"\r\n@b.rsp\r\n')
     (tmp_path / "b.rsp").write_text("-I 'my folder'")

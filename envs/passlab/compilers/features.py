@@ -38,3 +38,7 @@ def scaled(features: Features, part: slice = slice(0, SIZE)) -> NDArray[np.float
     counts = features[..., part]
     shares = counts / np.maximum(features[..., INSTRUCTIONS, None], 1)
     return np.concatenate([np.sqrt(shares), np.log1p(counts) / 5], axis=-1, dtype=np.float32)
+
+
+def named(features: Features) -> dict[str, int]:
+    return dict(zip(AUTOPHASE_NAMES + INSTCOUNT_NAMES, features.tolist(), strict=True))

@@ -34,7 +34,8 @@ def program_files(folder: Path) -> Iterator[str]:
     """The programs in a folder and below it, without hidden files such as editors and macOS leave."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        yield from (f"{parent}/{name}" for name in names if name.endswith(SUFFIXES) and not name.startswith("."))
+        # A suffix in capitals is taken too, to be refused by name and not passed over.
+        yield from (f"{parent}/{name}" for name in names if name.lower().endswith(SUFFIXES) and name[0] != ".")
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from passlab.compilers.forking import call_apart
 from passlab.compilers.modules import InvalidModuleError, PassError
 from passlab.compilers.objects import run_tool
 from passlab.errors import InputError
-from passlab.programs.dataset import Source
+from passlab.programs.dataset import SUFFIXES, Source
 
 MOST_MEGABYTES = 256
 
@@ -115,6 +115,8 @@ def read(source: Source, folder: Path, compile: Callable[[Path, tuple[str, ...]]
     """Raises InputError with the cause and the fix. Relative -I flags start from `folder`."""
     os.chdir(folder)
     began = cpu_seconds()
+    if source.path.suffix not in SUFFIXES:
+        raise InputError(f"its name must end in one of {', '.join(SUFFIXES)}, in small letters")
     if source.compiler:
         bitcode, instructions = read_ir(source.path, source.compiler.clang, source.flags)
     else:

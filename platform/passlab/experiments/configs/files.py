@@ -1,6 +1,7 @@
 """Reads a config from a file or a preset, and applies KEY=VALUE overrides."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,8 @@ from passlab.experiments.configs.sweep import ALTERNATIVES, SweepConfig
 from passlab.files import read_within
 
 _MOST_MEGABYTES, _MOST_VALUES = 1, 100_000
+# In an indent or after a key, where YAML would take it for a letter.
+_NO_BREAK_SPACE = re.compile(rb"(?m)^[ -]*(\w+:? *)?\xc2\xa0")
 _RUNS = "inherit"
 """Its values are all text, since a run's id such as 043e6826 can look like a number."""
 
@@ -26,6 +29,9 @@ def presets() -> dict[str, Path]:
 
 def _parse(text: str | bytes, where: str, key: str = "") -> Any:
     """YAML 1.2, in which 1e-5 is a number and `no` is a word."""
+    if isinstance(text, bytes) and (found := _NO_BREAK_SPACE.search(text)):
+        number = text.count(b"\n", 0, found.end()) + 1
+        raise InputError(f"{where}, line {number}: it has a no-break space, as pasted text may; type a plain one")
     try:
         data = YAML(typ="base" if key == _RUNS else "safe", pure=True).load(text)
         if _count(data, _MOST_VALUES) < 0:

@@ -56,7 +56,7 @@ def _row(line: int, benchmark: str, reward: str, command: str) -> Row:
         raise InputError(f"the reward '{reward}' is not a number such as 1.05") from None
     words = command.split()
     if words[:1] != ["opt"] or words[-3:] != ["input.bc", "-o", "output.bc"]:
-        raise InputError("the commandline is not of the form `opt -sroa ... input.bc -o output.bc`")
+        raise InputError(f"the commandline {command[:40]!r} is not of the form `opt -sroa ... input.bc -o output.bc`")
     if any(":" in word for word in words[1:-3]):
         raise InputError("it holds the choices of a current clang, and only LLVM 10's passes can be validated")
     return Row(line, benchmark, reward, actions_of(words[1:-3]))
