@@ -8,6 +8,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
@@ -281,6 +282,14 @@ def test_a_failed_trial_is_recorded_and_the_others_go_on():
     assert "miner seed=0 failed: no training program has 1 to 2 instructions" in done.stderr
     assert "Traceback" not in done.stderr
     assert connect().get_run(trials["miner"]["run_id"]).info.status == "FAILED"
+
+
+@pytest.mark.timeout(120)
+def test_it_runs_from_an_environment_whose_path_needs_quoting(tmp_path):
+    (link := tmp_path / "Zoë's (new) env").symlink_to(sys.prefix)
+    command = [link / "bin/python3", *PASSLAB[1:], "run", "quickstart", "agent=greedy", f"train={TRAIN}", "test=[]"]
+    [trial] = records(subprocess.run([*command, "--json"], capture_output=True, text=True, env=environment()))
+    assert trial["status"] == "finished"
 
 
 @pytest.mark.slow

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import shlex
 import subprocess
 import sys
 import tempfile
@@ -91,8 +92,11 @@ def ray_session(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None
         meanwhile()
         import ray
 
+        # Ray starts its workers through a shell, and does not quote the interpreter's path.
+        quoted = shlex.quote(sys.executable)
+        workers = {"py_executable": quoted} if quoted != sys.executable and not users_cluster() else None
         try:
-            ray.init(address(), log_to_driver=False, logging_level=logging.CRITICAL)
+            ray.init(address(), runtime_env=workers, log_to_driver=False, logging_level=logging.CRITICAL)
         except ConnectionError as error:
             raise PasslabError(f"cannot reach Ray: {error}\nCheck RAY_ADDRESS, or unset it.") from None
         stack.callback(ray.shutdown)

@@ -1,6 +1,8 @@
 """Records a sweep's trials as Tune reports on them. Only the driver talks to MLflow."""
 
 import json
+import logging
+import math
 import pickle
 import re
 import tempfile
@@ -33,7 +35,9 @@ from passlab.tracking.outbox import Outbox
 from passlab.tracking.runs import Run, Status, flatten
 
 _STATUSES: dict[str, Status] = {"finished": "FINISHED", "stopped": "FINISHED", "failed": "FAILED"}
-_USAGE_SECONDS = 5
+_USAGE_SECONDS, _START_SECONDS = 5, 60
+
+logger = logging.getLogger(__name__)
 
 
 def _label(config: TrialConfig, sweep: SweepConfig) -> str:
@@ -70,6 +74,7 @@ class Recorder(tune.Callback):
         self._logged = Counter[str]()
         self._trials: list[TrialSummary] = []
         self._usage, self._usage_at = Usage(), time.monotonic()
+        self._complain_at = time.monotonic() + _START_SECONDS
         self._began = parent.client.get_run(parent.id).info.start_time / 1000
         self.summaries: dict[str, TrialSummary] = {}
 
@@ -165,6 +170,9 @@ class Recorder(tune.Callback):
     def on_step_end(self, iteration: int, trials: list[Any], **info: Any) -> None:
         if time.monotonic() - self._usage_at >= _USAGE_SECONDS:
             self._log_usage()
+        if not self.summaries and time.monotonic() > self._complain_at:
+            self._complain_at = math.inf
+            logger.warning("no trial has started yet: Ray has no node with a free gigabyte, or cannot start a worker")
 
     def _log_usage(self) -> None:
         before, self._usage, self._usage_at = self._usage, self._steward.usage, time.monotonic()
