@@ -16,6 +16,7 @@ from typing import Any
 from passlab import paths
 from passlab.compilers.channel import Channel
 from passlab.compilers.ledger import IDLE, Ledger
+from passlab.compilers.memory_files import memory_file
 from passlab.compilers.toolchain import TOOLCHAIN
 
 _LOG_BYTES = 1 << 20
@@ -43,7 +44,7 @@ class Process:
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
         }
-        with theirs, os.fdopen(os.memfd_create("ledger"), "rb") as shared:
+        with theirs, memory_file() as shared:
             self.ledger = Ledger.attach(shared.fileno())
             self.ledger.action = IDLE
             descriptors = theirs.fileno(), shared.fileno()

@@ -10,6 +10,7 @@ from ctypes import c_bool, c_char_p, c_size_t, c_void_p
 
 from passlab.compilers import toolchain
 from passlab.compilers.llvm.library import binder, reset_options
+from passlab.compilers.memory_files import memory_file
 
 _function = binder(ctypes.CDLL(str(toolchain.library("clang-cpp"))))
 _P = c_void_p
@@ -39,7 +40,7 @@ def compile_here(arguments: Sequence[str]) -> bytes | None:
     containers, instance = (_P * _OBJECT_WORDS)(), (_P * _OBJECT_WORDS)()
     _containers(containers)
     _create(instance, (_P * 2)(ctypes.addressof(containers)), None)  # a shared_ptr that owns nothing
-    with os.fdopen(os.memfd_create("output"), "rb") as output:
+    with memory_file() as output:
         words = [*map(os.fsencode, arguments), b"-fno-temp-file", b"-o", b"/proc/self/fd/%d" % output.fileno()]
         _new_diagnostics(instance, None, True)
         understood = _configure(

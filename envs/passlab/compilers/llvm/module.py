@@ -1,13 +1,13 @@
 """An LLVM module in a context of its own."""
 
 import ctypes
-import os
 
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.llvm import library as llvm
 from passlab.compilers.llvm.checksum import checksum
 from passlab.compilers.llvm.counting import count_features
 from passlab.compilers.llvm.fingerprint import fingerprint
+from passlab.compilers.memory_files import memory_file
 from passlab.compilers.modules import InvalidModuleError, Level
 from passlab.errors import PasslabError
 
@@ -98,7 +98,7 @@ class LlvmModule:
         return llvm.take_message(llvm.module_text(self._module))
 
     def bitcode(self, use_order: bool = False) -> bytes:
-        with os.fdopen(os.memfd_create("bitcode"), "rb") as file:
+        with memory_file() as file:
             llvm.write_bitcode(self._module, file.fileno(), use_order)
             file.seek(0)
             return file.read()

@@ -14,7 +14,7 @@ from passlab import progress
 from passlab.agents.shrinking.campaign import Effort, search
 from passlab.agents.shrinking.priors import Priors
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.current.toolchain import CURRENT, VERSION, path_of, usable
+from passlab.compilers.current.toolchain import CURRENT, OLDEST, VERSION, path_of, usable
 from passlab.compilers.jobs import Job, Pool, run_in_parts
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.sandbox import Limits
@@ -100,8 +100,9 @@ def shrink(
         path_of(name)
     for name in {unit.named for unit in units if unit.compiler and not clang and not usable(unit.named)}:
         logger.warning(
-            "%s is not a current clang, so clang %s stands in. A build with the recipe needs CC=%s",
+            "%s is missing or is not clang %s or newer, so clang %s stands in. A build with the recipe needs CC=%s",
             name,
+            OLDEST,
             VERSION,
             path_of(CURRENT),
         )
