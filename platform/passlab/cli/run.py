@@ -55,7 +55,9 @@ def run(
     elif stages := [row for trial in sweep.trials for row in trial.stage_rows()]:
         print_table(STAGE_COLUMNS, stages)
     else:
-        print_table((*trials.COLUMNS, "run"), ([*trials.row(trial), trial.run_id[:8]] for trial in sweep.trials))
+        places = {label: place for place, label in enumerate(dict.fromkeys(trial.label for trial in sweep.trials))}
+        ordered = sorted(sweep.trials, key=lambda trial: (places[trial.label], trial.config.seed))
+        print_table((*trials.COLUMNS, "run"), ([*trials.row(trial), trial.run_id[:8]] for trial in ordered))
     for program, cause in {k: v for trial in sweep.trials for k, v in trial.set_aside.items()}.items():
         say(f"passlab: {program} was set aside: {cause}")
     failed = [trial for trial in sweep.trials if trial.status == "failed"]

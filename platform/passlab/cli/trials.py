@@ -1,8 +1,10 @@
 """Shows a sweep's trials: a live table on a terminal, and plain lines elsewhere."""
 
 import sys
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from passlab.cli.output import say, table
 from passlab.experiments.trials.exercises import SUCCESS
@@ -21,6 +23,7 @@ COLUMNS = (
     ">-Oz",
 )
 _LIVE_ROWS = 15
+_GROWTH, _LINE_SECONDS = 1.1, 2
 
 
 def row(trial: TrialSummary) -> list[object]:
@@ -42,7 +45,12 @@ def row(trial: TrialSummary) -> list[object]:
     return [trial.label, trial.config.seed, trial.status + success, *numbers]
 
 
-def _line(trial: TrialSummary) -> None:
+def _line(said: dict[str, tuple[float, float]], trial: TrialSummary) -> None:
+    """Unless it would come too soon after the last: an agent with quick iterations reports many times a second."""
+    iteration, (before, at) = trial.latest.get("iteration", 0), said.get(trial.key, (0, 0))
+    if trial.status == "running" and iteration < _GROWTH * before and time.monotonic() - at < _LINE_SECONDS:
+        return
+    said[trial.key] = iteration, time.monotonic()
     label, seed, status, *numbers = row(trial)
     facts = [f"{name.lstrip('>')} {value}" for name, value in zip(COLUMNS[3:], numbers, strict=True) if value]
     say(", ".join([f"{label} seed={seed}: {status}", *facts]))
@@ -51,7 +59,7 @@ def _line(trial: TrialSummary) -> None:
 @contextmanager
 def showing() -> Iterator[Callable[[TrialSummary], None]]:
     if not sys.stderr.isatty():
-        yield _line
+        yield partial(_line, {})
         return
     from rich.console import Console, Group
     from rich.live import Live

@@ -30,12 +30,19 @@ class TrialRecord:
     set_aside: dict[str, str] = field(default_factory=dict)
     adopted: str = ""
     """The last checkpoint of another trial that PBT had this one go on from."""
+    _encoded: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    def dumps(self) -> str:
+        """Each entry of the history is encoded only once, or a long trial would spend its time here."""
+        self._encoded += map(json.dumps, self.history[len(self._encoded) :])
+        facts = {name: value for name, value in vars(self).items() if name not in ("history", "_encoded")}
+        return f'{{"history": [{", ".join(self._encoded)}], {json.dumps({"format": FORMAT, **facts})[1:]}'
 
 
 def write(shelf: Shelf, key: str, record: TrialRecord, save: Callable[[Path], object]) -> None:
     with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         save(folder := Path(name))
-        archive.writestr(_RECORD, json.dumps({"format": FORMAT, **vars(record)}))
+        archive.writestr(_RECORD, record.dumps())
         for path in sorted(folder.rglob("*")):
             archive.write(path, path.relative_to(folder))
     shelf.write(f"{key}.zip", data.getvalue())
