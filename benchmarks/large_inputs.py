@@ -56,7 +56,8 @@ def programs(count):
 def module(instructions):
     def build(folder):
         with LocalPool(1) as pool:
-            (folder / "large.bc").write_bytes(linked(pool, instructions).bitcode)
+            # Linking merges the functions that files share, which are about a tenth.
+            (folder / "large.bc").write_bytes(linked(pool, instructions / 0.9).bitcode)
 
     return _kept(f"module-{instructions}", build) / "large.bc"
 

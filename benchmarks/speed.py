@@ -153,8 +153,7 @@ def paper_design(actors, ozs):
 def timed_generations(agent, programs):
     """Yields the seconds spent so far, and the generation's metrics."""
     warm = Strategy(agent.config.population, agent.config.parameter_count, 1.0, seed=0)
-    for _ in range(2):  # JAX compiles here
-        warm.ask(), warm.tell(np.zeros(agent.config.population))
+    warm.ask(), warm.tell(np.zeros(agent.config.population))  # JAX compiles here
     seconds = 0
     while True:
         began = time.perf_counter()

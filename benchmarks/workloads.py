@@ -15,7 +15,7 @@ def linked(pool, instructions):
     dataset = datasets()["sources-train"]
     names = [name for name in dataset.members() if ".file." in name]
     names.sort(key=lambda name: not name.startswith("lupa/"))
-    paths, total = [], -instructions / 9  # linking merges the functions that files share
+    paths, total = [], 0
     for name in names:
         if total < instructions:
             paths.append(dataset.path(name))

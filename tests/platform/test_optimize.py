@@ -135,6 +135,7 @@ def test_evaluate_scores_suites_counts_failures_and_records_it_all(tmp_path):
     assert "score_against_budget.png" in {info.path for info in connect().list_artifacts(run.info.run_id)}
 
 
+@pytest.mark.slow
 def test_evaluate_goes_on_after_a_kill(home, tmp_path):
     arguments = ["evaluate", "random", "builtin-test/lru_cache", "--budget", 0.2, "--seeds", 12, "--no-baselines"]
     with start(*arguments) as process:

@@ -97,6 +97,7 @@ def test_fair_shares(wants, cores, shares):
     assert fair_shares(dict(zip("abc", wants, strict=False)), cores) == dict(zip("abc", shares, strict=False))
 
 
+@pytest.mark.slow
 def test_optimize_uses_the_cluster_that_ray_address_names(ray_running, tmp_path):
     import ray
 

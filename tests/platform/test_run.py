@@ -203,6 +203,7 @@ def stop_midway(arguments, number):
         return process.returncode
 
 
+@pytest.mark.slow
 def test_after_sigkill_or_ctrl_c_nothing_is_left_and_the_sweep_resumes(pool, tmp_path):
     from passlab.agents.registry import AgentSpec
 
@@ -228,6 +229,7 @@ def test_after_sigkill_or_ctrl_c_nothing_is_left_and_the_sweep_resumes(pool, tmp
     assert (weights["layer0"] == unbroken.weights()["layer0"]).all()
 
 
+@pytest.mark.slow
 def test_a_schedule_and_a_grid_over_seeds_on_a_terminal():
     schedule = f"schedule=[{{programs: {TRAIN}, iterations: 2}}, {{programs: {TEST}, iterations: 1}}]"
     arguments = [*EVOLVE, schedule, "agent.top_k={grid_search: [1, 5]}", "seeds=[3,4]", "--name", "staged"]
@@ -252,7 +254,8 @@ def test_a_schedule_and_a_grid_over_seeds_on_a_terminal():
     assert [point.value for point in stages] == [0, 0, 1]
 
 
-@pytest.mark.parametrize("seeds", ["[]", pytest.param("[5,6]", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("seeds", ["[]", "[5,6]"])
 def test_optuna_suggests_and_asha_stops(seeds):
     overrides = [
         f"train={TRAIN}",
@@ -284,6 +287,7 @@ def test_a_failed_trial_is_recorded_and_the_others_go_on():
     assert connect().get_run(trials["miner"]["run_id"]).info.status == "FAILED"
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(120)
 def test_it_runs_from_an_environment_whose_path_needs_quoting(tmp_path):
     (link := tmp_path / "Zoë's (new) env").symlink_to(sys.prefix)

@@ -35,6 +35,7 @@ def interrupt_when(condition):
     return notify
 
 
+@pytest.mark.slow
 def test_a_sweep_of_format_1_goes_on_from_its_checkpoint(ray_running, home):
     shutil.copytree(Path(__file__).with_name("format-1"), folder := home / "sweeps" / "old")
     config = SweepConfig.parse(json.loads((folder / "sweep.json").read_text())["config"])
@@ -55,6 +56,7 @@ def test_a_sweep_of_format_2_goes_on_from_its_checkpoint(ray_running, home):
     assert model["flavors"]["python_function"]["loader_module"] == "passlab.experiments.served"  # as stored ones say
 
 
+@pytest.mark.slow
 def test_optuna_and_asha_resume_into_the_same_runs(ray_running):
     agent = EVOLVE["agent"] | {"sigma": {"loguniform": [0.01, 1]}, "top_k": {"randint": [1, 9]}}
     tune = {"search": "optuna", "scheduler": "asha", "grace": 1, "reduction": 2, "samples": 6, "concurrent": 1}
@@ -74,6 +76,7 @@ def test_optuna_and_asha_resume_into_the_same_runs(ray_running):
     assert all(steps(trial) == list(range(1, int(trial.latest["iteration"]) + 1)) for trial in second.trials)
 
 
+@pytest.mark.slow
 def test_pbt_copies_the_best_and_each_run_keeps_its_own_steps(ray_running, home):
     agent = EVOLVE["agent"] | {"top_k": {"randint": [1, 12]}, "max_steps": 1, "patience": 1}
     tune = {"scheduler": "pbt", "interval": 3, "samples": 2}

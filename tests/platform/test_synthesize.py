@@ -36,6 +36,7 @@ def test_bad_input_is_refused_and_the_users_header_is_kept(tmp_path):
     assert "cannot write programs" in refusal(passlab("run", "synthesis-tokens", "agent=lm-ma-es"))
 
 
+@pytest.mark.slow
 def test_the_papers_three_stages_run_in_order():
     shorter = [f"schedule.{stage}.iterations={count}" for stage, count in enumerate((10, 120, 10))]
     [trial] = records(passlab("run", "synthesis-paper", *shorter, "--json"))

@@ -2,7 +2,9 @@
 
 import logging
 import os
-from concurrent.futures import Future, ThreadPoolExecutor
+import threading
+from collections.abc import Callable
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from passlab import paths
@@ -57,10 +59,13 @@ def connect() -> "MlflowClient":
     return client
 
 
-def connecting() -> "Future[MlflowClient]":
-    """Connects in the background, since importing MLflow takes seconds in which the sandboxes could work."""
-    os.environ.update(QUIET)  # before any other thread may be reading the environment
-    threads = ThreadPoolExecutor(1)
-    future = threads.submit(connect)
-    threads.shutdown(wait=False)
-    return future
+def connect_later() -> "Callable[[], MlflowClient]":
+    """Imports MLflow in the background, which takes seconds in which the sandboxes can work."""
+    os.environ.update(QUIET)
+    (thread := threading.Thread(target=import_module, args=("mlflow",))).start()
+
+    def joined() -> "MlflowClient":
+        thread.join()
+        return connect()
+
+    return joined

@@ -100,9 +100,10 @@ class Strategy:
 @functools.lru_cache(maxsize=4)
 def _shared(population: int, dimensions: int) -> tuple[MendedLmMaEs, Any]:
     """JAX compiles for each instance, so one process's trials share theirs. Other processes find its code on disk."""
-    if not jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+    config: Any = jax.config
+    if not config.jax_compilation_cache_dir:
         # By machine, since the code is for its processor and a cluster may share one home folder.
-        jax.config.update("jax_compilation_cache_dir", str(paths.cache() / "jax" / socket.gethostname()))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+        config.update("jax_compilation_cache_dir", str(paths.cache() / "jax" / socket.gethostname()))
+        config.update("jax_persistent_cache_min_compile_time_secs", 0)
     strategy = MendedLmMaEs(population, dimensions)
     return strategy, strategy.default_params

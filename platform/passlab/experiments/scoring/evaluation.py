@@ -26,7 +26,7 @@ from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.loading import load_and_report
 from passlab.programs.program import Program, corpus_hash
 from passlab.tracking.runs import Run, safe_name
-from passlab.tracking.store import connecting
+from passlab.tracking.store import connect
 
 CSV = "results.csv"
 _FIRST_PROGRAMS = 6  # for each sandbox, before the first entry in the journal
@@ -103,7 +103,6 @@ def evaluate(
     policies = {policy.spec.name: policy} | (_rivals(policy, setup_config) if baselines else {})
     plan = [(label, seed) for label in policies for seed in (seeds[:1] if label == "greedy" else seeds)]
     with LocalPool() as local:
-        client = connecting()
         programs, faults = load_and_report(sources, local)
         programs = with_invocations(programs, invocations or {})
         (home := paths.home() / "evaluations").mkdir(exist_ok=True)
@@ -112,7 +111,7 @@ def evaluate(
             journal = Journal(path)
             if journal.results:
                 logger.warning("going on from %d results of an interrupted evaluation", len(journal.results))
-            run = Run.open(client.result(), journal.key, f"evaluate {policy.spec.name}")
+            run = Run.open(connect(), journal.key, f"evaluate {policy.spec.name}")
             config = {
                 "agent": policy.spec.dump(),
                 "seeds": list(seeds),

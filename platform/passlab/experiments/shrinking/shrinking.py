@@ -30,7 +30,7 @@ from passlab.experiments.shrinking.recording import record
 from passlab.programs.program import toolchain_name
 from passlab.programs.sources import ProgramNames
 from passlab.settings import Settings
-from passlab.tracking.store import connecting
+from passlab.tracking.store import connect_later
 
 DEFAULT_BUDGET = 5.0
 _LIMITS = Limits(deadline=900, memory_mb=16384, llvm_10=False)
@@ -107,12 +107,12 @@ def shrink(
             path_of(CURRENT),
         )
     with LocalPool(core_count(most=len(units)), _LIMITS) as local:
-        client = connecting()
         results, built, efforts = _prepare(units, local)
         if not built:
             return results
         outputs.name_objects(built, folder)
         tests = UsersCheck(check, built, folder) if check else None
+        connect = connect_later()
         searched = [(each, effort) for each, effort in zip(built, efforts, strict=True) if effort]
         seconds = budget * len(built) - (1 + _LAST_BUILD) * sum(each.result.cpu_seconds for each in built)
         # Other machines are only known to have the pinned clang.
@@ -131,7 +131,7 @@ def shrink(
     finally:
         outputs.write(built, folder)
     try:
-        record(client.result(), results, folder, {"budget": budget, "seed": seed, "checked": bool(check)})
+        record(connect(), results, folder, {"budget": budget, "seed": seed, "checked": bool(check)})
     except PasslabError as error:  # which must not cost the user the table
         logger.warning("the savings were not recorded: %s", error)
     return results

@@ -61,19 +61,20 @@ def run_sweep(
                 settings.pool.sandboxes, Outfit(settings.pool.limits, list(setups)), settings.pool.cores
             ) as pool:
                 from passlab.experiments.sweeps import migration, tuning
+                from passlab.experiments.sweeps.listening import Listener
                 from passlab.experiments.sweeps.recording import Recorder
                 from passlab.experiments.trials.trainable import Surroundings
 
                 parent, complete = Run.open(connect(), record["key"], name), False
-                recorder = Recorder(parent, name, corpus, shelf, pool.steward, notify)
+                listener = Listener(Recorder(parent, name, corpus, shelf), shelf, pool.steward, notify)
                 try:
                     parent.describe(config.dump(), {"corpus": digest})
                     if record["format"] < FORMAT:
                         migration.migrate(shelf, record, config, parent)
                     for number, step in enumerate(config.steps):
-                        trials = recorder.begin(number, step)
+                        trials = listener.begin(number, step)
                         tuning.run_step(
-                            number, Surroundings(step, pool, corpus, shelf.shared(), inheritances), storage, recorder
+                            number, Surroundings(step, pool, corpus, shelf.shared(), inheritances), storage, listener
                         )
                         # A failed trial may yet be the best, so no later step builds on the others.
                         if step is config.steps[-1] or any(trial.status == "failed" for trial in trials):
@@ -83,5 +84,5 @@ def run_sweep(
                 except KeyboardInterrupt:
                     pass
                 finally:
-                    recorder.finish(complete)
-    return Sweep(name, parent.id, list(recorder.summaries.values()), complete)
+                    listener.finish(complete)
+    return Sweep(name, parent.id, list(listener.summaries.values()), complete)

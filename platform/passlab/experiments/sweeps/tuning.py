@@ -77,7 +77,7 @@ def _scheduler(config: SweepConfig) -> Any:
     return None
 
 
-def run_step(step: int, around: Surroundings, storage: str, recorder: tune.Callback) -> None:
+def run_step(step: int, around: Surroundings, storage: str, listener: tune.Callback) -> None:
     os.environ.update(_SETTINGS)
     config, shelf, keys = around.config, around.shelf, Keys(step)
     settings, options, resources = config.settings, config.settings.tune, ray.cluster_resources()
@@ -117,7 +117,7 @@ def run_step(step: int, around: Surroundings, storage: str, recorder: tune.Callb
         scheduler=_scheduler(config),
         resources_per_trial=tune.PlacementGroupFactory([needs]),
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-        callbacks=[recorder],
+        callbacks=[listener],
         trial_name_creator=name,
         trial_dirname_creator=lambda trial: trial.trial_id,
         reuse_actors=True,

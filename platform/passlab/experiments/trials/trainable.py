@@ -41,7 +41,7 @@ class Surroundings:
 
 @dataclass
 class News:
-    """What a trial tells the recorder. It travels pickled, or Tune would keep statistics of all that is in it."""
+    """What a trial tells the listener. It travels pickled, or Tune would keep statistics of all that is in it."""
 
     history: History = field(default_factory=list)
     status: str = "running"
