@@ -66,7 +66,7 @@ def experiment_id(client: "MlflowClient") -> str:
     return str(experiment.experiment_id)
 
 
-def search(client: "MlflowClient", condition: str, page_size: int = 5000) -> Iterator[Any]:
+def search(client: "MlflowClient", condition: str, page_size: int = 1000) -> Iterator[Any]:
     """The experiment's runs that meet a condition, the latest first."""
     experiment, token = experiment_id(client), None
     while True:
