@@ -52,6 +52,7 @@ def search(
     sums, counts, spent = defaultdict[str, float](float), Counter[str](), 0.0  # of the moves' gains, and of the time
     many = len(efforts) > _MANY_FILES
     rounds, longest = (_ROUNDS_FOR_MANY, _LONGEST_SLICE_FOR_MANY) if many else (_ROUNDS, _LONGEST_SLICE)
+    progress.report("Searching", 0, 100)
     for number in itertools.count():
         active = sorted((e for e in efforts if not e.descent.finished), key=lambda effort: -effort.baseline_bytes)
         left = seconds - spent
