@@ -1,5 +1,4 @@
 import io
-from functools import partial
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -20,7 +19,7 @@ from passlab.agents.tensors import arrays_of
 from passlab.compilers.jobs import Job
 from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, actions_of
-from passlab.compilers.replay import confirm, replay
+from passlab.compilers.replay import Proposal, confirm
 from passlab.compilers.scores import score
 from passlab.errors import InputError
 from passlab.experiments.policies import find_policy
@@ -101,7 +100,7 @@ def test_samples_hold_the_ir_before_the_pass_and_are_split_by_program(data, spli
     row = next(row for row in rows_of(data.tables, "train") if row["sequence"] and " alloca " in row["ir"])
     program = next(program for program in splits["train"] if program.name == row["program"])
     before, after = (
-        pool.run([Job(partial(replay, actions_of(passes), False), program)])[0].unwrap()
+        confirm(pool, [program], [Proposal(actions_of(passes))], run=False)[0]
         for passes in (row["sequence"], [*row["sequence"], "-sroa"])
     )
     assert (

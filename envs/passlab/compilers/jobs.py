@@ -7,7 +7,6 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab import progress
 from passlab.compilers.modules import SandboxKind
 from passlab.errors import PasslabError
 from passlab.programs.program import Program
@@ -15,8 +14,6 @@ from passlab.programs.program import Program
 T = TypeVar("T")
 DEATH = "the sandbox"
 """How the error of a job starts if it killed its sandbox, and no one pass was to blame."""
-
-_FIRST_JOBS = 32  # for each sandbox
 
 
 class Setup(NamedTuple):
@@ -87,8 +84,3 @@ class Pool(Protocol):
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         """Each job's outcome, in order. A crash or a hang in LLVM is an outcome, not an exception."""
-
-
-def run_in_parts(title: str, pool: Pool, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-    """Like `pool.run`, and reports its progress."""
-    return [outcome for part in progress.in_parts(title, jobs, _FIRST_JOBS * pool.size) for outcome in pool.run(part)]

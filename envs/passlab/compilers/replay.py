@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from passlab.compilers.checking import check_behaviour
 from passlab.compilers.features import INSTRUCTIONS
@@ -55,7 +55,7 @@ def _checked(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Res
 
 
 def mend(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result, Module]:
-    """Drops each pass that breaks the program, and says so in the note. The result lacks -Oz's cost."""
+    """Drops each pass that breaks the program, and says so in the note."""
 
     def breaks(length: int) -> bool:
         try:
@@ -83,12 +83,23 @@ def mend(sequence: Sequence[int], run: bool, graph: StateGraph) -> tuple[Result,
 
 def replay(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
     """Raises PassError if a pass fails, the IR is invalid or, with `run`, the program behaves differently."""
-    return replace(_checked(sequence, run, graph)[0], oz=graph.baseline())
+    return _checked(sequence, run, graph)[0]
 
 
 def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Result:
     """Like `replay`, but without the passes that break the program."""
-    return replace(mend(sequence, run, graph)[0], oz=graph.baseline())
+    return mend(sequence, run, graph)[0]
+
+
+def with_oz(pool: Pool, replays: Sequence[Job[Result]]) -> list[Outcome[Result]]:
+    """Runs replays, whose results lack -Oz's cost, and adds it. For a large program, another sandbox finds that."""
+    outcomes: list[Outcome[Any]] = pool.run(
+        [*replays, *(Job[Any](StateGraph.baseline, job.program) for job in replays)]
+    )
+    return [
+        Outcome(None, error) if (error := ours.error or oz.error) else Outcome(replace(ours.unwrap(), oz=oz.unwrap()))
+        for ours, oz in zip(outcomes, outcomes[len(replays) :], strict=False)
+    ]
 
 
 def credit(result: Result, program: Program, proposal: Proposal) -> Result:
@@ -104,7 +115,7 @@ def failure(program: Program | Source, cause: str) -> Result:
 def confirm(pool: Pool, programs: Sequence[Program], proposals: Sequence[Proposal], run: bool) -> list[Result]:
     """One result for each program. With `run`, the programs that can run are run."""
     pairs = list(zip(programs, proposals, strict=True))
-    outcomes = pool.run([Job(partial(replay_safely, found.sequence, run), program) for program, found in pairs])
+    outcomes = with_oz(pool, [Job(partial(replay_safely, found.sequence, run), program) for program, found in pairs])
     results = []
     for (program, proposal), outcome in zip(pairs, outcomes, strict=True):
         result = outcome.value or failure(program, outcome.error)

@@ -32,7 +32,7 @@ def validate(
     rows = leaderboard.read(results)
     how = options.invocation_configs(arguments, stdin, inputs, libraries, invocations)
     setup = SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare()
-    with LocalPool(core_count(most=len(rows))) as pool:
+    with LocalPool(core_count(most=2 * len(rows))) as pool:
         verdicts = validation.validate(rows, MeteredPool(pool, setup), options.clang_flags(includes, defines), how)
     if json:
         print_json(

@@ -5,8 +5,9 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
-from passlab.compilers.jobs import Job, Pool, run_in_parts
-from passlab.compilers.replay import replay
+from passlab import progress
+from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.replay import replay, with_oz
 from passlab.compilers.scores import Checked, Result
 from passlab.errors import InputError
 from passlab.experiments.scoring.leaderboard import Row
@@ -18,6 +19,7 @@ from passlab.programs.sources import find_each
 # CompilerGym's own tolerance, which also covers rewards that were added up step by step in single precision.
 _TOLERANCE = 1e-4
 _LOOSEST = 5e-3
+_FIRST_ROWS = 32  # for each sandbox
 
 
 class Verdict(NamedTuple):
@@ -60,7 +62,8 @@ def validate(
 
     sound = [row for row in rows if row.benchmark not in faults]
     jobs = [Job(partial(replay, row.sequence, True), programs[sources[row.benchmark].uri]) for row in sound]
-    outcomes = dict(zip(sound, run_in_parts("Replaying", pool, jobs), strict=True))
+    parts = progress.in_parts("Replaying", jobs, _FIRST_ROWS * pool.size)
+    outcomes = dict(zip(sound, (outcome for part in parts for outcome in with_oz(pool, part)), strict=True))
     verdicts = []
     for row in rows:
         result = outcomes[row].value if row in outcomes else None

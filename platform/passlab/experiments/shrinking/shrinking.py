@@ -15,7 +15,7 @@ from passlab.agents.shrinking.campaign import Effort, search
 from passlab.agents.shrinking.priors import Priors
 from passlab.cluster.pools import widest_pool
 from passlab.compilers.current.toolchain import CURRENT, OLDEST, VERSION, path_of, usable
-from passlab.compilers.jobs import Job, Pool, run_in_parts
+from passlab.compilers.jobs import Job, Outcome, Pool, T
 from passlab.compilers.local_pool import LocalPool, core_count
 from passlab.compilers.sandbox import Limits
 from passlab.compilers.setups import SetupConfig
@@ -36,12 +36,17 @@ DEFAULT_BUDGET = 5.0
 _LIMITS = Limits(deadline=900, memory_mb=16384, llvm_10=False)
 # The last build of a file costs about this many times what preparing it did, and is set aside from the budget.
 _LAST_BUILD = 0.8
+_FIRST_FILES = 32  # for each sandbox
 
 logger = logging.getLogger(__name__)
 
 
 class _Options(Settings):
     budget: PositiveFloat
+
+
+def _run(title: str, pool: Pool, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+    return [outcome for part in progress.in_parts(title, jobs, _FIRST_FILES * pool.size) for outcome in pool.run(part)]
 
 
 def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Built], list[Effort | None]]:
@@ -51,7 +56,7 @@ def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Buil
     ]
     pairs = [(unit, result) for unit, result in zip(units, results, strict=True) if unit.compiler]
     jobs, built, efforts = [Job(partial(prepare, unit)) for unit, _ in pairs], [], []
-    for (unit, result), outcome in zip(pairs, run_in_parts("Compiling", pool, jobs), strict=True):
+    for (unit, result), outcome in zip(pairs, _run("Compiling", pool, jobs), strict=True):
         result.note, result.cpu_seconds, result.toolchain = (
             outcome.error,
             outcome.cpu_seconds,
@@ -72,7 +77,7 @@ def _realise(searched: Sequence[tuple[Built, Effort]], pool: Pool) -> None:
     jobs = [
         Job(partial(realise, each.unit, choices, each.baseline), work=len(each.baseline)) for each, choices in improved
     ]
-    for (each, choices), outcome in zip(improved, run_in_parts("Building", pool, jobs), strict=True):
+    for (each, choices), outcome in zip(improved, _run("Building", pool, jobs), strict=True):
         each.result.cpu_seconds += outcome.cpu_seconds
         if outcome.value:
             each.smaller, each.result.bytes = outcome.value
