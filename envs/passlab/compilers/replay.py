@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from passlab.compilers.checking import check_behaviour
@@ -94,7 +95,7 @@ def replay_safely(sequence: Sequence[int], run: bool, graph: StateGraph) -> Resu
 def with_oz(pool: Pool, replays: Sequence[Job[Result]]) -> list[Outcome[Result]]:
     """Runs replays, whose results lack -Oz's cost, and adds it. For a large program, another sandbox finds that."""
     outcomes: list[Outcome[Any]] = pool.run(
-        [*replays, *(Job[Any](StateGraph.baseline, job.program) for job in replays)]
+        [*replays, *(Job[Any](methodcaller("baseline"), job.program) for job in replays)]
     )
     return [
         Outcome(None, error) if (error := ours.error or oz.error) else Outcome(replace(ours.unwrap(), oz=oz.unwrap()))
