@@ -62,6 +62,7 @@ def small_overrides(config, given):
     wanted = [f"{step}agent.{option}" for step in steps or [""] for option in SMALL_AGENT.split()]
     wanted += [f"schedule.{number}.iterations=1" for number in range(len(sweep.space.get("schedule", ())))]
     wanted += [] if steps or "schedule" in sweep.space else ["budget={iterations: 1}"]
+    wanted += ["seeds=[0]"] if sweep.settings.seeds else []
     for split, few in (("train", "builtin-train:3"), ("validation", "builtin-test:1"), ("test", "builtin-test:1")):
         wanted += [f"{split}={few}"] if re.search("builtin-|sources-", str(sweep.space.get(split))) else []
     for override in wanted:

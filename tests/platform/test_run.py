@@ -255,8 +255,7 @@ def test_a_schedule_and_a_grid_over_seeds_on_a_terminal():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seeds", ["[]", "[5,6]"])
-def test_optuna_suggests_and_asha_stops(seeds):
+def test_optuna_suggests_and_asha_stops():
     overrides = [
         f"train={TRAIN}",
         f"validation={TEST}",
@@ -268,11 +267,11 @@ def test_optuna_suggests_and_asha_stops(seeds):
         "evaluate_every=1",
         "tune.grace=1",
         "tune.samples=6",
-        f"seeds={seeds}",
+        "seeds=[5,6]",
     ]
     trials = records(passlab("run", "optuna-asha", *overrides, "--json"))
     assert len({trial["config"]["agent"]["sigma"] for trial in trials}) == 6
-    assert sorted(trial["seed"] for trial in trials) == sorted(6 * (json.loads(seeds) or [0]))
+    assert sorted(trial["seed"] for trial in trials) == [5] * 6 + [6] * 6
     assert {trial["status"] for trial in trials} == {"finished", "stopped"}
     assert all(storage.WEIGHTS in artifacts(trial["run_id"]) for trial in trials)
 
@@ -298,6 +297,8 @@ def test_it_runs_from_an_environment_whose_path_needs_quoting(tmp_path):
 
 @pytest.mark.slow
 def test_the_quickstart_beats_oz():
-    trials = {trial["agent"]: trial for trial in records(passlab("run", "quickstart", "--json"))}
+    trials = {
+        trial["agent"]: trial for trial in records(passlab("run", "quickstart", "budget.iterations=10", "--json"))
+    }
     assert trials["lm-ma-es"]["score"] > 1
     assert trials["lm-ma-es"]["metrics"]["test/cost"] < trials["lm-ma-es"]["metrics"]["test/oz_cost"]

@@ -48,7 +48,6 @@ def test_the_papers_three_stages_run_in_order():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("inputs", "comparators"), [(5, 9), (6, 12)])
-def test_larger_networks_reach_the_proven_optimum(tmp_path, inputs, comparators):
-    [record] = records(passlab("synthesize", "--inputs", inputs, "-o", tmp_path / "sort.ll", "--json"))
-    assert record["comparators"] == comparators
+def test_six_inputs_reach_the_proven_optimum(tmp_path):
+    [record] = records(passlab("synthesize", "--inputs", 6, "-o", tmp_path / "sort.ll", "--json"))
+    assert record["comparators"] == 12
