@@ -184,7 +184,8 @@ def test_twenty_kills_at_random_moments_lose_nothing(cluster, config, pool, tmp_
 
 
 def test_a_job_can_be_detached_watched_and_stopped(cluster, config):
-    [job] = records(submit(cluster, config, "budget.iterations=100000", "--name=stopped", "--detach", "--json"))
+    [job] = records(done := submit(cluster, config, "budget.iterations=100000", "--name=stopped", "--detach", "--json"))
+    assert done.stderr == f"Sweep stopped is job {job['job']}\n"
     with submit(cluster, "--logs", job["job"], launch=start) as process:
         reach(process, 5)
         assert records(submit(cluster, "--status", job["job"], "--json"))[0]["status"] == "running"

@@ -25,15 +25,14 @@ def validate(
 ) -> None:
     """Replay each row of a leaderboard CSV, and run the programs that can run."""
     from passlab.compilers.local_pool import LocalPool, core_count
-    from passlab.compilers.metering import MeteredPool
     from passlab.compilers.setups import SetupConfig
     from passlab.experiments.scoring import leaderboard, validation
 
     rows = leaderboard.read(results)
     how = options.invocation_configs(arguments, stdin, inputs, libraries, invocations)
     setup = SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare()
-    with LocalPool(core_count(most=2 * len(rows))) as pool:
-        verdicts = validation.validate(rows, MeteredPool(pool, setup), options.clang_flags(includes, defines), how)
+    with LocalPool(core_count(most=len(rows))) as pool:
+        verdicts = validation.validate(rows, pool, setup, options.clang_flags(includes, defines), how)
     if json:
         print_json(
             {

@@ -33,7 +33,8 @@ class Jobs:
         os.environ["RAY_API_SERVER_ADDRESS"] = os.environ["RAY_ADDRESS"] = address
         from ray.job_submission import JobSubmissionClient
 
-        logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+            logging.getLogger(name).setLevel(logging.ERROR)
         with self._asking():
             self._client: Any = JobSubmissionClient(address)
 

@@ -6,7 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from passlab import progress
-from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.metering import MeteredPool
 from passlab.compilers.replay import replay, with_oz
 from passlab.compilers.scores import Checked, Result
 from passlab.errors import InputError
@@ -19,6 +21,7 @@ from passlab.programs.sources import find_each
 # CompilerGym's own tolerance, which also covers rewards that were added up step by step in single precision.
 _TOLERANCE = 1e-4
 _LOOSEST = 5e-3
+_WORTH_TWO_SANDBOXES = 20_000  # instructions
 _FIRST_ROWS = 32  # for each sandbox
 
 
@@ -42,7 +45,11 @@ def _reward_fault(claim: str, result: Result) -> str:
 
 
 def validate(
-    rows: Sequence[Row], pool: Pool, flags: Sequence[str], invocations: Mapping[str, InvocationConfig]
+    rows: Sequence[Row],
+    local: LocalPool,
+    setup: Setup,
+    flags: Sequence[str],
+    invocations: Mapping[str, InvocationConfig],
 ) -> list[Verdict]:
     """A row whose program is missing or broken fails, and the others go on."""
     sources: dict[str, Source] = {}
@@ -56,7 +63,10 @@ def validate(
             sources[benchmark] = source
         except InputError as error:
             faults[benchmark] = str(error)
-    loaded, broken = load_sources(list(sources.values()), pool)
+    loaded, broken = load_sources(list(sources.values()), local)
+    if any(program.instructions > _WORTH_TWO_SANDBOXES for program in loaded):
+        local.resize(core_count(most=2 * len(rows)))
+    pool = MeteredPool(local, setup)
     programs = {program.uri: program for program in with_invocations(loaded, invocations)}
     faults |= {benchmark: broken[source] for benchmark, source in sources.items() if source in broken}
 
