@@ -11,8 +11,8 @@ from passlab.compilers.modules import PassError
 T = TypeVar("T")
 
 
-def call_apart(function: Callable[[], T], cpu_seconds: float = 0) -> T:
-    """Raises PassError if the function raises any error, crashes, or runs for longer than `cpu_seconds`, if given."""
+def call_apart(function: Callable[[], T], cpu_seconds: float) -> T:
+    """Raises PassError if the function raises any error, crashes, or runs for longer than `cpu_seconds`."""
     reading, writing = os.pipe()
     if not (child := os.fork()):
         try:

@@ -118,7 +118,9 @@ class StateGraph:
         best = before = state or self.start
         for after in self.trail(sequence, before):
             if after is not before:
-                best, before = after if not self.by_count or after.instructions < best.instructions else best, after
+                before = after
+                if not self.by_count or after.instructions < best.instructions:
+                    best = after
                 if cpu_seconds() > until:
                     break
         return best

@@ -39,7 +39,7 @@ app.add_typer(datasets.app, name="datasets")
 
 
 def main() -> None:
-    # Collecting among the libraries' millions of long-lived objects would take a third of a report's time.
+    # Collecting among the libraries' millions of long-lived objects would take much of a report's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     handler = logging.StreamHandler()

@@ -32,7 +32,7 @@ def print_json(records: Iterable[dict[str, Any]]) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A column whose name starts with > is aligned right. Rich would take a minute over a large folder's rows."""
+    """A column whose name starts with > is aligned right. Rich is too slow for a large folder's rows."""
     cells = [
         [name.lstrip(">") for name in columns],
         *([" ".join(str(cell).splitlines()) for cell in row] for row in rows),
