@@ -24,7 +24,7 @@ import psutil
 
 import large_inputs
 from large_inputs import TINY_SWEEP
-from passlab.compilers.current.toolchain import CURRENT, path_of
+from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.programs.sources import find_sources
 
 PASSLAB, LAUNCHER = ([str(Path(sys.executable).with_name(name))] for name in ("passlab", "passlab-cc"))

@@ -9,9 +9,9 @@ import uuid
 from contextlib import closing
 from functools import partial
 
-from passlab.compilers.current.toolchain import CURRENT, path_of
-from passlab.compilers.installation import Installation
-from passlab.compilers.local_pool import LocalPool
+from passlab.compilers.clang.installation import CURRENT, path_of
+from passlab.sandbox.local_pool import LocalPool
+from passlab.system.installation import Installation
 from workloads import linked
 
 TINY_SWEEP = ["quickstart", "agent=lm-ma-es", "train=builtin-train:2", "test=builtin-test:2", "budget.iterations=10"]

@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.sandbox import Limits, Sandbox
-from passlab.programs.loading import load_programs
+from passlab.compilers.loading import load_programs
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Limits, Sandbox
 
 STEPS, REPORTS, TARGET_MB = 1_000_000, 10, 300
 

@@ -9,10 +9,10 @@ from statistics import median
 from passlab.agents.embeddings import spectra
 from passlab.agents.embeddings.model import Model
 from passlab.compilers.jobs import Job
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.sandbox import Sandbox
+from passlab.compilers.loading import load_programs
 from passlab.experiments.policies import find_policy, find_weights
-from passlab.programs.loading import load_programs
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Sandbox
 
 
 def rollout(program, pool):

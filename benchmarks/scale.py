@@ -23,10 +23,10 @@ from passlab.agents.evolution import policy
 from passlab.agents.registry import AgentSpec
 from passlab.cluster import local
 from passlab.compilers.jobs import Job, Outcome, Setup
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.metering import MeteredPool
+from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import PASSES
-from passlab.programs.loading import load_programs
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
 
 SANDBOXES, POPULATION, GENERATIONS, RECORDED, TRIALS = 256, 1000, 5, 8, 200
 
@@ -87,7 +87,7 @@ def pool_benchmark():
 
 def sweep_benchmark():
     from passlab.experiments.configs.sweep import SweepConfig
-    from passlab.experiments.sweeps.running import run_sweep
+    from passlab.experiments.sweeps.runner import run_sweep
 
     agent = {"name": "lm-ma-es", "population": 4, "top_k": 3, "sigma": {"loguniform": [0.01, 1]}}
     config = {

@@ -20,14 +20,14 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 from passlab.api import shrink
-from passlab.compilers.clock import cpu_seconds
-from passlab.compilers.current.builder import Builder
-from passlab.compilers.current.choices import CHOICES, with_choice
-from passlab.compilers.current.elf import read_image
-from passlab.compilers.current.toolchain import CURRENT, path_of
+from passlab.apps.shrink.database import read_units
+from passlab.apps.shrink.objects import prepare, realise
+from passlab.builds.elf import read_image
+from passlab.compilers.clang.builder import Builder
+from passlab.compilers.clang.choices import CHOICES, with_choice
+from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.compilers.modules import PassError
-from passlab.experiments.shrinking.compiling import prepare, realise
-from passlab.experiments.shrinking.database import read_units
+from passlab.system.clock import cpu_seconds
 from projects import PROJECTS, fetch, recorder, write_database
 
 LAUNCHER = Path(sys.executable).with_name("passlab-cc")

@@ -6,8 +6,8 @@ python benchmarks/sorting.py [SECONDS]
 import sys
 from statistics import median
 
+from passlab.apps.synthesize.sorting import synthesize
 from passlab.cluster.local import ray_session
-from passlab.experiments.synthesizing import synthesize
 
 OPTIMA = {3: 3, 4: 5, 5: 9, 6: 12, 7: 16, 8: 19}
 

@@ -20,15 +20,15 @@ from passlab.agents.evolution.strategy import Strategy
 from passlab.agents.registry import AgentSpec
 from passlab.cluster.local import ray_session
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.metering import MeteredPool
+from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import PASSES
-from passlab.compilers.replay import confirm
-from passlab.compilers.sandbox import Sandbox
-from passlab.compilers.scores import reward, score
 from passlab.experiments.configs.files import read_config
-from passlab.programs.loading import load_programs
+from passlab.measure.replay import confirm
+from passlab.measure.scores import reward, score
 from passlab.programs.sources import find_sources
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Sandbox
 from rival import CompilerGym
 from workloads import spread
 
@@ -56,7 +56,7 @@ def random_actions(rng):
 
 
 def passes_alone(bitcode, actions):
-    from passlab.compilers.llvm.module import LlvmModule
+    from passlab.compilers.llvm10.module import LlvmModule
 
     module, began = LlvmModule(bitcode, names=False), time.perf_counter()
     for action in actions:
@@ -166,7 +166,7 @@ def evolution(actors):
     import ray
 
     from passlab.cluster.ray_pool import ray_pool
-    from passlab.compilers.states import StateGraph
+    from passlab.compilers.pass_graph import StateGraph
 
     paper = read_config("neuroevolution-paper", ["agent.top_k=10"]).examples[0].agent
     with LocalPool() as local:

@@ -1,9 +1,9 @@
 """How much of stage 1's validity comes from the mask: what an untrained policy gets with it and without."""
 
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.sandbox import Sandbox
 from passlab.envs.synthesis.tasks import TokenConfig
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Sandbox
 
 if __name__ == "__main__":
     with Sandbox() as sandbox:

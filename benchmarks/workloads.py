@@ -4,8 +4,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from passlab.compilers import toolchain
-from passlab.programs.loading import load_programs
+from passlab.compilers.llvm10 import installation
+from passlab.compilers.loading import load_programs
 
 
 def linked(pool, instructions):
@@ -23,7 +23,7 @@ def linked(pool, instructions):
     with tempfile.TemporaryDirectory() as folder:
         output = Path(folder, f"linked-{instructions}.bc")
         overrides = [f"--override={path}" for path in paths[1:]]
-        subprocess.run([toolchain.tool("llvm-link"), paths[0], *overrides, "-o", output], check=True)
+        subprocess.run([installation.tool("llvm-link"), paths[0], *overrides, "-o", output], check=True)
         return load_programs([output], pool)[0]
 
 

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from passlab.cluster import local
-from passlab.compilers.local_pool import LocalPool
-from passlab.programs.loading import load_programs
+from passlab.compilers.loading import load_programs
+from passlab.sandbox.local_pool import LocalPool
 from passlab.tracking.store import QUIET
 
 # Tests use their own Ray and MLflow, whatever the shell points at.
@@ -60,7 +60,7 @@ def reference():
 
 @pytest.fixture
 def confined():
-    from passlab.compilers.confinement import obstacle
+    from passlab.system.confinement import obstacle
 
     if obstacle():
         pytest.skip(obstacle())

@@ -17,8 +17,8 @@ from ruamel.yaml import YAML
 
 from commands import alive, wait_until
 from passlab import paths
-from passlab.compilers.installation import Installation, install_conda_packages
-from passlab.compilers.toolchain import TOOLCHAIN
+from passlab.compilers.llvm10.installation import TOOLCHAIN
+from passlab.system.installation import Installation, install_conda_packages
 
 DOCKER = Path(__file__).parents[1] / "docker"
 TOOLS = Installation(

@@ -29,7 +29,7 @@ def follow(page, folder, on_a_cluster=False, **variables):
 
     Left out are Docker, and installing passlab itself, which .ci/run does.
     """
-    from passlab.compilers.current.toolchain import CURRENT, path_of
+    from passlab.compilers.clang.installation import CURRENT, path_of
 
     project = shutil.copytree(ROOT / "examples", folder / "examples") / "project"
     (shim := folder / "passlab").write_text(f'#!/bin/sh\nexec {shlex.join([sys.executable, __file__])} "$@"\n')

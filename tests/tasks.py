@@ -57,14 +57,14 @@ def skipped_and_replayed(sequences, graph):
 
 
 def fingerprints(*texts):
-    from passlab.compilers.llvm.module import LlvmModule
+    from passlab.compilers.llvm10.module import LlvmModule
 
     return [LlvmModule(text.encode()).fingerprint() for text in texts]
 
 
 def with_broken_pass(broken, how, actions, graph):
     """Steps through `actions` in a process where one pass misbehaves, and says how each step went."""
-    from passlab.compilers.llvm import library
+    from passlab.compilers.llvm10 import library
 
     real = library.run_pass
     library.run_pass = lambda module, info, action: how() if action == broken else real(module, info, action)
@@ -82,19 +82,19 @@ def with_broken_pass(broken, how, actions, graph):
 
 
 def with_small_caches(task, graph):
-    from passlab.compilers import states, workspace
+    from passlab.compilers import pass_graph, workspace
 
-    bounds = workspace._GRAPH_BYTES, workspace._OPEN_BYTES, states._SNAPSHOT_PRICE
-    workspace._GRAPH_BYTES, workspace._OPEN_BYTES, states._SNAPSHOT_PRICE = 60_000, 1, 0.0
+    bounds = workspace._GRAPH_BYTES, workspace._OPEN_BYTES, pass_graph._SNAPSHOT_PRICE
+    workspace._GRAPH_BYTES, workspace._OPEN_BYTES, pass_graph._SNAPSHOT_PRICE = 60_000, 1, 0.0
     try:
         return task(graph), graph.bytes
     finally:
-        workspace._GRAPH_BYTES, workspace._OPEN_BYTES, states._SNAPSHOT_PRICE = bounds
+        workspace._GRAPH_BYTES, workspace._OPEN_BYTES, pass_graph._SNAPSHOT_PRICE = bounds
 
 
 def with_miscompiling_pass(broken, task, graph):
     """Makes one pass replace the module with a program that prints something else."""
-    from passlab.compilers.llvm.module import LlvmModule
+    from passlab.compilers.llvm10.module import LlvmModule
 
     real = LlvmModule.run
 
@@ -113,7 +113,7 @@ def with_miscompiling_pass(broken, task, graph):
 
 
 def inert_passes_that_act(graph):
-    from passlab.compilers.inert import inert_passes
+    from passlab.compilers.llvm10.inert import inert_passes
     from passlab.compilers.passes import actions_of
 
     inert = inert_passes(graph.program, graph.setup)

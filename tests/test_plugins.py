@@ -8,10 +8,10 @@ import pytest
 from commands import passlab, records, refusal
 from manual import ROOT
 from passlab.agents import storage
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import confirm
-from passlab.compilers.sandbox import Sandbox
-from passlab.compilers.scores import score
+from passlab.measure.replay import confirm
+from passlab.measure.scores import score
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Sandbox
 
 PROGRAM = "builtin-test/lru_cache"
 POINTS = """

@@ -19,8 +19,8 @@ from passlab.agents.registry import AgentSpec
 from passlab.api import embed, predict
 from passlab.compilers.features import AUTOPHASE
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, actions_of
+from passlab.sandbox.metered_pool import MeteredPool
 
 PROBES = {"name": "probes", "probes": 4, "lengths": [8, 2, 2, 2], "members": 2, "generations": 2}
 

@@ -12,11 +12,11 @@ from evosax.algorithms import LM_MA_ES
 from passlab.agents.evolution import policy
 from passlab.agents.evolution.strategy import MendedLmMaEs, Strategy
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import confirm
-from passlab.compilers.scores import score
 from passlab.experiments.configs.files import read_config
+from passlab.measure.replay import confirm
+from passlab.measure.scores import score
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
 
 
 def build(pool, seed=0, **options):

@@ -17,12 +17,12 @@ from passlab.agents.o4.tokens import IrTokenizer, Tokens, windows
 from passlab.agents.registry import AgentSpec
 from passlab.agents.tensors import arrays_of
 from passlab.compilers.jobs import Job
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, actions_of
-from passlab.compilers.replay import Proposal, confirm
-from passlab.compilers.scores import score
 from passlab.errors import InputError
 from passlab.experiments.policies import find_policy
+from passlab.measure.replay import Proposal, confirm
+from passlab.measure.scores import score
+from passlab.sandbox.metered_pool import MeteredPool
 
 ACTIONS = ["sroa", "mem2reg", "instcombine", "simplifycfg", "reg2mem", "gvn", "inline", "dce", "lowerinvoke"]
 SAMPLES = {"name": "o4-samples", "actions": ACTIONS, "episodes": 32, "steps": 5, "instructions": [1, 9999]}
@@ -112,7 +112,7 @@ def test_samples_hold_the_ir_before_the_pass_and_are_split_by_program(data, spli
 
 
 def test_collecting_resumes(pool, splits, data, monkeypatch):
-    monkeypatch.setattr("passlab.agents.o4.collecting._EPISODES_PER_TABLE", 20)
+    monkeypatch.setattr("passlab.agents.o4.collector._EPISODES_PER_TABLE", 20)
     first, second = (begun(SAMPLES, pool, Inheritance(), splits) for _ in range(2))
     first.train([])
     second.load_training_state(first.training_state())

@@ -4,10 +4,10 @@ import torch
 
 from passlab.agents.registry import AgentSpec
 from passlab.agents.rl.network import Network
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import actions_of
 from passlab.envs.synthesis.tasks import SortingConfig, TokenConfig
 from passlab.errors import InputError
+from passlab.sandbox.metered_pool import MeteredPool
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 ALGORITHMS = {"ppo": {"minibatch": 64, "value_weight": 1}, "reinforce": {}, "actor-critic": {}}

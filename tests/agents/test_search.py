@@ -10,14 +10,14 @@ import tasks
 from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
 from passlab.agents.search.knowledge import Knowledge, cover
-from passlab.agents.search.minimising import minimise
+from passlab.agents.search.minimiser import minimise
 from passlab.compilers.jobs import Job
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import REDUCING_PASSES, UNSAFE, actions_of
-from passlab.compilers.replay import Proposal, confirm
-from passlab.compilers.scores import score
 from passlab.errors import InputError
 from passlab.experiments.configs.files import read_config
+from passlab.measure.replay import Proposal, confirm
+from passlab.measure.scores import score
+from passlab.sandbox.metered_pool import MeteredPool
 
 TINY_MINER = {"name": "miner", "portfolio": 4, "searches": 2, "candidates": 25, "children": 6, "finalists": 3}
 

@@ -19,8 +19,8 @@ from machines import Cluster, image_environment
 from manual import follow
 from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.metering import MeteredPool
-from passlab.programs.loading import load_programs
+from passlab.compilers.loading import load_programs
+from passlab.sandbox.metered_pool import MeteredPool
 from passlab.tracking.runs import Run
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(420)]

@@ -9,15 +9,16 @@ import pytest
 
 import tasks
 from passlab.agents.registry import AgentSpec
-from passlab.compilers import running, toolchain
-from passlab.compilers.checking import expected_behaviour
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.metering import MeteredPool
+from passlab.compilers.llvm10 import installation
 from passlab.compilers.passes import action_of, actions_of
-from passlab.compilers.replay import Proposal, confirm, replay, replay_safely
-from passlab.compilers.timing import Measurement
+from passlab.measure import execution
+from passlab.measure.behaviour import expected_behaviour
+from passlab.measure.replay import Proposal, confirm, replay, replay_safely
+from passlab.measure.run_time import Measurement
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.program import Invocation
+from passlab.sandbox.metered_pool import MeteredPool
 
 pytestmark = pytest.mark.usefixtures("confined")
 HEADERS = "".join(f"#include <{name}.h>\n" for name in ("stdio", "stdlib", "string", "time", "unistd", "arpa/inet"))
@@ -118,8 +119,8 @@ def test_a_program_reaches_no_network_and_none_of_the_users_files(pool, main, tm
 
 def test_programs_run_when_passlab_is_installed_under_tmp(main, monkeypatch):
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
-        monkeypatch.setattr(running, "_SUPERVISOR", shutil.copy(running._SUPERVISOR, folder))
-        assert running.execute(main("return 7;").bitcode, Invocation())[0].behaviour.status == 7
+        monkeypatch.setattr(execution, "_SUPERVISOR", shutil.copy(execution._SUPERVISOR, folder))
+        assert execution.execute(main("return 7;").bitcode, Invocation())[0].behaviour.status == 7
 
 
 def test_arguments_inputs_and_libraries(pool, main, tmp_path, monkeypatch):
@@ -128,7 +129,7 @@ def test_arguments_inputs_and_libraries(pool, main, tmp_path, monkeypatch):
     (tmp_path / "data/in put.txt").write_text("20")
     (tmp_path / "typed").write_text("1")
     (tmp_path / "twice.c").write_text("int twice(int x) { return 2 * x; }")
-    subprocess.run([*toolchain.compile_command(False), "-c", "twice.c"], check=True)
+    subprocess.run([*installation.compile_command(False), "-c", "twice.c"], check=True)
     body = 'int a, b; fscanf(fopen(argv[1], "r"), "%d", &a); scanf("%d", &b); return twice(a) + b + strlen(argv[2]);'
     options = {"arguments": ["data/in put.txt", "$(x)"], "inputs": "data/in put.txt", "stdin": "typed"}
     config = InvocationConfig.parse(options | {"libraries": ["twice.o", "m"]})

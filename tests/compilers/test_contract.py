@@ -13,14 +13,14 @@ from hypothesis import strategies as st
 import tasks
 from commands import alive, wait_until
 from passlab.agents.registry import AgentSpec
-from passlab.compilers import confinement
 from passlab.compilers.jobs import Job
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import PASSES, action_of
-from passlab.compilers.replay import confirm
-from passlab.compilers.sandbox import Sandbox
 from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError, PasslabError
+from passlab.measure.replay import confirm
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Sandbox
+from passlab.system import confinement
 
 pytestmark = pytest.mark.usefixtures("confined")
 KINDS = ("clang", "compilergym")

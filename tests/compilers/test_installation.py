@@ -4,11 +4,11 @@ import sys
 import pytest
 
 from commands import environment, passlab, records
-from passlab.compilers.installation import Installation
+from passlab.system.installation import Installation
 
 INSTALL = """
 import os, sys, time
-from passlab.compilers.installation import Installation
+from passlab.system.installation import Installation
 
 def build(folder):
     with open(folder.parent / "builds", "a") as log:

@@ -5,12 +5,12 @@ from functools import partial
 
 import tasks
 from passlab.compilers.jobs import Job
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.placement import Placement
-from passlab.compilers.sandbox import Limits
-from passlab.compilers.shipping import Missing, ProgramStore, ship
 from passlab.compilers.views import first_cost
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.placement import Placement
+from passlab.sandbox.sandbox import Limits
+from passlab.sandbox.shipments import Missing, ProgramStore, ship
 
 
 def sized(program, sizes):

@@ -8,9 +8,9 @@ import pytest
 import tasks
 from passlab.compilers.features import AUTOPHASE_NAMES, INSTCOUNT_NAMES
 from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import PASSES, actions_of
-from passlab.compilers.replay import Proposal, confirm
-from passlab.programs.loading import load_programs
+from passlab.measure.replay import Proposal, confirm
 
 
 def test_names_are_in_compilergyms_order(reference):

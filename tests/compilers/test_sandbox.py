@@ -11,7 +11,7 @@ import tasks
 from commands import alive, wait_until
 from passlab.compilers.jobs import Job
 from passlab.compilers.passes import action_of, actions_of
-from passlab.compilers.sandbox import Limits, Sandbox
+from passlab.sandbox.sandbox import Limits, Sandbox
 
 
 @pytest.fixture
@@ -68,7 +68,7 @@ def test_a_busy_sandbox_dies_with_its_parent():
     script = """
 import ctypes, functools, time
 from passlab.compilers.jobs import Job
-from passlab.compilers.sandbox import Sandbox
+from passlab.sandbox.sandbox import Sandbox
 import os
 sandbox = Sandbox()
 print(sandbox.run([Job(os.getpid)])[0].value, flush=True)

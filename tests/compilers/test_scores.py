@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from passlab.compilers.scores import Result, ratio, score
+from passlab.measure.scores import Result, ratio, score
 
 
 def result(unoptimized, oz, cost, suite="a", checked="verified"):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 import tasks
 from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.passes import PASSES, REDUCING_PASSES, actions_of
-from passlab.compilers.sandbox import Sandbox
+from passlab.sandbox.sandbox import Sandbox
 
 # -mergereturn reports no change when it has made one.
 actions = st.sampled_from(actions_of([*REDUCING_PASSES, "-mergereturn", "-reg2mem"])) | st.integers(0, len(PASSES) - 1)

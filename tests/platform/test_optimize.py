@@ -10,12 +10,12 @@ import pytest
 from commands import alive, descendants, passlab, records, refusal, start, wait_until
 from passlab.agents import storage
 from passlab.api import optimize
-from passlab.compilers import toolchain
+from passlab.compilers.llvm10 import installation
+from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import actions_of
-from passlab.compilers.replay import Proposal, confirm
 from passlab.experiments.scoring import leaderboard
 from passlab.experiments.scoring.statistics import interval
-from passlab.programs.loading import load_programs
+from passlab.measure.replay import Proposal, confirm
 from passlab.programs.sources import find_sources
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect
@@ -36,7 +36,7 @@ def test_the_answer_replays_and_its_module_runs(pool, tmp_path, confined):
     original, optimized = load_programs([source.path, module], pool)
     [replayed] = confirm(pool, [original], [Proposal(actions_of(answer["passes"]))], run=False)
     assert replayed.cost == optimized.instructions == answer["instructions"]
-    subprocess.run([*toolchain.link_command(), "-fPIC", module, "-o", tmp_path / "program"], check=True)
+    subprocess.run([*installation.link_command(), "-fPIC", module, "-o", tmp_path / "program"], check=True)
     assert subprocess.run([tmp_path / "program"], capture_output=True, check=False).returncode == 0
 
 
@@ -69,7 +69,7 @@ def test_ctrl_c_gives_the_best_so_far():
 def test_exception_handlers_survive_unless_the_user_says_that_nothing_throws(tmp_path, no_exceptions):
     (tmp_path / "a.cpp").write_text("void g(); int f() { try { g(); } catch (...) { return 1; } return 0; }")
     [answer] = optimize(tmp_path / "a.cpp", budget=0.5, no_exceptions=no_exceptions)
-    text = subprocess.run([toolchain.tool("llvm-dis")], input=answer.bitcode, capture_output=True, check=True).stdout
+    text = subprocess.run([installation.tool("llvm-dis")], input=answer.bitcode, capture_output=True, check=True).stdout
     assert (b"invoke void" in text) != no_exceptions
 
 

@@ -11,8 +11,8 @@ import tasks
 from commands import passlab, records, wait_until
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.local_pool import core_count
-from passlab.compilers.metering import MeteredPool
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.system.cores import core_count
 
 
 @pytest.fixture(scope="module")

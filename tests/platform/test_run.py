@@ -19,11 +19,11 @@ import pytest
 from commands import PASSLAB, alive, descendants, environment, passlab, records, refusal, start, wait_until
 from passlab.agents import storage
 from passlab.cluster import local
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import confirm
-from passlab.compilers.scores import score
+from passlab.compilers.loading import load_programs
 from passlab.experiments.policies import find_policy, read_policy
-from passlab.programs.loading import load_programs
+from passlab.measure.replay import confirm
+from passlab.measure.scores import score
+from passlab.sandbox.metered_pool import MeteredPool
 from passlab.tracking.store import connect, tracking_uri
 
 TRAIN, TEST = "builtin-train/csv_stream", "builtin-test/lru_cache"

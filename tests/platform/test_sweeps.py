@@ -14,7 +14,7 @@ from passlab.cluster.shelf import Shelf
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.configs.files import read_config
 from passlab.experiments.configs.sweep import SweepConfig
-from passlab.experiments.sweeps.running import run_sweep
+from passlab.experiments.sweeps.runner import run_sweep
 from passlab.experiments.trials import checkpoints
 from passlab.tracking import outbox
 from passlab.tracking.runs import Run

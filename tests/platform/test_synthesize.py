@@ -3,7 +3,7 @@ import subprocess
 import pytest
 
 from commands import passlab, records, refusal
-from passlab.compilers import toolchain
+from passlab.compilers.llvm10 import installation
 from passlab.tracking.store import connect
 
 CALLER = """
@@ -24,7 +24,7 @@ def test_it_writes_an_optimal_branch_free_sort_that_c_can_call(tmp_path):
     assert "define void @sort(i32* " in text
     assert " br " not in text
     (tmp_path / "main.c").write_text(CALLER)
-    subprocess.run([*toolchain.link_command(), "-w", "-xc", "main.c", "-xir", "sort4.ll"], cwd=tmp_path, check=True)
+    subprocess.run([*installation.link_command(), "-w", "-xc", "main.c", "-xir", "sort4.ll"], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "a.out"], check=False).returncode == 0
 
 

@@ -4,9 +4,9 @@ import pytest
 
 from commands import passlab, records, refusal
 from passlab.compilers.passes import actions_of
-from passlab.compilers.replay import Proposal, confirm
 from passlab.errors import InputError
 from passlab.experiments.scoring import leaderboard
+from passlab.measure.replay import Proposal, confirm
 
 HEADER = "benchmark,reward,walltime,commandline\n"
 ROW = "benchmark://builtin-test/lru_cache,0.8786610878661087,1.5,opt -sroa input.bc -o output.bc\n"

@@ -12,11 +12,11 @@ import pytest
 
 from commands import passlab, records, refusal
 from passlab.compilers.compilergym.installation import package_folder
-from passlab.compilers.installation import Installation
-from passlab.compilers.replay import Proposal, confirm
+from passlab.compilers.loading import load_groups, load_programs
 from passlab.errors import PasslabError
+from passlab.measure.replay import Proposal, confirm
 from passlab.programs import published
-from passlab.programs.loading import load_groups, load_programs
+from passlab.system.installation import Installation
 
 IR = b"define i32 @f() {\n  ret i32 0\n}\n"
 

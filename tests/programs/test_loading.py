@@ -5,11 +5,11 @@ from functools import partial
 
 import pytest
 
-from passlab.compilers import toolchain
 from passlab.compilers.jobs import Job
+from passlab.compilers.llvm10 import installation
+from passlab.compilers.llvm10.reader import read, read_many
+from passlab.compilers.loading import load_programs, load_sources
 from passlab.errors import InputError
-from passlab.programs.loading import load_programs, load_sources
-from passlab.programs.reading import read, read_many
 from passlab.programs.sources import find_sources
 
 C = "int twice(int x) { return 2 * x; }\n"
@@ -23,7 +23,7 @@ def write(path, content):
 
 
 def assemble(text):
-    return subprocess.run([toolchain.tool("llvm-as")], input=text.encode(), capture_output=True, check=True).stdout
+    return subprocess.run([installation.tool("llvm-as")], input=text.encode(), capture_output=True, check=True).stdout
 
 
 def test_each_kind_of_file(pool, tmp_path):

@@ -12,13 +12,13 @@ from typing import Literal
 
 import pytest
 
-from passlab.compilers import toolchain
-from passlab.compilers.objects import run_tool
+from passlab.compilers.llvm10 import installation
 from passlab.errors import PasslabError
-from passlab.programs.training_set import TRAINING_SET
-from passlab.programs.training_set.building import build
-from passlab.programs.training_set.cutting import level_of
-from passlab.programs.training_set.packages import Package, pinned_packages
+from passlab.generators.training_set import TRAINING_SET
+from passlab.generators.training_set.builder import build
+from passlab.generators.training_set.packages import Package, pinned_packages
+from passlab.generators.training_set.pieces import level_of
+from passlab.measure.size import run_tool
 
 HEADER = """#include <assert.h>
 static inline void check(int n) { assert(n > 0); }
@@ -66,12 +66,12 @@ def modules(folder: Path) -> dict[str, bytes]:
 
 
 def text_of(bitcode: bytes) -> str:
-    return run_tool([toolchain.tool("llvm-dis")], bitcode).decode()
+    return run_tool([installation.tool("llvm-dis")], bitcode).decode()
 
 
 @pytest.fixture(scope="module")
 def index(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Path]:
-    toolchain.TOOLCHAIN.ensure()
+    installation.TOOLCHAIN.ensure()
     folder = tmp_path_factory.mktemp("index")
     handler = partial(SimpleHTTPRequestHandler, directory=str(folder))
     with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server, pytest.MonkeyPatch.context() as patch:

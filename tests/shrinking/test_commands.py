@@ -3,9 +3,9 @@ import shlex
 
 import pytest
 
-from passlab.compilers.current.commands import Command, expand, split_compiler
+from passlab.apps.shrink.database import read_units
+from passlab.builds.commands import Command, expand, split_compiler
 from passlab.errors import InputError
-from passlab.experiments.shrinking.database import read_units
 
 
 @pytest.mark.parametrize(

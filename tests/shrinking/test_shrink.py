@@ -14,9 +14,9 @@ from elftools.elf.elffile import ELFFile
 
 from commands import passlab, records, refusal
 from passlab.api import shrink
-from passlab.compilers.current import recipes
-from passlab.compilers.current.elf import read_image
-from passlab.compilers.current.toolchain import CURRENT, VERSION, path_of
+from passlab.builds import recipes
+from passlab.builds.elf import read_image
+from passlab.compilers.clang.installation import CURRENT, VERSION, path_of
 from passlab.tracking.store import connect
 
 LAUNCHER = str(Path(sys.executable).with_name("passlab-cc"))

@@ -11,18 +11,18 @@ from gymnasium.utils.env_checker import check_env
 import tasks
 from commands import passlab, records, refusal
 from passlab.agents import storage
-from passlab.agents.shrinking.functions import calls_in
-from passlab.compilers.current.builder import Builder
-from passlab.compilers.current.choices import CHOICES, toggled, with_choice
-from passlab.compilers.current.counting import count_features
-from passlab.compilers.current.elf import read_image
-from passlab.compilers.current.toolchain import CURRENT, VERSION, find_clang, path_of
+from passlab.agents.descent.functions import calls_in
+from passlab.builds.elf import read_image
+from passlab.compilers.clang.builder import Builder
+from passlab.compilers.clang.choices import CHOICES, toggled, with_choice
+from passlab.compilers.clang.installation import CURRENT, VERSION, find_clang, path_of
+from passlab.compilers.clang.text_features import count_features
 from passlab.compilers.jobs import Job
+from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import ACTIONS, actions_of
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.trials.training import ARTIFACTS, Training
-from passlab.programs.loading import load_programs
 from passlab.programs.sources import find_sources
 
 NAME = "builtin-test/dinic_flow"

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.compilers.jobs import Job
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import Proposal
-from passlab.compilers.states import StateGraph
+from passlab.compilers.pass_graph import StateGraph
 from passlab.errors import InputError
+from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
+from passlab.sandbox.metered_pool import MeteredPool
 from passlab.settings import Settings
 
 Arrays = dict[str, NDArray[Any]]

@@ -6,30 +6,30 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from passlab.agents.agent import Agent
-from passlab.compilers.current.toolchain import CURRENT
+from passlab.compilers.clang.installation import CURRENT
 from passlab.compilers.episodes import Actions
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN
 from passlab.errors import InputError
 from passlab.plugins import Plugins
+from passlab.sandbox.metered_pool import MeteredPool
 from passlab.settings import Settings
 
 _BUILT_IN = {
     "actor-critic": "passlab.agents.rl.agents:ActorCritic",
-    "choice-miner": "passlab.agents.shrinking.mining:ChoiceMiner",
+    "choice-miner": "passlab.agents.descent.miner:ChoiceMiner",
     "greedy": "passlab.agents.search.greedy:GreedySearch",
     "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
-    "miner": "passlab.agents.search.mining:Miner",
+    "miner": "passlab.agents.search.miner:Miner",
     "o4": "passlab.agents.o4.policy:O4",
     "o4-cost": "passlab.agents.o4.cost:CostModel",
-    "o4-samples": "passlab.agents.o4.collecting:Collector",
+    "o4-samples": "passlab.agents.o4.collector:Collector",
     "o4-tokenizer": "passlab.agents.o4.vocabulary:Vocabulary",
     "ppo": "passlab.agents.rl.agents:Ppo",
     "pq-bert": "passlab.agents.embeddings.predictor:Predictor",
-    "probes": "passlab.agents.embeddings.probing:Prober",
+    "probes": "passlab.agents.embeddings.prober:Prober",
     "reinforce": "passlab.agents.rl.agents:Reinforce",
     "search": "passlab.agents.search.agent:Search",
-    "spectra": "passlab.agents.embeddings.labelling:Labeller",
+    "spectra": "passlab.agents.embeddings.labeller:Labeller",
     "random": "passlab.agents.search.random:RandomSearch",
 }
 

@@ -1,1 +1,1 @@
-"""Toolchains, sandboxes, features, and running and checking programs."""
+"""The protocols that every toolchain implements, and a folder for each toolchain."""

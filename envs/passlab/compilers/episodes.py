@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from pydantic import Field, field_validator, model_validator
 
 from passlab.compilers import observations
-from passlab.compilers.current.choices import CHOICES
-from passlab.compilers.current.toolchain import CURRENT
+from passlab.compilers.clang.choices import CHOICES
+from passlab.compilers.clang.installation import CURRENT
 from passlab.compilers.features import Features
 from passlab.compilers.passes import ACTIONS, PASSES, RISKY_PASSES, actions_of, names_of
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN

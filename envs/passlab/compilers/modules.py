@@ -48,6 +48,6 @@ def open_module(kind: SandboxKind, bitcode: bytes, names: bool = True) -> Module
         from passlab.compilers.compilergym.module import CompilerGymModule
 
         return CompilerGymModule(bitcode)
-    from passlab.compilers.llvm.module import LlvmModule
+    from passlab.compilers.llvm10.module import LlvmModule
 
     return LlvmModule(bitcode, names)

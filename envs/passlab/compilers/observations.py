@@ -18,7 +18,7 @@ from passlab.compilers.features import (
 from passlab.plugins import Plugins
 
 if TYPE_CHECKING:
-    from passlab.compilers.states import State, StateGraph
+    from passlab.compilers.pass_graph import State, StateGraph
 
 
 class Probed(Protocol):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from passlab.compilers.current.choices import CHOICES
+from passlab.compilers.clang.choices import CHOICES
 from passlab.errors import InputError, unknown
 
 PASSES = tuple(

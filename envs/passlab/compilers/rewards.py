@@ -14,8 +14,8 @@ REWARDS = Plugins(
     "reward",
     {
         DEFAULT: "",  # which the state graph counts by itself
-        "size": "passlab.compilers.objects:object_size",
-        "runtime": "passlab.compilers.timing:runtime",
+        "size": "passlab.measure.size:object_size",
+        "runtime": "passlab.measure.run_time:runtime",
     },
 )
 

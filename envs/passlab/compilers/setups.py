@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, model_validator
 
 from passlab.compilers import rewards
+from passlab.compilers.clang.installation import find_clang, path_of
 from passlab.compilers.compilergym.installation import COMPILER_GYM, require_confinement
-from passlab.compilers.current.toolchain import find_clang, path_of
 from passlab.compilers.jobs import Setup
 from passlab.compilers.modules import SandboxKind
 from passlab.programs.program import Compiler

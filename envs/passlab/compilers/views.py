@@ -6,7 +6,7 @@ travel as bytes, which pickle fastest.
 
 from passlab.compilers.features import Features
 from passlab.compilers.observations import IR, probed
-from passlab.compilers.states import StateGraph
+from passlab.compilers.pass_graph import StateGraph
 
 View = tuple[bytes, int, bytes, object]
 """The passes that changed the module, its cost, its features, and any observation not made from those."""

@@ -6,11 +6,11 @@ from time import monotonic
 
 from cachetools import LRUCache
 
-from passlab.compilers.current.graph import ChoiceGraph
+from passlab.compilers.clang.graph import ChoiceGraph
 from passlab.compilers.jobs import Setup
 from passlab.compilers.ledger import Crash, Ledger
 from passlab.compilers.modules import Level, Module
-from passlab.compilers.states import NODE_BYTES, Node, StateGraph
+from passlab.compilers.pass_graph import NODE_BYTES, Node, StateGraph
 from passlab.programs.program import Program
 
 _GRAPH_BYTES = 32 << 20

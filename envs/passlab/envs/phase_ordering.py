@@ -13,23 +13,24 @@ from gymnasium import spaces
 from gymnasium.error import ResetNeeded
 
 from passlab.compilers import observations
-from passlab.compilers.current.toolchain import CURRENT
+from passlab.compilers.clang.installation import CURRENT
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.features import INSTRUCTIONS
-from passlab.compilers.inert import inert_passes
 from passlab.compilers.jobs import Job, Outcome, Pool, T
-from passlab.compilers.local_pool import LocalPool, core_count
-from passlab.compilers.metering import MeteredPool
+from passlab.compilers.llvm10.inert import inert_passes
+from passlab.compilers.loading import load_groups
 from passlab.compilers.passes import names_of
-from passlab.compilers.sandbox import Sandbox
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
 from passlab.compilers.views import View, begin, view
 from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Transition, Work
 from passlab.errors import InputError, PasslabError, unknown
 from passlab.programs.invocations import InvocationConfig, with_invocations
-from passlab.programs.loading import load_groups
 from passlab.programs.program import Compiler, Program
 from passlab.programs.sources import ProgramName, find_sources
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Sandbox
+from passlab.system.cores import core_count
 
 ProgramSpec = ProgramName | Program
 

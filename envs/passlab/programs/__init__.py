@@ -1,1 +1,1 @@
-"""The Program value, datasets, and loading programs from files."""
+"""The Program value, and the datasets and files that programs come from."""

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from passlab.errors import InputError
-from passlab.programs.csmith import CSMITH
+from passlab.generators.csmith import CSMITH
+from passlab.generators.training_set import TRAINING_SET
 from passlab.programs.dataset import Dataset
 from passlab.programs.published import PUBLISHED
-from passlab.programs.training_set import TRAINING_SET
 
 _CORPUS = Path(__file__).with_name("corpus")
 BUILT_IN = (

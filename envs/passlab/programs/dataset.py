@@ -7,9 +7,9 @@ from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
-from passlab.compilers.installation import Installation
 from passlab.errors import unknown
 from passlab.programs.program import Compiler
+from passlab.system.installation import Installation
 
 SUFFIXES = (".bc", ".ll", ".c", ".cpp", ".cc", ".cxx")
 

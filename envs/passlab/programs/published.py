@@ -7,9 +7,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from passlab.compilers.installation import Installation
 from passlab.errors import PasslabError
 from passlab.programs.dataset import Dataset
+from passlab.system.installation import Installation
 
 _PROGRAMS = "programs"
 Arrange = Callable[[Path, Path], object]

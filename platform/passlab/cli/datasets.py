@@ -68,8 +68,8 @@ def describe(name: str, json: Json = False) -> None:
     if dataset.installed:
         from statistics import median_low
 
-        from passlab.compilers.local_pool import LocalPool
-        from passlab.programs.loading import load_groups
+        from passlab.compilers.loading import load_groups
+        from passlab.sandbox.local_pool import LocalPool
 
         sources = [dataset.source(member) for member in dataset.sample(_SAMPLE if dataset.size else 10)]
         with LocalPool() as pool:

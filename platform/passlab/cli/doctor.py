@@ -16,7 +16,7 @@ def doctor(
     json: Json = False,
 ) -> None:
     """Say what is installed, what is wrong, and how to fix it."""
-    from passlab.experiments.diagnosis import diagnose
+    from passlab.apps.doctor import diagnose
 
     findings = diagnose(install, install_all)
     if json:

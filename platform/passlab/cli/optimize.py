@@ -9,7 +9,7 @@ from passlab.cli import options
 from passlab.cli.output import make_folder, print_json, print_table, say
 
 if TYPE_CHECKING:
-    from passlab.experiments.optimizing import Answer
+    from passlab.apps.optimize.optimize import Answer
 
 _FIELDS = (
     "program",
@@ -77,12 +77,12 @@ def optimize(
     json: options.Json = False,
 ) -> None:
     """Find the passes that make each program smallest. Ctrl-C gives the best so far."""
-    from passlab.compilers.scores import score
-    from passlab.experiments import optimizing
-    from passlab.experiments.answer_files import write_answers
+    from passlab.apps.optimize import optimize
+    from passlab.apps.optimize.answer_files import write_answers
+    from passlab.measure.scores import score
 
     make_folder(output)
-    answers = optimizing.optimize(
+    answers = optimize.optimize(
         programs,
         budget,
         agent=agent,

@@ -18,9 +18,9 @@ def predict(
     json: options.Json = False,
 ) -> None:
     """Predict each program's best single passes, and what -Oz would remove, from its behavioural embedding."""
-    from passlab.experiments import predicting
+    from passlab.apps import predict
 
-    predictions = predicting.predict(programs, model=model, flags=options.clang_flags(includes, defines))
+    predictions = predict.predict(programs, model=model, flags=options.clang_flags(includes, defines))
     if json:
         print_json({name: getattr(prediction, name) for name in _FIELDS} for prediction in predictions)
     else:

@@ -26,8 +26,8 @@ def run(
 
     from passlab.cli import trials
     from passlab.experiments.sweeps.corpora import read_bundle
-    from passlab.experiments.sweeps.naming import choose_name
-    from passlab.experiments.sweeps.running import run_sweep
+    from passlab.experiments.sweeps.names import choose_name
+    from passlab.experiments.sweeps.runner import run_sweep
     from passlab.experiments.trials.summaries import STAGE_COLUMNS
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # which is how Ray and Kubernetes stop a job

@@ -12,7 +12,7 @@ from passlab.cli.output import make_folder, print_json, print_table, say
 from passlab.errors import InputError
 
 if TYPE_CHECKING:
-    from passlab.experiments.shrinking.outputs import Shrunk
+    from passlab.apps.shrink.outputs import Shrunk
 
 
 def _row(name: str, before: float, after: float, seconds: float, status: str) -> list[object]:
@@ -20,7 +20,7 @@ def _row(name: str, before: float, after: float, seconds: float, status: str) ->
 
 
 def _print(results: "list[Shrunk]") -> None:
-    from passlab.experiments.shrinking.outputs import totals
+    from passlab.apps.shrink.outputs import totals
 
     built, total = [result for result in results if result.object], totals(results)
     root = os.path.commonpath([Path(result.file).parent for result in built])
@@ -51,15 +51,15 @@ def shrink(
     json: options.Json = False,
 ) -> None:
     """Make a real build's objects smaller than -Oz does, and write a recipe for passlab-cc."""
-    from passlab.experiments.shrinking import shrinking
-    from passlab.experiments.shrinking.outputs import FIELDS
+    from passlab.apps.shrink import shrink
+    from passlab.apps.shrink.outputs import FIELDS
 
     try:
         words = shlex.split(flags) + options.clang_flags(includes, defines)
     except ValueError as error:
         raise InputError(f"--flags: {error}") from None
     make_folder(output)
-    results = shrinking.shrink(inputs, output, budget, flags=words, clang=clang, check=check, seed=seed)
+    results = shrink.shrink(inputs, output, budget, flags=words, clang=clang, check=check, seed=seed)
     built = any(result.object for result in results)
     if json:
         print_json({name: getattr(result, name) for name in FIELDS} for result in results if result.status != "skipped")

@@ -21,8 +21,8 @@ def _send(config: str, overrides: list[str], address: str | None, name: str | No
     if resume and name is None:
         raise InputError("--resume needs the sweep's --name")
 
-    from passlab.experiments.sweeps.naming import check_name, new_name
-    from passlab.experiments.sweeps.submitting import packed
+    from passlab.experiments.sweeps.names import check_name, new_name
+    from passlab.experiments.sweeps.submission import packed
 
     name, jobs = check_name(name or new_name(Path(config).stem)), Jobs(address)
     with packed(sweep_config, name, resume) as (command, folder):

@@ -22,13 +22,13 @@ def synthesize(
         raise InputError(f"--inputs is {inputs}, and must be from 3 to 8")
     if output.suffix != ".ll":
         raise InputError(f"{output}: the output is LLVM IR, so its name must end in .ll")
-    from passlab.experiments import synthesizing
+    from passlab.apps.synthesize import sorting
 
     header = output.with_suffix(".h")
-    if header.exists() and synthesizing.BANNER.encode() not in header.read_bytes():
+    if header.exists() and sorting.BANNER.encode() not in header.read_bytes():
         raise InputError(f"{header} is not passlab's, and would be overwritten: choose another name with -o")
     output.parent.mkdir(parents=True, exist_ok=True)
-    sorter = synthesizing.synthesize(inputs, seed, budget, lambda n, at: say(f"{n} comparators after {at} episodes"))
+    sorter = sorting.synthesize(inputs, seed, budget, lambda n, at: say(f"{n} comparators after {at} episodes"))
     output.write_text(sorter.ir)
     header.write_text(sorter.header)
     if json:

@@ -24,9 +24,10 @@ def validate(
     json: options.Json = False,
 ) -> None:
     """Replay each row of a leaderboard CSV, and run the programs that can run."""
-    from passlab.compilers.local_pool import LocalPool, core_count
     from passlab.compilers.setups import SetupConfig
     from passlab.experiments.scoring import leaderboard, validation
+    from passlab.sandbox.local_pool import LocalPool
+    from passlab.system.cores import core_count
 
     rows = leaderboard.read(results)
     how = options.invocation_configs(arguments, stdin, inputs, libraries, invocations)

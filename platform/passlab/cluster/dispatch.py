@@ -13,7 +13,7 @@ from ray.exceptions import RayError, RayTaskError
 
 from passlab.cluster.hosts import Packer
 from passlab.compilers.jobs import DEATH, Job, Outcome
-from passlab.compilers.shipping import Missing, pack
+from passlab.sandbox.shipments import Missing, pack
 
 if TYPE_CHECKING:
     from passlab.cluster.ray_pool import Crew, RayPool

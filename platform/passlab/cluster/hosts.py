@@ -11,10 +11,10 @@ from numpy.typing import NDArray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from passlab.compilers.jobs import Rows
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.sandbox import Limits, Sandbox
 from passlab.compilers.setups import SetupConfig
-from passlab.compilers.shipping import Missing, ProgramStore, Shipment
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.sandbox import Limits, Sandbox
+from passlab.sandbox.shipments import Missing, ProgramStore, Shipment
 
 MOST_SANDBOXES = 32
 """A larger node gets several hosts, since all that passes through one is serial."""

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from passlab import paths
 from passlab.cluster.keeper import kept
-from passlab.compilers.local_pool import core_count
 from passlab.errors import PasslabError
 from passlab.files import write_whole
+from passlab.system.cores import core_count
 
 _ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",

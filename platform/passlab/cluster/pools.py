@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from passlab.cluster.local import ray_session, users_cluster
 from passlab.compilers.jobs import Pool
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.sandbox import Limits
 from passlab.compilers.setups import SetupConfig
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.sandbox import Limits
 
 # About what connecting to a cluster and starting its sandboxes takes.
 _CLUSTER_SECONDS = 5

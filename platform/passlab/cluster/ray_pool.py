@@ -15,8 +15,8 @@ from passlab.cluster.hosts import Outfit
 from passlab.cluster.leases import PREFIX
 from passlab.cluster.steward import Roster, Steward
 from passlab.compilers.jobs import Job, Outcome, T
-from passlab.compilers.placement import Placement
 from passlab.errors import PasslabError
+from passlab.sandbox.placement import Placement
 
 _FRESH_SECONDS, _WAIT_SECONDS = 0.5, 0.05
 _SHUN_SECONDS = 2.0

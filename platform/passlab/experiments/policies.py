@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from passlab.agents import registry, storage
 from passlab.agents.agent import Agent, Arrays, Step
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError
 from passlab.programs.program import toolchain_name
+from passlab.sandbox.metered_pool import MeteredPool
 from passlab.tracking.models import RUN_REFERENCE, download_from_model, download_from_run
 
 logger = logging.getLogger(__name__)

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from passlab.agents import storage
-from passlab.compilers.current.toolchain import CURRENT
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import confirm
+from passlab.compilers.clang.installation import CURRENT
+from passlab.compilers.loading import load_programs
 from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
 from passlab.experiments.policies import find_policy, read_policy
-from passlab.programs.loading import load_programs
+from passlab.measure.replay import confirm
 from passlab.programs.program import LLVM_10
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
 
 
 def describe(folder: Path, run_id: str) -> None:

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from passlab.compilers import toolchain
+from passlab.compilers.llvm10 import installation
 from passlab.errors import InputError
 from passlab.tracking.store import artifact_root
 
@@ -45,7 +45,7 @@ def safe_name(text: str) -> str:
 @functools.cache
 def _versions() -> dict[str, str]:
     versions = {name: metadata.version(name) for name in _LIBRARIES}
-    versions |= {"llvm": toolchain.VERSION, "python": platform.python_version()}
+    versions |= {"llvm": installation.VERSION, "python": platform.python_version()}
     return {f"version.{name}": version for name, version in versions.items()}
 
 

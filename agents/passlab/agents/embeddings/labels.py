@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.compilers.modules import PassError
+from passlab.compilers.pass_graph import StateGraph
 from passlab.compilers.passes import PASSES
-from passlab.compilers.states import StateGraph
 
 _NEVER = np.iinfo(np.int32).max
 

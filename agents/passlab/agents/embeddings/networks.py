@@ -9,7 +9,7 @@ from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import OZ_SCALE
 from passlab.agents.encoders.config import EncoderConfig, FitConfig
-from passlab.agents.encoders.fitting import Fitter, perceptron, tensor
+from passlab.agents.encoders.fitter import Fitter, perceptron, tensor
 from passlab.agents.encoders.roberta import Encoder
 from passlab.agents.tensors import arrays_of
 from passlab.compilers.passes import PASSES

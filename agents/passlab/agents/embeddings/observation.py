@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from passlab.agents import storage
 from passlab.agents.embeddings.model import Model
 from passlab.agents.embeddings.spectra import Spectra, react
-from passlab.compilers.states import State, StateGraph
+from passlab.compilers.pass_graph import State, StateGraph
 
 
 class Embedding:

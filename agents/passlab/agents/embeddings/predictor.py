@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents.agent import Arrays, Inheritance, Matrix, Splits, Step
-from passlab.agents.embeddings.labelling import COUNTS, INST2VEC, LABELS
+from passlab.agents.embeddings.labeller import COUNTS, INST2VEC, LABELS
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import CENTROIDS, INPUTS, RELATIVE, Input, Model, quantise
 from passlab.agents.embeddings.spectra import PROBES, Spectra
@@ -83,7 +83,7 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
 
     def _begin_pq_bert(self, spectra: Spectra, probes: int) -> None:
         from passlab.agents.embeddings.networks import PqBert, fit_centroids
-        from passlab.agents.encoders.fitting import Fitter, tensor
+        from passlab.agents.encoders.fitter import Fitter, tensor
 
         config, reactions = self.config, spectra.reactions(self.config.relative)
         centroids = fit_centroids(reactions[spectra.present], config.subvectors, config.centroids, self.seed)

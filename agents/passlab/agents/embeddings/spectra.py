@@ -12,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab import paths
-from passlab.compilers import toolchain
 from passlab.compilers.features import AUTOPHASE, AUTOPHASE_NAMES, SIZE
 from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.llvm10 import installation
 from passlab.compilers.modules import PassError
-from passlab.compilers.states import State, StateGraph
+from passlab.compilers.pass_graph import State, StateGraph
 from passlab.files import write_whole
 from passlab.programs.program import Program
 
@@ -66,7 +66,7 @@ def react(probes: Sequence[bytes], graph: StateGraph, state: State | None = None
 
 def measure(probes: Sequence[bytes], programs: Sequence[Program], pool: Pool) -> Spectra:
     """Spectra are cached here by the program's hash. A program that cannot be opened is FAILED throughout."""
-    name = hashlib.sha256(repr((toolchain.VERSION, tuple(probes))).encode()).hexdigest()[:16]
+    name = hashlib.sha256(repr((installation.VERSION, tuple(probes))).encode()).hexdigest()[:16]
     (folder := paths.cache() / "spectra" / name).mkdir(parents=True, exist_ok=True)
     counts, missing = np.full((len(programs), 1 + len(probes), SIZE), FAILED, np.int32), []
     for row, program in enumerate(programs):

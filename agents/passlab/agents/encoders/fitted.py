@@ -6,7 +6,7 @@ from passlab.agents.agent import Agent, Arrays
 from passlab.agents.encoders.config import FitConfig
 
 if TYPE_CHECKING:
-    from passlab.agents.encoders.fitting import Fitter
+    from passlab.agents.encoders.fitter import Fitter
 
 C = TypeVar("C", bound=FitConfig)
 
@@ -32,7 +32,7 @@ class Fitted(Agent[C]):
     def load_weights(self, weights: Arrays) -> None:
         self.stored = weights
         if hasattr(self, "fitter"):
-            from passlab.agents.encoders.fitting import load_into
+            from passlab.agents.encoders.fitter import load_into
 
             load_into(self.fitter.module, weights)
 

@@ -13,12 +13,12 @@ from pydantic import Field, model_validator
 from passlab.agents.agent import EITHER, Agent, Arrays
 from passlab.agents.evolution import policy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
-from passlab.compilers import scores
 from passlab.compilers.jobs import Job, Rows
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import Proposal
 from passlab.errors import PasslabError
+from passlab.measure import scores
+from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
+from passlab.sandbox.metered_pool import MeteredPool
 
 _GUESS_SECONDS = 3e-5
 """For each instruction, until a program's episodes have been timed."""

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from passlab.compilers import observations
-from passlab.compilers.current.choices import CHOICES
+from passlab.compilers.clang.choices import CHOICES
 from passlab.compilers.episodes import Episode, Rules
 from passlab.compilers.modules import PassError
+from passlab.compilers.pass_graph import State, StateGraph
 from passlab.compilers.passes import ACTIONS, PASSES, REDUCING_PASSES
-from passlab.compilers.states import State, StateGraph
 
 Parameters = NDArray[np.float32]
 

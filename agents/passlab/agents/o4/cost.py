@@ -44,7 +44,7 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
     objective = "-gain_mse"
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
-        from passlab.agents.encoders.fitting import Fitter, load_into
+        from passlab.agents.encoders.fitter import Fitter, load_into
         from passlab.agents.encoders.roberta import Encoder
         from passlab.agents.o4.networks import CostNetwork
         from passlab.agents.o4.rollout import WINDOW, tokenizer_of
@@ -72,7 +72,7 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         import torch
 
-        from passlab.agents.encoders.fitting import tensor
+        from passlab.agents.encoders.fitter import tensor
         from passlab.agents.o4.networks import Batch, stretch
 
         config, network, samples = self.config, self.fitter.module, self._samples["train"]

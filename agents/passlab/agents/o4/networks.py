@@ -7,7 +7,7 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from passlab.agents.encoders.fitting import perceptron, tensor
+from passlab.agents.encoders.fitter import perceptron, tensor
 from passlab.agents.encoders.roberta import Encoder
 from passlab.agents.o4.samples import Samples
 from passlab.agents.o4.text import MARKS

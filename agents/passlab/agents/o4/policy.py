@@ -13,8 +13,8 @@ from passlab.agents.encoders.config import EncoderConfig, FitConfig
 from passlab.agents.encoders.fitted import Fitted
 from passlab.agents.encoders.inference import can_run
 from passlab.compilers.passes import PASSES, SAFE_PASSES
-from passlab.compilers.replay import Proposal
 from passlab.errors import InputError
+from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 
 if TYPE_CHECKING:
@@ -47,7 +47,7 @@ class O4(Fitted[O4Config]):
     builds_on = ("o4-samples", "o4-cost")
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
-        from passlab.agents.encoders.fitting import Fitter, load_into
+        from passlab.agents.encoders.fitter import Fitter, load_into
         from passlab.agents.encoders.roberta import Encoder
         from passlab.agents.o4.networks import CostNetwork, PolicyNetwork
         from passlab.agents.o4.rollout import KNOWN, MOST_WINDOWS, WINDOW, tokenizer_of
@@ -84,7 +84,7 @@ class O4(Fitted[O4Config]):
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         import torch
 
-        from passlab.agents.encoders.fitting import tensor
+        from passlab.agents.encoders.fitter import tensor
         from passlab.agents.o4.networks import Batch
         from passlab.agents.o4.rollout import KNOWN
 

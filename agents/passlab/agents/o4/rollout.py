@@ -10,8 +10,8 @@ from passlab.agents.encoders.inference import Weights
 from passlab.agents.o4.tokens import KEY, PADDING, IrTokenizer, windows
 from passlab.compilers.features import Features, scaled
 from passlab.compilers.modules import PassError
+from passlab.compilers.pass_graph import State, StateGraph
 from passlab.compilers.passes import PASSES, RISKY_PASSES
-from passlab.compilers.states import State, StateGraph
 from passlab.errors import InputError
 
 WINDOW, KNOWN = "window", "known"

@@ -11,13 +11,13 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents.agent import EITHER, Agent, Arrays
-from passlab.compilers.current.choices import CHOICES
+from passlab.compilers.clang.choices import CHOICES
 from passlab.compilers.episodes import Rules
-from passlab.compilers.metering import MeteredPool
 from passlab.compilers.passes import REDUCING_PASSES
-from passlab.compilers.replay import Proposal
 from passlab.errors import InputError
+from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
+from passlab.sandbox.metered_pool import MeteredPool
 
 if TYPE_CHECKING:
     from passlab.agents.rl.network import Network

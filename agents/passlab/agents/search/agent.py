@@ -13,13 +13,13 @@ from pydantic import PositiveFloat
 
 from passlab.agents import storage
 from passlab.agents.agent import EITHER, Agent, Arrays
+from passlab.agents.descent.priors import Priors
+from passlab.agents.search.island import SECONDS_PER_INSTRUCTION, Allowance, Island, refine
 from passlab.agents.search.knowledge import Knowledge
-from passlab.agents.search.refining import SECONDS_PER_INSTRUCTION, Allowance, Island, refine
-from passlab.agents.shrinking.priors import Priors
 from passlab.compilers.jobs import Job
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import Proposal
+from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
+from passlab.sandbox.metered_pool import MeteredPool
 from passlab.settings import Settings
 
 # How long a sandbox works between reports: what a crash can lose, and what Ctrl-C waits for.

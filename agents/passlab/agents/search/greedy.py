@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from functools import partial
 
 from passlab.agents.agent import EITHER, Agent
-from passlab.agents.search.simple import Explorer, SimpleConfig, solve_each
-from passlab.compilers.replay import Proposal
+from passlab.agents.search.explorer import Explorer, SimpleConfig, solve_each
+from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.agents.agent import Arrays, Matrix
-from passlab.agents.shrinking.priors import Priors
-from passlab.compilers.current.choices import CHOICES
+from passlab.agents.descent.priors import Priors
+from passlab.compilers.clang.choices import CHOICES
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.passes import PASSES, UNSAFE, actions_of
 

@@ -4,10 +4,10 @@ import os
 import subprocess
 from pathlib import Path
 
-from passlab.compilers import confinement
-from passlab.compilers.installation import Installation, install_conda_packages
-from passlab.compilers.toolchain import TOOLCHAIN
+from passlab.compilers.llvm10.installation import TOOLCHAIN
 from passlab.errors import PasslabError
+from passlab.system import confinement
+from passlab.system.installation import Installation, install_conda_packages
 
 VERSION = "0.2.5"
 # gym 0.21's metadata is only readable by tools this old.

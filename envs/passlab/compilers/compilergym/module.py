@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from passlab.compilers import clock
 from passlab.compilers.compilergym.installation import python_command
 from passlab.compilers.features import Features
 from passlab.compilers.modules import Level, PassError
 from passlab.compilers.passes import PASSES
 from passlab.errors import PasslabError
+from passlab.system import clock
 
 
 class _Bridge:

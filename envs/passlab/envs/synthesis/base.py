@@ -8,10 +8,11 @@ import numpy as np
 from gymnasium import spaces
 
 from passlab.compilers.jobs import Pool
-from passlab.compilers.local_pool import LocalPool, core_count
-from passlab.compilers.sandbox import Sandbox
 from passlab.envs.pooled import PooledEnv, PooledVectorEnv
 from passlab.errors import InputError
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.sandbox import Sandbox
+from passlab.system.cores import core_count
 
 Memory = dict[str, Any]
 """What all the environments of one training run know together. It holds only what JSON can."""

@@ -5,7 +5,7 @@ from itertools import combinations, permutations, product
 
 import numpy as np
 
-from passlab.compilers.generated import SORT_ALL, Cases
+from passlab.envs.synthesis.execution import SORT_ALL, Cases
 
 Swap = tuple[int, int]
 """Puts the smaller of two values at the first place, and the larger at the second."""

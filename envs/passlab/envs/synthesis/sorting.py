@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.compilers.generated import Cases, try_sort
 from passlab.compilers.jobs import Job, Pool
 from passlab.envs.pooled import Info, Transition, Work
 from passlab.envs.synthesis import networks
 from passlab.envs.synthesis.base import Memory, SynthesisEnv, vectorise
+from passlab.envs.synthesis.execution import Cases, try_sort
 from passlab.envs.synthesis.networks import Swap
 from passlab.envs.synthesis.tasks import SortingConfig
 

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.compilers.generated import Tried, try_function
 from passlab.compilers.jobs import Job, Pool
 from passlab.envs.pooled import Info, Transition, Work
 from passlab.envs.synthesis import grammar
 from passlab.envs.synthesis.base import Memory, SynthesisEnv, vectorise
+from passlab.envs.synthesis.execution import Tried, try_function
 from passlab.envs.synthesis.grammar import END, TOKENS
 from passlab.envs.synthesis.tasks import TokenConfig
 

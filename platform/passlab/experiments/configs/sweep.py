@@ -13,11 +13,11 @@ from pydantic import (
 )
 
 from passlab.agents import registry
-from passlab.compilers.sandbox import Limits
 from passlab.errors import InputError, unknown
 from passlab.experiments.configs import spaces
 from passlab.experiments.configs.trial import Seed, TrialConfig
 from passlab.programs.invocations import InvocationConfig
+from passlab.sandbox.sandbox import Limits
 from passlab.settings import Settings
 
 ALTERNATIVES = {"seed": "seeds", "seeds": "seed", "train": "schedule", "schedule": "train"}

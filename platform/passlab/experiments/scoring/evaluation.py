@@ -12,19 +12,19 @@ from statistics import fmean
 
 from passlab import paths, progress
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.local_pool import LocalPool
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import confirm, failure
-from passlab.compilers.scores import Result
+from passlab.compilers.loading import load_and_report
 from passlab.compilers.setups import SetupConfig
 from passlab.experiments.policies import Policy, find_policy
 from passlab.experiments.scoring import leaderboard
 from passlab.experiments.scoring.journal import Journal
 from passlab.experiments.scoring.statistics import ALL, SCORES, Seeds, summarise_suites
+from passlab.measure.replay import confirm, failure
+from passlab.measure.scores import Result
 from passlab.programs.dataset import Source
 from passlab.programs.invocations import InvocationConfig, with_invocations
-from passlab.programs.loading import load_and_report
 from passlab.programs.program import Program, corpus_hash
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
 from passlab.tracking.runs import Run, safe_name
 from passlab.tracking.store import connect
 

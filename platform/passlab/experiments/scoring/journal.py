@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 
-from passlab.compilers.scores import Result
 from passlab.files import write_whole
+from passlab.measure.scores import Result
 
 _FORMAT = 1
 Key = tuple[str, int, str]

@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from passlab.compilers.passes import actions_of, names_of
-from passlab.compilers.scores import Result
 from passlab.errors import InputError
 from passlab.files import read_within
+from passlab.measure.scores import Result
 
 COLUMNS = ("benchmark", "reward", "walltime", "commandline")
 _NEEDED = ("benchmark", "reward", "commandline")

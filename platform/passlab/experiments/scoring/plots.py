@@ -7,8 +7,8 @@ from statistics import fmean
 import numpy as np
 
 from passlab.agents.figures import drawing, label_plainly, mark_oz
-from passlab.compilers.scores import score
 from passlab.experiments.scoring.statistics import Seeds, at_budget
+from passlab.measure.scores import score
 
 
 def plot_budgets(path: Path, results: Mapping[str, Seeds]) -> None:

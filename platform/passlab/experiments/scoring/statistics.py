@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from passlab.compilers.scores import Result, by_suite, score
+from passlab.measure.scores import Result, by_suite, score
 
 ALL = "all"
 SCORES = ("R", "M", "oz_ratio")

@@ -7,16 +7,17 @@ from typing import NamedTuple
 
 from passlab import progress
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.local_pool import LocalPool, core_count
-from passlab.compilers.metering import MeteredPool
-from passlab.compilers.replay import replay, with_oz
-from passlab.compilers.scores import Checked, Result
+from passlab.compilers.loading import load_sources
 from passlab.errors import InputError
 from passlab.experiments.scoring.leaderboard import Row
+from passlab.measure.replay import replay, with_oz
+from passlab.measure.scores import Checked, Result
 from passlab.programs.dataset import Source
 from passlab.programs.invocations import InvocationConfig, with_invocations
-from passlab.programs.loading import load_sources
 from passlab.programs.sources import find_each
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.system.cores import core_count
 
 # CompilerGym's own tolerance, which also covers rewards that were added up step by step in single precision.
 _TOLERANCE = 1e-4

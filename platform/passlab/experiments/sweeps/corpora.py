@@ -9,14 +9,15 @@ from pathlib import Path
 
 from passlab.compilers import rewards
 from passlab.compilers.jobs import Job, Setup
-from passlab.compilers.local_pool import LocalPool, core_count
+from passlab.compilers.loading import load_groups
 from passlab.compilers.views import first_cost
 from passlab.errors import InputError
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.trials.training import Corpus, programs_of
 from passlab.programs.invocations import with_invocations
-from passlab.programs.loading import load_groups
 from passlab.programs.sources import find_each
+from passlab.sandbox.local_pool import LocalPool
+from passlab.system.cores import core_count
 
 logger = logging.getLogger(__name__)
 

@@ -10,8 +10,8 @@ from passlab.agents import storage
 from passlab.cluster.shelf import Shelf
 from passlab.errors import InputError
 from passlab.experiments.configs.sweep import SweepConfig
-from passlab.experiments.sweeps.naming import RECORD, Keys
-from passlab.experiments.sweeps.tuning import suggestions_file
+from passlab.experiments.sweeps.names import RECORD, Keys
+from passlab.experiments.sweeps.tuner import suggestions_file
 from passlab.experiments.trials import checkpoints
 from passlab.experiments.trials.trainable import trial_config
 from passlab.experiments.trials.training import ARTIFACTS, STATE

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from passlab.agents.agent import Agent, Step
-from passlab.compilers.replay import confirm
-from passlab.compilers.scores import Result, score
 from passlab.envs.synthesis.tasks import SynthesisTask
 from passlab.experiments.scoring import leaderboard
+from passlab.measure.replay import confirm
+from passlab.measure.scores import Result, score
 from passlab.programs.program import Program
 
 Metrics = dict[str, float]

@@ -11,11 +11,11 @@ from typing import NamedTuple
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance, Step
 from passlab.compilers.jobs import Pool
-from passlab.compilers.metering import MeteredPool
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.trials.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis
 from passlab.programs.program import Program, toolchain_name
+from passlab.sandbox.metered_pool import MeteredPool
 
 ARTIFACTS = "artifacts"
 STATE = "training.safetensors"

@@ -1,0 +1,111 @@
+"""The first step: clusters the training programs, and searches one probe for each cluster."""
+
+import random
+from collections.abc import Mapping, Sequence
+from itertools import combinations
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+from pydantic import Field, PositiveInt, model_validator
+
+from passlab.agents import storage
+from passlab.agents.agent import Arrays, Inheritance, Splits, Step
+from passlab.agents.embeddings.spectra import PROBES
+from passlab.agents.search.breeder import MAX_LENGTH, Breeder
+from passlab.agents.search.island import EXPLORATION, GREED
+from passlab.agents.search.knowledge import Knowledge, describe, pack, unpack
+from passlab.agents.search.panel import compete
+from passlab.agents.selection import of_size
+from passlab.compilers.episodes import Actions
+from passlab.compilers.features import AUTOPHASE
+from passlab.compilers.jobs import Job
+from passlab.compilers.passes import PASSES, REDUCING_PASSES, names_of
+from passlab.compilers.views import first_features
+from passlab.errors import InputError
+from passlab.programs.program import Program
+
+_CLUSTERED = 2000
+
+
+class ProbesConfig(Actions):
+    actions: tuple[str, ...] = REDUCING_PASSES
+    probes: PositiveInt = 48
+    lengths: tuple[int, ...] = Field((20, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3), min_length=1)
+    """The probes' lengths, which they take in turn."""
+    distinct: bool = True
+    """Whether a probe of the shortest length avoids the passes that earlier ones use most. Otherwise every search
+    ends at much the same sequence, and a program reacts to all of them alike."""
+    members: PositiveInt = 8
+    """How many of a cluster's programs its probe is searched on."""
+    population: int = Field(16, ge=2)
+    generations: PositiveInt = 8
+    instructions: tuple[int, int] = (60, 800)
+    """The sizes of program to search on."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not all(2 <= length <= MAX_LENGTH for length in self.lengths):
+            raise ValueError(f"lengths: a probe has 2 to {MAX_LENGTH} passes; a single one would compute the label")
+        return self
+
+
+class Prober(Step[ProbesConfig]):
+    """An iteration finds one probe."""
+
+    Config = ProbesConfig
+
+    def begin(self, inheritance: Inheritance, splits: Splits) -> None:
+        from sklearn.cluster import KMeans
+
+        config, (low, high) = self.config, self.config.instructions
+        if len(programs := of_size(splits["train"], config.instructions)[:_CLUSTERED]) < config.probes:
+            raise InputError(
+                f"{config.probes} probes need as many training programs of {low} to {high} instructions, "
+                f"and there are {len(programs)}: lower agent.probes, or change agent.instructions"
+            )
+        outcomes = self.pool.run([Job(first_features, program) for program in programs])
+        points = np.array([describe(outcome.unwrap())[AUTOPHASE] for outcome in outcomes])
+        distances = (means := KMeans(config.probes, random_state=self.seed)).fit_transform(points)
+        largest_first = np.argsort(-np.bincount(means.labels_, minlength=config.probes), kind="stable")
+        self._clusters = [[programs[n] for n in distances[:, c].argsort()[: config.members]] for c in largest_first]
+        self._knowledge = Knowledge.of(storage.load(storage.shipped("miner"))[0])
+        self._probes: list[bytes] = []
+
+    @property
+    def finished(self) -> bool:
+        return len(self._probes) == self.config.probes
+
+    def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
+        config, number = self.config, len(self._probes)
+        length, rng = config.lengths[number % len(config.lengths)], random.Random(f"{self.seed} {number}")
+        transitions = np.diff(self._knowledge.transitions(EXPLORATION), prepend=0)
+        allowed = np.isin(np.arange(len(PASSES)), config.choices)
+        taken: set[tuple[int, int]] = set()
+        if config.distinct and length == min(config.lengths):
+            earlier = [probe for probe in self._probes if len(probe) == length]
+            taken = {pair for probe in earlier for pair in combinations(sorted(set(probe)), 2)}
+            if len(recent := set().union(*earlier[-rng.randint(2, 5) :])) < len(config.choices):
+                allowed[list(recent)] = False
+        breeder = Breeder(((transitions + 1e-9) * allowed).cumsum(axis=1), rng)
+        scores: dict[bytes, float] = {}
+        children = [breeder.walk(b"", length) for _ in range(2 * config.population)]
+        for _ in range(config.generations):
+            fresh = [child for child in dict.fromkeys(children) if child not in scores]
+            savings, _ = compete(self.pool, fresh, self._clusters[number], whole=True)
+            for child, saving in zip(fresh, savings.mean(axis=1), strict=True):
+                scores[child] = saving - len(taken.intersection(combinations(sorted(set(child)), 2)))
+            best = sorted(scores, key=scores.__getitem__, reverse=True)[: config.population]
+            bred = (breeder.breed(best[int(len(best) * rng.random() ** GREED)], best) for _ in best)
+            children = [(child + breeder.walk(child, length))[:length] for child in bred]
+        self._probes.append(best[0])
+        return {"saving": scores[best[0]]}
+
+    def weights(self) -> Arrays:
+        return {PROBES: pack(self._probes)}
+
+    def load_weights(self, weights: Arrays) -> None:
+        self._probes = list(unpack(weights[PROBES]))
+
+    def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
+        (folder / "probes.txt").write_text("".join(" ".join(names_of(probe)) + "\n" for probe in self._probes))

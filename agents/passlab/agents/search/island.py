@@ -1,0 +1,150 @@
+"""The search on one program, a slice at a time. This runs inside sandboxes."""
+
+import math
+import random
+from bisect import insort
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from passlab.agents.search.breeder import Breeder
+from passlab.agents.search.knowledge import Knowledge
+from passlab.compilers.modules import PassError
+from passlab.compilers.pass_graph import StateGraph
+from passlab.compilers.passes import LOWER_INVOKE
+from passlab.system.clock import cpu_seconds
+
+# About what a pass takes.
+SECONDS_PER_INSTRUCTION = 1e-6
+POPULATION = 12
+# So that no plateau takes the population over. The newest sequence always gets in, which keeps it moving.
+TIES = 3
+# The share of the budget that goes to the portfolio before any refinement.
+OPENING = 0.3
+GREED = 3.0
+# The chance that a new pass is any at all: while the search is getting somewhere, and when it has stalled.
+EXPLORATION, BOLD_EXPLORATION = 0.2, 0.5
+# In candidates without a better one: to be wholly bold, to give a population up, and to give the search up.
+STALLED, PATIENCE, HOPELESS = 400, 500, 3000
+FOUNDERS, FOUNDER_LENGTH = 16, 60
+
+
+class Found(NamedTuple):
+    cost: int
+    length: int
+    sequence: bytes
+
+
+@dataclass
+class Island:
+    """One line of search on one program. It travels between the driver and a sandbox."""
+
+    rng: random.Random
+    boldness: float = 0.0
+    """The least chance of exploring boldly."""
+    share: tuple[int, int] = (0, 1)
+    """Of n islands, the i-th tries every n-th sequence of the portfolio."""
+    suggestions: list[bytes] = field(default_factory=list)
+    """Sequences to try first."""
+    visitors: list[bytes] = field(default_factory=list)
+    """The other islands' best sequences, to breed with."""
+    finished: bool = False
+    portfolio: list[bytes] | None = None
+    opened: int = 0
+    population: list[Found] = field(default_factory=list)
+    champions: list[Found] = field(default_factory=list)
+    """The best of each population that has been given up."""
+    candidates: int = 0
+    began_at: int = 0
+    improved_at: int = 0
+    best_at: int = 0
+    """In candidates: when this population began, when it last improved, and when the island last did."""
+    seconds: float = 0.0
+    trace: list[tuple[float, int]] = field(default_factory=list)
+    """(CPU seconds, cost) at each new best."""
+
+    @property
+    def best(self) -> Found | None:
+        return min(self.population[:1] + self.champions, default=None)
+
+
+class Allowance(NamedTuple):
+    """Limits on an island's whole search, and the moment at which this slice is to end."""
+
+    seconds: float = math.inf
+    candidates: float = math.inf
+    pause_at: float = math.inf
+
+    def used(self, island: Island) -> float:
+        return max(island.seconds / self.seconds, island.candidates / self.candidates)
+
+
+def _admit(island: Island, found: Found) -> None:
+    population = island.population
+    if not island.trace or found.cost < island.trace[-1][1]:
+        island.trace.append((island.seconds, found.cost))
+        island.best_at = island.candidates
+    if not population or found.cost < population[0].cost:
+        island.improved_at = island.candidates
+    if found not in population:
+        if len(ties := [other for other in population if other.cost == found.cost]) >= TIES:
+            population.remove(ties[-1])
+        insort(population, found)
+        del population[POPULATION:]
+
+
+def _next(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> bytes:
+    portfolio, rng = island.portfolio or [], island.rng
+    if island.suggestions:
+        return island.suggestions.pop(0)
+    index = island.share[0] + island.opened * island.share[1]
+    if index < len(portfolio) and (budget.used(island) < OPENING or not island.population or rng.random() < 0.1):
+        island.opened += 1
+        return portfolio[index]
+    stale = island.candidates - island.improved_at
+    if stale > max(PATIENCE, island.improved_at - island.began_at):
+        island.champions = sorted({*island.champions, *island.population[:1]})[:POPULATION]
+        island.population, island.began_at = [], island.candidates
+    if not island.population or (island.candidates - island.began_at < FOUNDERS and (island.began_at or not portfolio)):
+        # Early passes decide most, so a fresh population starts with unusual ones.
+        return bold.walk(b"", 8) + rng.choice(portfolio) if portfolio else bold.walk(b"", FOUNDER_LENGTH)
+    parent = island.population[int(len(island.population) * rng.random() ** GREED)]
+    relatives = [found.sequence for found in island.population + island.champions] + island.visitors
+    breeder = bold if rng.random() < max(island.boldness, stale / STALLED) else usual
+    return breeder.breed(parent.sequence, portfolio if portfolio and rng.random() < 0.5 else relatives)
+
+
+def _hopeless(island: Island, budget: Allowance) -> bool:
+    found_at = island.trace[-1][0] if island.trace else 0
+    idle = island.seconds - found_at
+    return island.candidates - island.best_at > HOPELESS and idle > max(found_at, budget.seconds / 3)
+
+
+def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: StateGraph) -> Island:
+    """Tries sequences until the slice or the budget ends, keeping the best prefix of each."""
+    origin = cpu_seconds() - island.seconds
+    end = origin + min(budget.seconds, budget.pause_at)
+    if island.portfolio is None:
+        island.portfolio = knowledge.ranked(graph.start.features) if len(knowledge.savings) else [*knowledge.portfolio]
+    usual, bold = (Breeder(knowledge.transitions(chance), island.rng) for chance in (EXPLORATION, BOLD_EXPLORATION))
+    start = (
+        graph.step(graph.start, LOWER_INVOKE)
+        if graph.setup.no_exceptions and not graph.program.compiler
+        else graph.start
+    )
+    while True:
+        sequence = _next(island, usual, bold, budget)
+        # The first sequence is always finished, or a small budget would give a large program nothing.
+        best = graph.best_prefix(sequence, start, until := end if island.candidates else math.inf)
+        if cut := cpu_seconds() > until:  # the graph remembers its prefix, so the next slice takes it up for nothing
+            island.suggestions.insert(0, sequence)
+        island.candidates += not cut
+        with suppress(PassError):
+            kept = bytes(best.sequence)
+            found = Found(int(graph.cost(best)), len(kept), kept)
+            island.seconds = cpu_seconds() - origin
+            _admit(island, found)
+        island.seconds = cpu_seconds() - origin
+        island.finished = budget.used(island) >= 1 or _hopeless(island, budget)
+        if island.finished or island.seconds >= budget.pause_at:
+            return island

@@ -1,0 +1,49 @@
+"""Tries sequences on a panel of programs, for the miner and for the search for probes."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import chain, pairwise
+
+import numpy as np
+
+from passlab.agents.agent import Matrix
+from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.modules import PassError
+from passlab.compilers.pass_graph import StateGraph
+from passlab.programs.program import Program
+
+SAVING_RANGE = -0.25, 0.35  # so that no odd program decides a portfolio
+_WHOLE_FLOOR = -3.0  # a short probe may leave far more than -Oz does
+
+
+def try_out(sequences: Sequence[bytes], whole: bool, graph: StateGraph) -> tuple[list[float], list[set[int]]]:
+    """What each sequence, `whole` or its best prefix, saves over -Oz, and the places of the passes that took part."""
+    savings, active = [], []
+    for sequence in sequences:
+        lowest, changed, used = graph.cost(graph.start), [], 0
+        with suppress(PassError):
+            for place, (before, state) in enumerate(pairwise(chain([graph.start], graph.trail(sequence)))):
+                if state is not before:
+                    changed.append(place)
+                if whole or graph.cost(state) < lowest:
+                    lowest, used = graph.cost(state), len(changed)
+        savings.append(1 - lowest / max(graph.baseline(), 1))
+        active.append(set(changed[:used]))
+    return savings, active
+
+
+def compete(
+    pool: Pool, sequences: Sequence[bytes], programs: Sequence[Program], whole: bool = False
+) -> tuple[Matrix, list[bytes]]:
+    """Each sequence's saving on each program, and the sequences without the passes that never took part."""
+    outcomes = pool.run([Job(partial(try_out, sequences, whole), program) for program in programs])
+    done = [outcome.value or ([0.0] * len(sequences), [set()] * len(sequences)) for outcome in outcomes]
+    trimmed = [
+        bytes(sequence[place] for place in sorted(set().union(*(active[row] for _, active in done))))
+        for row, sequence in enumerate(sequences)
+    ]
+    floor = _WHOLE_FLOOR if whole else SAVING_RANGE[0]
+    # Rounded as the stored knowledge is.
+    savings = np.clip([saved for saved, _ in done], floor, SAVING_RANGE[1]).astype(np.float16)
+    return savings.T.astype(np.float32), trimmed

@@ -1,0 +1,62 @@
+"""Finds the clang to use: the user's own, or a pinned one."""
+
+import functools
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+from passlab.builds.commands import identify
+from passlab.errors import InputError
+from passlab.programs.program import Compiler
+from passlab.system.installation import Installation, install_conda_packages
+
+CURRENT = "current"
+VERSION, OLDEST = "22.1.0", 15
+
+
+def _build(prefix: Path) -> None:
+    major = VERSION.partition(".")[0]
+    install_conda_packages([f"clang-{major} =={VERSION}", f"llvm-tools-{major} =={VERSION}"], prefix)
+    for name, target in (("clang", "clang"), ("clang++", "clang"), ("opt", "opt")):
+        (prefix / "bin" / name).symlink_to(f"{target}-{major}")
+    # So that it uses the machine's own headers and libraries, as the rest of a user's build does.
+    (prefix / "bin" / "x86_64-conda-linux-gnu.cfg").write_text("--target=x86_64-linux-gnu\n")
+
+
+PINNED = Installation(f"clang-{VERSION}", f"clang {VERSION}", _build)
+
+
+def path_of(clang: str) -> str:
+    """A `Compiler` names the pinned clang by a word, since each node has it in a place of its own."""
+    return str(PINNED.ensure() / "bin" / "clang") if clang == CURRENT else clang
+
+
+@functools.cache
+def usable(name: str) -> Compiler | None:
+    """None unless the name or path is that of a clang that is new enough."""
+    if name == CURRENT:
+        return Compiler(CURRENT, VERSION)
+    path = shutil.which(name)
+    version = identify([path])[0] if path else ""
+    return (
+        Compiler(str(Path(path or "").absolute()), version)
+        if version and int(version.split(".")[0]) >= OLDEST
+        else None
+    )
+
+
+def find_clang(name: str) -> Compiler:
+    if compiler := usable(name):
+        return compiler
+    raise InputError(
+        f"'{name}' is not clang {OLDEST} or newer: give its path, or `{CURRENT}` for a pinned clang {VERSION}"
+    )
+
+
+@functools.cache
+def options_of(clang: str) -> frozenset[str]:
+    """The names that this clang takes after -mllvm."""
+    command = [clang, "-x", "c", "-c", "/dev/null", "-o", "/dev/null", "-mllvm", "--help-list-hidden"]
+    listing = subprocess.run(command, capture_output=True, text=True, check=False).stdout
+    return frozenset(re.findall(r"^  --?([\w-]+)", listing, re.MULTILINE))

@@ -1,0 +1,42 @@
+"""Run time as a reward."""
+
+from collections.abc import Sequence
+from statistics import fmean, stdev
+from typing import Self
+
+from passlab.compilers.modules import PassError
+from passlab.measure.behaviour import expected_behaviour
+from passlab.measure.execution import execute
+from passlab.programs.program import Program
+
+WARM_UPS, RUNS = 2, 10
+_TRIM = 0.2
+
+
+class Measurement(int):
+    """A cost that would come out a little differently next time."""
+
+    noise: float
+    """Its standard error, as a share of it."""
+
+    @classmethod
+    def of(cls, samples: Sequence[float]) -> Self:
+        """The mean without the lowest and the highest fifth, with Tukey and McLaughlin's standard error."""
+        cut = int(_TRIM * len(samples))
+        kept = sorted(samples)[cut : len(samples) - cut]
+        winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+        measurement = cls(max(1, round(fmean(kept))))
+        measurement.noise = stdev(winsorised) / ((1 - 2 * _TRIM) * len(samples) ** 0.5) / measurement
+        return measurement
+
+
+def runtime(bitcode: bytes, program: Program) -> Measurement:
+    """Microseconds of CPU time, which other work on the machine disturbs less than wall time."""
+    expected = expected_behaviour(program)
+    if isinstance(expected, str):
+        raise PassError(f"its run time cannot be measured: {expected}")
+    executions = execute(bitcode, program.invocation, WARM_UPS + RUNS)
+    for execution in executions:
+        if difference := execution.behaviour.difference(expected):
+            raise PassError(difference)
+    return Measurement.of([1e6 * execution.cpu_seconds for execution in executions[WARM_UPS:]])

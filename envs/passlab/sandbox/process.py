@@ -1,0 +1,107 @@
+"""One life of a sandbox: starting its process, talking to it, and finding out why it died."""
+
+import contextlib
+import os
+import pickle
+import select
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import weakref
+from typing import Any
+
+from passlab import paths
+from passlab.compilers.ledger import IDLE, Ledger
+from passlab.compilers.llvm10.installation import TOOLCHAIN
+from passlab.sandbox.channel import Channel
+from passlab.system.memory_files import memory_file
+
+_LOG_BYTES = 1 << 20
+
+
+class DiedError(Exception):
+    def __init__(self, cause: str, from_outside: bool = False) -> None:
+        self.cause, self.from_outside = cause, from_outside
+
+
+class Process:
+    def __init__(self, llvm_10: bool) -> None:
+        if llvm_10:
+            TOOLCHAIN.ensure()
+        ours, theirs = socket.socketpair()
+        self._channel = Channel(ours)
+        weakref.finalize(self, ours.close)
+        self._poll = select.poll()
+        self._poll.register(ours, select.POLLIN)
+        self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        environment = os.environ | {
+            "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
+            "PASSLAB_CACHE": str(paths.cache()),
+            "NUMBA_CACHE_DIR": str(paths.cache() / "numba"),
+            "OMP_NUM_THREADS": "1",
+            "OPENBLAS_NUM_THREADS": "1",
+        }
+        with theirs, memory_file() as shared:
+            self.ledger = Ledger.attach(shared.fileno())
+            self.ledger.action = IDLE
+            descriptors = theirs.fileno(), shared.fileno()
+            self._child = subprocess.Popen(
+                [
+                    sys.executable,
+                    "-P",
+                    "-m",
+                    "passlab.sandbox.worker",
+                    *map(str, (os.getpid(), *descriptors, int(llvm_10))),
+                ],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                env=environment,
+                pass_fds=descriptors,
+                process_group=0,  # so that Ctrl-C passes it by, and its tools die with it
+            )
+        self.pid = self._child.pid
+        self.ready = False
+        self.stop = weakref.finalize(self, _kill, self._child, os.getpid())
+        weakref.finalize(self, self._log.close)
+
+    def exchange(self, message: object, deadline: float) -> Any:
+        try:
+            self._channel.send(message)
+            beats, since = self.ledger.beats, time.monotonic()
+            while not self._poll.poll(min(deadline * 250, 1000)):
+                if beats != self.ledger.beats:
+                    beats, since = self.ledger.beats, time.monotonic()
+                elif time.monotonic() - since >= deadline:
+                    raise DiedError(f"ran past the deadline of {deadline:g} s")
+            reply = self._channel.receive_bytes()
+        except (EOFError, OSError):
+            raise self._post_mortem() from None
+        if self._log.seek(0, os.SEEK_END) > _LOG_BYTES:
+            self._log.truncate(0)
+        return pickle.loads(reply)
+
+    def _post_mortem(self) -> DiedError:
+        with contextlib.suppress(ChildProcessError):  # close() may have reaped it from another thread
+            os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        self.stop()
+        status = self._child.returncode
+        if status in (None, -signal.SIGKILL, -signal.SIGTERM):
+            return DiedError("was killed, perhaps for lack of memory", from_outside=True)
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - 2000))
+        last = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
+        if "bad_alloc" in last or "out of memory" in last:
+            return DiedError("ran out of memory")
+        if status < 0:
+            return DiedError(f"crashed with {signal.Signals(-status).name}")
+        return DiedError(f"stopped with: {last}")
+
+
+def _kill(child: "subprocess.Popen[bytes]", owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked copy of it
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child.pid, signal.SIGKILL)
+        child.wait()

@@ -1,0 +1,1 @@
+"""What passlab needs from the operating system: clocks, confinement, memory files and installations."""

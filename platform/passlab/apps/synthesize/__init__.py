@@ -1,0 +1,1 @@
+"""`passlab synthesize`: short branch-free code, proved correct."""
