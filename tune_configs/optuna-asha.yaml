@@ -1,7 +1,7 @@
 # Optuna searches the policy's settings, and ASHA stops the trials that fall behind on the validation programs.
 agent:
   name: lm-ma-es
-  sigma: {loguniform: [1e-2, 1]}
+  max_steps: {randint: [2, 9]}
   top_k: {randint: [4, 31]}
   population: {choice: [16, 24, 40]}
 train: builtin-train

@@ -114,3 +114,14 @@ def test_bad_input_is_refused_before_ray_starts(tmp_path, arguments, message):
     (tmp_path / "ray.py").write_text("raise SystemExit('Ray was imported')")
     done = passlab("run", *arguments, cwd=tmp_path, PYTHONPATH=str(tmp_path), PASSLAB_HOME=str(tmp_path))
     assert message in refusal(done)
+
+
+@pytest.mark.parametrize("name", presets())
+def test_no_preset_sweeps_an_option_that_has_no_effect(name):
+    assert not read_config(name).caution
+
+
+def test_sweeping_sigma_on_a_linear_policy_gets_a_caution(read):
+    text = "agent: {name: lm-ma-es, sigma: {loguniform: [0.01, 1]}}"
+    assert "sigma has no effect" in read(text).caution
+    assert not read(text, "agent.hidden=[8]").caution

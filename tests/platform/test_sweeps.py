@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import subprocess
 from functools import partial
 from pathlib import Path
 
@@ -125,21 +124,15 @@ def test_a_bad_pipeline_or_scheduler_is_refused(data, message):
         SweepConfig.parse(data)
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256k", "none", tmp_path], capture_output=True).returncode:
-        pytest.skip("needs to mount a small file system")
-    try:
-        shelf, record = Shelf.at(str(tmp_path)), checkpoints.TrialRecord({}, [(1, {"R": 1.0})])
-        checkpoints.write(shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(b"old"))
-        with pytest.raises(PasslabError, match=r"No space left.*--resume"):
-            checkpoints.write(
-                shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(os.urandom(1 << 20))
-            )
-        with checkpoints.opened(shelf, "trial") as (kept, folder):
-            assert (kept.history, (folder / "weights").read_bytes()) == ([[1, {"R": 1.0}]], b"old")
-        assert shelf.names() == ["trial.zip"]
-    finally:
-        subprocess.run(["umount", tmp_path], check=True)
+def test_a_full_disk_leaves_the_last_checkpoint_whole(small_disk):
+    shelf = Shelf.at(str(small_disk))
+    record = checkpoints.TrialRecord({}, [(1, {"R": 1.0})])
+    checkpoints.write(shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(b"old"))
+    with pytest.raises(PasslabError, match=r"No space left.*--resume"):
+        checkpoints.write(shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(os.urandom(1 << 20)))
+    with checkpoints.opened(shelf, "trial") as (kept, folder):
+        assert (kept.history, (folder / "weights").read_bytes()) == ([[1, {"R": 1.0}]], b"old")
+    assert shelf.names() == ["trial.zip"]
 
 
 def test_a_batch_that_was_half_recorded_is_completed_without_repeats():

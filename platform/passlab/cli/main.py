@@ -1,6 +1,7 @@
 """The `passlab` command."""
 
 import atexit
+import errno
 import gc
 import logging
 import sys
@@ -25,6 +26,8 @@ from passlab.cli import (
 )
 from passlab.cli.progress import Display
 from passlab.errors import PasslabError
+from passlab.redaction import mask_credentials
+from passlab.tracking.store import explaining_errors
 
 app = typer.Typer(
     help="Train, compare and apply learned compiler optimisation on real LLVM.",
@@ -38,6 +41,13 @@ for module in (run, submit, report, ui, optimize, evaluate, validate, shrink, pr
 app.add_typer(datasets.app, name="datasets")
 
 
+def _message(error: PasslabError | OSError) -> str:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        disk = f"the disk that holds {error.filename}" if error.filename else "a disk"
+        return f"{disk} is full: free some space, and run the command again"
+    return mask_credentials(str(error))
+
+
 def main() -> None:
     # Collecting among the libraries' millions of long-lived objects would take much of a report's time.
     gc.set_threshold(200_000)
@@ -48,11 +58,11 @@ def main() -> None:
     logging.getLogger("passlab").propagate = False
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]  # a file's name need not be UTF-8
     try:
-        with closing(Display()) as display:
+        with closing(Display()) as display, explaining_errors():
             progress.listeners.append(display)
             app()
     except (PasslabError, OSError) as error:
-        print(f"passlab: {error}", file=sys.stderr)
+        print(f"passlab: {_message(error)}", file=sys.stderr)
         sys.exit(error.exit_status if isinstance(error, PasslabError) else 1)
 
 

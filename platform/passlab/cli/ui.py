@@ -21,7 +21,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on lo
     from passlab.tracking.runs import experiment_id
 
     if store.artifact_root() is None:
-        print(f"The runs are on your MLflow server: {store.users_uri()}")
+        print(f"The runs are on your MLflow server: {store.location()}")
         return
     try:
         socket.create_server((_HOST, port)).close()

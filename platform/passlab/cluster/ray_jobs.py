@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from passlab.errors import InputError, PasslabError
+from passlab.redaction import mask_credentials
 
 # A stopped sweep needs a moment to close its runs before Ray kills it.
 _STOP_SECONDS = "60"
@@ -27,7 +28,7 @@ class Jobs:
         address = address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS", "")
         if urlsplit(address).scheme not in ("http", "https"):
             raise InputError("give --address as the URL of the cluster's Jobs API, such as http://127.0.0.1:8265")
-        self._address = address
+        self._address = mask_credentials(address)
         # Ray reads the first of these when it is imported, and lets the others override the address that it is given.
         os.environ.setdefault("RAY_AUTH_MODE", "token" if _has_token() else "disabled")
         os.environ["RAY_API_SERVER_ADDRESS"] = os.environ["RAY_ADDRESS"] = address

@@ -1,5 +1,6 @@
 """A sweep's files, in a folder of the driver's machine or in an object store, as seen from any node."""
 
+import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -95,6 +96,23 @@ class Shelf:
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
         return self._there(Shelf._read, name)
+
+    def read_json(self, name: str) -> Any:
+        """None if there is no such file."""
+        data = self.read(name)
+        try:
+            return None if data is None else json.loads(data)
+        except ValueError:
+            raise self.damaged(name) from None
+
+    def damaged(self, name: str) -> InputError:
+        return InputError(
+            f"{self.root}/{name} is empty or damaged, as after a power cut.\n"
+            "Remove it, and the same command with --resume goes on from the trials' checkpoints."
+        )
+
+    def write_json(self, name: str, value: Any) -> None:
+        self.write(name, json.dumps(value, indent=1).encode())
 
     def write(self, name: str, data: bytes) -> None:
         """Either the whole file appears, or what was there stays."""

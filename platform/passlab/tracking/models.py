@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from passlab.errors import InputError
 from passlab.tracking.runs import Run, experiment_id
-from passlab.tracking.store import connect
+from passlab.tracking.store import cause_of, connect
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -49,7 +49,7 @@ def download_from_run(run_id: str, artifact: str, folder: Path) -> Path:
             raise InputError(f"run {run_id} has no {artifact}: give a trial's run that has ended, not a sweep's")
         return Path(client.download_artifacts(run_id, artifact, str(folder)))
     except MlflowException as error:
-        raise InputError(f"{error.message}: check the id in `passlab ui`") from None
+        raise InputError(f"{cause_of(error)}: check the id in `passlab ui`") from None
 
 
 def download_from_model(reference: str, artifact: str, folder: Path) -> Path:
@@ -68,7 +68,7 @@ def download_from_model(reference: str, artifact: str, folder: Path) -> Path:
             versions = client.get_registered_model(name).latest_versions
             model = max(versions, key=lambda found: int(found.version), default=None)
     except MlflowException as error:
-        raise InputError(f"models:/{reference}: {error.message}") from None
+        raise InputError(f"models:/{reference}: {cause_of(error)}") from None
     if not (model and model.run_id):
         raise InputError(f"models:/{reference} comes from no run: register a version with its run_id")
     return download_from_run(model.run_id, artifact, folder)

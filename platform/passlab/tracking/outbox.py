@@ -1,4 +1,4 @@
-"""Talks to MLflow in the background and in order, so that training goes on while the server is away."""
+"""Writes to MLflow in a background thread and in order, so that training goes on while the server is down."""
 
 import logging
 import threading
@@ -7,70 +7,88 @@ from collections.abc import Callable
 from queue import SimpleQueue
 
 from passlab.errors import PasslabError
-from passlab.tracking.store import artifact_root
+from passlab.tracking import store
 
-_RETRY_SECONDS, _TRIES = 2.0, 3
-# How long the end of a sweep waits for a server that is away, and for a database of this machine's.
-_SERVER_SECONDS, _DATABASE_SECONDS = 600.0, 20.0
+_RETRY_SECONDS = 2.0
+_TRIES = 3
+_POLL_SECONDS = 0.05
+_STALLED_SECONDS = 10.0
+"""A write that takes longer than this is taken for a store that has stopped answering."""
+_SERVER_PATIENCE_SECONDS = 600.0
+_DATABASE_PATIENCE_SECONDS = 20.0
 
 logger = logging.getLogger(__name__)
 
 
-def _cause(error: Exception) -> str:
-    return " ".join(str(error).split())[:300]
-
-
 class Outbox:
-    """What is posted must be safe to do again."""
+    """A queue of writes. A write that fails is tried again, so each must be safe to repeat."""
 
     def __init__(self, ping: Callable[[], object]) -> None:
-        """`ping` raises an error while the server is away."""
+        """`ping` raises an error while the store is down."""
         self._ping = ping
         self._queue: SimpleQueue[Callable[[], object] | None] = SimpleQueue()
-        self._away: tuple[float, Exception] | None = None
+        self._write_began = time.monotonic()
+        self._outage: Exception | None = None
         self._failure: Exception | None = None
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
-        self.post = self._queue.put
 
-    def _wait_for_server(self) -> None:
+    def post(self, write: Callable[[], object]) -> None:
+        self._queue.put(write)
+
+    def _wait_for_store(self) -> None:
         while True:
             time.sleep(_RETRY_SECONDS)
             try:
                 self._ping()
             except Exception as error:
-                if not self._away:
-                    logger.warning("MLflow does not answer, so its records wait here (%s)", _cause(error))
-                self._away = self._away or (time.monotonic(), error)
+                if not self._outage:
+                    logger.warning("MLflow does not answer, so its records wait here (%s)", store.cause_of(error))
+                self._outage = error
             else:
-                self._away = None
+                self._outage = None
                 return
 
     def _serve(self) -> None:
-        """An action is given up only when it keeps failing although the server answers."""
-        while action := self._queue.get():
+        """A write is given up only when it keeps failing although the store answers."""
+        while write := self._queue.get():
+            self._write_began = time.monotonic()
             for attempt in range(1, _TRIES + 1):
                 try:
-                    action()
+                    write()
                     break
                 except Exception as error:
                     if attempt == _TRIES:
                         self._failure = self._failure or error
                     elif not self._failure:
-                        self._wait_for_server()
+                        self._wait_for_store()
+
+    def flush(self) -> None:
+        """Waits for what has been posted, but only for as long as the store keeps answering."""
+        flushed = threading.Event()
+        began = time.monotonic()
+        self.post(flushed.set)
+        while not flushed.wait(_POLL_SECONDS):
+            if self._outage or time.monotonic() - max(began, self._write_began) > _STALLED_SECONDS:
+                return
 
     def close(self, hurry: bool) -> None:
         """Waits for all that was posted. Raises PasslabError if some of it could not be recorded."""
         self._queue.put(None)
-        patience = _DATABASE_SECONDS if hurry or artifact_root() else _SERVER_SECONDS
-        began = time.monotonic()
+        patience = _SERVER_PATIENCE_SECONDS if store.is_server() and not hurry else _DATABASE_PATIENCE_SECONDS
+        if self._outage:
+            logger.warning("waiting up to %d s for MLflow. After Ctrl-C, --resume records the rest", patience)
+        answered_at = time.monotonic()
         while self._thread.is_alive():
-            self._thread.join(0.2)
-            if (away := self._away) and time.monotonic() - max(away[0], began) > patience:
-                self._failure = away[1]
+            self._thread.join(_POLL_SECONDS)
+            if not (outage := self._outage):
+                answered_at = time.monotonic()
+            elif time.monotonic() - answered_at > patience:
+                self._failure = outage
                 break
         if self._failure:
+            cause = store.explain(self._failure).partition("\n")[0]
             raise PasslabError(
-                f"MLflow has not recorded all of this sweep ({_cause(self._failure)}).\n"
+                f"not all of this sweep is recorded: {cause}\n"
                 "The checkpoints hold the rest: once that is mended, the same command with --resume records it."
             )

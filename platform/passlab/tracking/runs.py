@@ -6,14 +6,14 @@ import platform
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from passlab.compilers.llvm10 import installation
 from passlab.errors import InputError
+from passlab.redaction import mask_credentials, mask_settings
 from passlab.tracking.store import artifact_root
 
 if TYPE_CHECKING:
@@ -45,8 +45,14 @@ def safe_name(text: str) -> str:
 @functools.cache
 def _versions() -> dict[str, str]:
     versions = {name: metadata.version(name) for name in _LIBRARIES}
-    versions |= {"llvm": installation.VERSION, "python": platform.python_version()}
+    versions["python"] = platform.python_version()
     return {f"version.{name}": version for name, version in versions.items()}
+
+
+def _llvm_version_tag(toolchains: str) -> dict[str, str]:
+    """The LLVM versions in a run's `toolchain` tag, such as `clang-22.1.0`. A run that used no LLVM gets no tag."""
+    versions = re.findall(r"\b(?:llvm|clang)-(\d[\d.]*)", toolchains)
+    return {"version.llvm": " ".join(dict.fromkeys(versions))} if versions else {}
 
 
 def experiment_id(client: "MlflowClient") -> str:
@@ -99,8 +105,11 @@ class Run:
         return search(self.client, f"tags.`{PARENT}` = '{self.id}'" + (f" AND {condition}" if condition else ""))
 
     def describe(self, config: Mapping[str, Any], tags: Mapping[str, str]) -> None:
+        """Records the config, without its secrets, as parameters and as config.yaml."""
         from mlflow.entities import Param, RunTag
 
+        config = mask_settings(config)
+        tags = {**tags, **_llvm_version_tag(tags.get("toolchain", ""))}
         recorded = self.client.get_run(self.id).data.params  # MLflow refuses to change a parameter
         texts = {safe_name(k): v if isinstance(v, str) else json.dumps(v) for k, v in flatten(config)}
         params = [Param(key, text[:_PARAMETER_LENGTH]) for key, text in texts.items() if key not in recorded]
@@ -141,11 +150,12 @@ class Run:
         try:
             yield
         except BaseException as error:
-            self.end("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", str(error))
+            with suppress(Exception):  # a store that is down must not hide the first error
+                self.end("KILLED" if isinstance(error, KeyboardInterrupt) else "FAILED", str(error))
             raise
         self.end("FINISHED")
 
     def end(self, status: Status, error: str = "") -> None:
         if error:
-            self.client.set_tag(self.id, "passlab.error", error[:_PARAMETER_LENGTH])
+            self.client.set_tag(self.id, "passlab.error", mask_credentials(error)[:_PARAMETER_LENGTH])
         self.client.set_terminated(self.id, status)

@@ -154,6 +154,21 @@ class SweepConfig:
         options = registry.find(agent["name"]).adjustable
         return {k: v for k, v in agent.items() if k in options and spaces.space_name(v) not in (None, spaces.GRID)}
 
+    @property
+    def caution(self) -> str:
+        """Says which swept option cannot change any result, so that nobody reads meaning into it. Usually empty."""
+        sigmas = set()
+        for trial in self.examples:
+            options = trial.agent.dump()
+            if options["name"] == "lm-ma-es" and not options["hidden"]:
+                sigmas.add(options["sigma"])
+        if len(sigmas) < 2:
+            return ""
+        return (
+            "agent.sigma has no effect without hidden layers, since a linear policy ranks the passes alike at any "
+            "scale. Trials that differ only in sigma are repeats: sweep top_k or population, or set agent.hidden"
+        )
+
     def dump(self) -> dict[str, Any]:
         return self.space | self.settings.model_dump(mode="json")
 
@@ -180,7 +195,7 @@ def _steps_of(data: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
 def _check_for_optuna(space: dict[str, Any]) -> None:
     found = list(spaces.find(space))
     if not found:
-        raise InputError("tune.search: Optuna needs something to search, such as `sigma: {loguniform: [0.01, 1]}`")
+        raise InputError("tune.search: Optuna needs something to search, such as `top_k: {randint: [4, 31]}`")
     for key, name, nested in found:
         if nested or name in (spaces.GRID, "randn", "qrandn", "qloguniform", "qlograndint"):
             what = "a space inside a choice" if nested else name

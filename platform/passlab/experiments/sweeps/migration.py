@@ -50,5 +50,5 @@ def migrate(shelf: Shelf, record: dict[str, Any], config: SweepConfig, parent: R
             history = [(step, metrics) for step, metrics in run.history() if step <= latest[1]]
             stored = checkpoints.TrialRecord(trial["config"], history, run.finished)
             checkpoints.write(shelf, key, stored, partial(shutil.copytree, latest[0], dirs_exist_ok=True))
-    shelf.write(suggestions_file(0), json.dumps([trial["config"] for trial in trials]).encode())
-    shelf.write(RECORD, json.dumps(record | {"format": checkpoints.FORMAT}, indent=1).encode())
+    shelf.write_json(suggestions_file(0), [trial["config"] for trial in trials])
+    shelf.write_json(RECORD, record | {"format": checkpoints.FORMAT})

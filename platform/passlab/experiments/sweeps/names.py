@@ -7,6 +7,7 @@ import re
 import secrets
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from passlab.errors import InputError
 from passlab.experiments.configs.sweep import SweepConfig, SweepSettings
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.trials.checkpoints import FORMAT
+from passlab.redaction import mask_settings
 
 RECORD = "sweep.json"
 
@@ -50,7 +52,7 @@ def choose_name(config: SweepConfig, stem: str, name: str | None, resume: bool) 
         pattern = re.escape(_tidy(stem)) + r"-\d{8}-\d{6}-\w{4}"
         name = max((found for found in sweeps.names() if re.fullmatch(pattern, found)), default=new_name(stem))
     exists = (sweeps / check_name(name)).read(RECORD) is not None
-    if resume and not exists:  # as after a kill in its first moments
+    if resume and not (sweeps / name).names():  # as after a kill in its first moments
         logger.warning("there is nothing to resume, so sweep '%s' starts afresh", name)
     if exists and not resume:
         raise InputError(f"there is already a sweep '{name}': add --resume, or give another --name")
@@ -64,17 +66,38 @@ def _essence(config: dict[str, Any]) -> dict[str, Any]:
     return {k: v for k, v in config.items() if k != "pool" and (v or k not in shared)} | {"tune": tune}
 
 
+def _flags_digest(flags: Sequence[str], key: str) -> str:
+    """Stands in for the flags' secrets. It is salted and slow, so that they cannot be guessed from it in bulk."""
+    return hashlib.scrypt(json.dumps(list(flags)).encode(), salt=key.encode(), n=2**14, r=8, p=1).hex()
+
+
+def _without_secrets(record: dict[str, Any]) -> dict[str, Any]:
+    flags = record["config"].get("flags", [])
+    digest = {"flags_digest": _flags_digest(flags, record["key"])} if mask_settings(flags) != flags else {}
+    return record | {"config": mask_settings(record["config"])} | digest
+
+
 def claim(shelf: Shelf, config: SweepConfig, corpus: str) -> dict[str, Any]:
     """The sweep's record, which is written if the sweep is new. One that goes on must be the one that was started."""
-    record = {"format": FORMAT, "key": secrets.token_hex(16), "config": config.dump(), "corpus": corpus}
-    if (data := shelf.read(RECORD)) is None:
-        shelf.write(RECORD, data := json.dumps(record, indent=1).encode())
-    stored: dict[str, Any] = json.loads(data)
+    new = {"format": FORMAT, "key": secrets.token_hex(16), "config": config.dump(), "corpus": corpus}
+    found = shelf.read_json(RECORD)
+    if found is not None and not (isinstance(found, dict) and found.keys() >= new.keys()):
+        raise shelf.damaged(RECORD)
+    stored: dict[str, Any] = found or new
     if stored["format"] > FORMAT:
         raise InputError(f"{shelf.root}: this sweep is from a newer passlab; upgrade to resume it")
-    same = {"config": _essence(stored["config"]) == _essence(config.dump()), "corpus": stored["corpus"] == corpus}
-    for part in (part for part, equal in same.items() if not equal):
-        raise InputError(f"this sweep was started with another {part}: see {shelf.root}/{RECORD}, or drop --resume")
+    stored = _without_secrets(stored)  # an earlier passlab stored the flags as they were given
+    given = _without_secrets(new | {"key": stored["key"]})
+    same = {
+        "config": _essence(stored["config"]) == _essence(given["config"]),
+        "value for a -D flag": stored.get("flags_digest") == given.get("flags_digest"),
+        "corpus": stored["corpus"] == corpus,
+    }
+    for part, equal in same.items():
+        if not equal:
+            raise InputError(f"this sweep was started with another {part}: see {shelf.root}/{RECORD}, or drop --resume")
+    if stored != found:
+        shelf.write_json(RECORD, stored)
     return stored
 
 

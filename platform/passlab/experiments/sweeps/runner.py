@@ -1,5 +1,6 @@
 """Runs a sweep: loads its programs, starts the pool, and has Tune run the trials of each step."""
 
+import logging
 import os
 import warnings
 from collections.abc import Callable
@@ -19,6 +20,8 @@ from passlab.experiments.trials.training import Corpus, programs_of
 from passlab.programs.program import corpus_hash
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ def run_sweep(
     # The outbox tries again for as long as it takes. MLflow's own retries could create a run twice.
     os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     corpus, settings = load_corpus(config, bundled or {}), config.settings
+    if config.caution:
+        logger.warning("%s", config.caution)
     inheritances = inheritance.from_runs(settings.inherit)
     storage, digest = _inside(names.storage(config), name), corpus_hash(programs_of(corpus, list(corpus)))
     with paths.exclusively(f"sweep {storage}", f"sweep '{name}'"), warnings.catch_warnings(action="ignore"):

@@ -4,7 +4,6 @@ Tune's own snapshots are not used to resume: they lag behind, and a kill can tea
 trials again, and each trial goes on from its own checkpoint or reports that it is done.
 """
 
-import json
 import os
 from functools import reduce
 from typing import Any
@@ -83,7 +82,7 @@ def run_step(step: int, around: Surroundings, storage: str, listener: tune.Callb
     settings, options, resources = config.settings, config.settings.tune, ray.cluster_resources()
     space, samples = spaces.to_tune(config.space), options.samples
     concurrent = options.concurrent or int(resources.get("CPU", 0)) or _TRIALS_WITHOUT_CORES
-    suggested = json.loads(shelf.read(suggestions_file(step)) or "[]")
+    suggested = shelf.read_json(suggestions_file(step)) or []
     if options.search == "optuna":
         search, samples = _optuna(config, suggested, concurrent), samples * max(len(settings.seeds), 1)
     else:
@@ -98,7 +97,7 @@ def run_step(step: int, around: Surroundings, storage: str, listener: tune.Callb
             names[trial.trial_id] = keys.next(trial_config(trial.config, settings))
             if options.search == "optuna" and len(names) > len(suggested):
                 suggested.append(dict(trial.config))
-                shelf.write(suggestions_file(step), json.dumps(suggested).encode())
+                shelf.write_json(suggestions_file(step), suggested)
         return names[trial.trial_id]
 
     agents = [registry.find(t.agent_of(stage).name) for t in config.examples for stage in range(len(t.stages))]
