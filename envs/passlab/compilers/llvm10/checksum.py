@@ -3,8 +3,8 @@
 It is several times cheaper than the fingerprint, and most passes touch nothing.
 """
 
+from passlab.compilers.feature_counter import Op
 from passlab.compilers.llvm10 import memory as m
-from passlab.compilers.llvm10.feature_counter import Op
 from passlab.compilers.llvm10.memory import kernel, word
 
 _user = m.native("use_user", 1)

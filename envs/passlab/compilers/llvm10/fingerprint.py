@@ -9,8 +9,8 @@ independent of addresses. Names of local values and of types are left out.
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.compilers.feature_counter import Op
 from passlab.compilers.llvm10 import memory as m
-from passlab.compilers.llvm10.feature_counter import Op
 from passlab.compilers.llvm10.memory import kernel, u8, u16, u32, word
 
 # Objects are 8-byte aligned, so an address's low bits can say what it points to.
