@@ -3,8 +3,8 @@
     python benchmarks/scale.py pool      256 sandboxes at a population of 1,000
     python benchmarks/scale.py sweep     the driver's memory over 200 real trials
 
-Everything else is real: Ray, the leases, the hosts, the dispatcher and LM-MA-ES. Each simulated episode takes as long
-as a real one, recorded here first, took on the same program.
+Everything else is real: Ray, the reservations, the hosts, the dispatcher and LM-MA-ES. Each simulated episode takes
+as long as a real one, recorded here first, took on the same program.
 """
 
 import itertools
@@ -65,10 +65,10 @@ def pool_benchmark():
     local.core_count = lambda: SANDBOXES
     os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
     with local.ray_session():
-        from passlab.cluster.hosts import Outfit
+        from passlab.cluster.hosts import SandboxConfig
         from passlab.cluster.ray_pool import ray_pool
 
-        with ray_pool(outfit=Outfit(make=partial(Sleeper, times))) as pool:
+        with ray_pool(config=SandboxConfig(make=partial(Sleeper, times))) as pool:
             while sum(pool.crew().sizes.values()) < SANDBOXES:
                 time.sleep(0.2)
             agent = spec.build(metered := MeteredPool(pool), 0)

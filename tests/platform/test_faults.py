@@ -10,7 +10,7 @@ import pytest
 
 from commands import passlab
 from passlab.cluster import local
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps import names
@@ -71,7 +71,7 @@ def test_a_full_disk_leaves_no_half_made_database(small_disk, monkeypatch):
 def test_a_damaged_record_of_a_sweep_is_named(tmp_path, content):
     (tmp_path / names.RECORD).write_text(content)
     with pytest.raises(InputError, match=r"sweep\.json is empty or damaged.*\nRemove it"):
-        names.claim(Shelf.at(str(tmp_path)), SweepConfig.parse({}), "corpus")
+        names.claim(SweepFolder.at(str(tmp_path)), SweepConfig.parse({}), "corpus")
 
 
 @pytest.mark.parametrize("form", ["127.0.0.1:{}", "ray://127.0.0.1:{}"])
@@ -95,8 +95,8 @@ def test_a_start_of_ray_that_times_out_is_tried_again(monkeypatch, tmp_path, fai
 with pathlib.Path({str(tmp_path / "starts")!r}).open("a") as starts:
     starts.write("x")
     sys.exit({cause!r}) if starts.tell() <= {failures} else print("the address")"""
-    start = local.kept
-    monkeypatch.setattr(local, "kept", lambda _, *rest, **more: start([sys.executable, "-c", head], *rest, **more))
+    start = local.watched
+    monkeypatch.setattr(local, "watched", lambda _, *rest, **more: start([sys.executable, "-c", head], *rest, **more))
     try:
         with local._private_ray(lambda: None) as address:
             assert (address, message) == ("the address", None)

@@ -18,11 +18,11 @@ from passlab.system.cores import core_count
 @pytest.fixture(scope="module")
 def cluster(ray_running):
     """Two hosts, as two nodes would give."""
-    from passlab.cluster import steward
+    from passlab.cluster import controller
     from passlab.cluster.ray_pool import ray_pool
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(steward, "MOST_SANDBOXES", 2)
+        patch.setattr(controller, "MOST_SANDBOXES", 2)
         with ray_pool(3) as pool:
             wait_until(lambda: len(pool.crew().sizes) == 2)
             yield pool
@@ -73,18 +73,23 @@ def test_a_busy_pool_asks_the_autoscaler_for_more_and_shares_with_another(cluste
 
     from passlab.cluster.ray_pool import ray_pool
 
-    def leases(pool, state):
+    def reservations(pool, state):
         groups = placement_group_table().values()
         return sum(group["name"].startswith(pool.name) and group["state"] == state for group in groups)
 
     cluster.run([Job(partial(time.sleep, 0.05))] * 30)
-    wait_until(lambda: (leases(cluster, "CREATED"), leases(cluster, "PENDING")) == (core_count(), core_count()))
+    wait_until(
+        lambda: (reservations(cluster, "CREATED"), reservations(cluster, "PENDING")) == (core_count(), core_count())
+    )
     with ray_pool(1) as other:
         wait_until(
-            lambda: {leases(pool, "CREATED") for pool in (cluster, other)} <= {core_count() // 2, -(-core_count() // 2)}
+            lambda: (
+                {reservations(pool, "CREATED") for pool in (cluster, other)}
+                <= {core_count() // 2, -(-core_count() // 2)}
+            )
         )
         assert [pool.run([Job(int)])[0].value for pool in (cluster, other)] == [0, 0]
-    wait_until(lambda: leases(cluster, "CREATED") == core_count())
+    wait_until(lambda: reservations(cluster, "CREATED") == core_count())
 
 
 @pytest.mark.parametrize(
@@ -92,7 +97,7 @@ def test_a_busy_pool_asks_the_autoscaler_for_more_and_shares_with_another(cluste
     [((8, 8), 8, (4, 4)), ((1, 20, 20), 9, (1, 4, 4)), ((2, 3), 16, (2, 3)), ((5, 5, 5), 4, (1, 1, 2))],
 )
 def test_fair_shares(wants, cores, shares):
-    from passlab.cluster.leases import fair_shares
+    from passlab.cluster.reservations import fair_shares
 
     assert fair_shares(dict(zip("abc", wants, strict=False)), cores) == dict(zip("abc", shares, strict=False))
 

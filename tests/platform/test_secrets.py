@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from commands import passlab
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps import names
@@ -68,7 +68,9 @@ def test_a_run_records_no_value_of_a_macro(tmp_path):
 @pytest.mark.parametrize("stored_in_the_clear", [False, True])
 def test_a_sweep_resumes_with_its_macros_and_not_with_others(tmp_path, stored_in_the_clear):
     def claim(value):
-        return names.claim(Shelf.at(str(tmp_path)), SweepConfig.parse({"flags": [f"-DAPI_KEY={value}"]}), "corpus")
+        return names.claim(
+            SweepFolder.at(str(tmp_path)), SweepConfig.parse({"flags": [f"-DAPI_KEY={value}"]}), "corpus"
+        )
 
     if stored_in_the_clear:
         config = SweepConfig.parse({"flags": ["-DAPI_KEY=hunter2"]}).dump()

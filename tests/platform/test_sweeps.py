@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from passlab.agents import storage
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.configs.files import read_config
 from passlab.experiments.configs.sweep import SweepConfig
@@ -46,7 +46,7 @@ def test_a_sweep_of_format_1_goes_on_from_its_checkpoint(ray_running, home):
 def test_a_sweep_of_format_2_goes_on_from_its_checkpoint(ray_running, home):
     shutil.copytree(Path(__file__).with_name("format-2"), folder := home / "sweeps" / "stored")
     [checkpoint] = folder.glob("*.zip")
-    with checkpoints.opened(Shelf.at(str(folder)), checkpoint.stem) as (record, _):
+    with checkpoints.opened(SweepFolder.at(str(folder)), checkpoint.stem) as (record, _):
         assert not record.done
     config = SweepConfig.parse(json.loads((folder / "sweep.json").read_text())["config"])
     [trial] = run_sweep(config, "stored").trials
@@ -125,14 +125,16 @@ def test_a_bad_pipeline_or_scheduler_is_refused(data, message):
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(small_disk):
-    shelf = Shelf.at(str(small_disk))
+    sweep_folder = SweepFolder.at(str(small_disk))
     record = checkpoints.TrialRecord({}, [(1, {"R": 1.0})])
-    checkpoints.write(shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(b"old"))
+    checkpoints.write(sweep_folder, "trial", record, lambda folder: (folder / "weights").write_bytes(b"old"))
     with pytest.raises(PasslabError, match=r"No space left.*--resume"):
-        checkpoints.write(shelf, "trial", record, lambda folder: (folder / "weights").write_bytes(os.urandom(1 << 20)))
-    with checkpoints.opened(shelf, "trial") as (kept, folder):
+        checkpoints.write(
+            sweep_folder, "trial", record, lambda folder: (folder / "weights").write_bytes(os.urandom(1 << 20))
+        )
+    with checkpoints.opened(sweep_folder, "trial") as (kept, folder):
         assert (kept.history, (folder / "weights").read_bytes()) == ([[1, {"R": 1.0}]], b"old")
-    assert shelf.names() == ["trial.zip"]
+    assert sweep_folder.names() == ["trial.zip"]
 
 
 def test_a_batch_that_was_half_recorded_is_completed_without_repeats():

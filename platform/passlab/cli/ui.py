@@ -16,7 +16,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on lo
     """Show the recorded runs in MLflow's UI."""
     import socket
 
-    from passlab.cluster.keeper import kept
+    from passlab.cluster.watchdog import watched
     from passlab.tracking import store
     from passlab.tracking.runs import experiment_id
 
@@ -47,7 +47,7 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on lo
     command += ["--uvicorn-opts", "--log-level warning"]
     # The URI may hold a password, which other users could read on a command line.
     environment = os.environ | store.QUIET | {"MLFLOW_BACKEND_STORE_URI": store.tracking_uri()}
-    with kept(command, environment, stdout=sys.stderr) as server:
+    with watched(command, environment, stdout=sys.stderr) as server:
         print(f"http://{_HOST}:{port}/#/experiments/{experiment}/runs", flush=True)
         say("Open that address in a few seconds. Ctrl-C stops the server.")
         if server.wait():

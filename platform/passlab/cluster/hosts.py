@@ -24,7 +24,7 @@ _CONCURRENT_REQUESTS = 256
 _SHARED_BYTES = 1 << 20
 
 
-class Outfit(NamedTuple):
+class SandboxConfig(NamedTuple):
     """What a pool's sandboxes are like."""
 
     limits: Limits = Limits()
@@ -73,12 +73,12 @@ class _Unpickler(pickle.Unpickler):
 
 
 class Host:
-    """Each request waits in a thread of its own while the sandboxes work. Their cores are held by leases."""
+    """Each request waits in a thread of its own while the sandboxes work. Their cores are held by reservations."""
 
-    def __init__(self, size: int, outfit: Outfit) -> None:
-        for setup in outfit.setups:
+    def __init__(self, size: int, config: SandboxConfig) -> None:
+        for setup in config.setups:
             setup.prepare()
-        self._pool = LocalPool(size, outfit.limits, outfit.make)
+        self._pool = LocalPool(size, config.limits, config.make)
         self._store, self._lock = ProgramStore(_PROGRAM_MEGABYTES), threading.Lock()
         self._jobs = self._peak = 0
         self._reported = 0.0
@@ -112,6 +112,6 @@ class Host:
 _ACTOR: Any = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, concurrency_groups={"tending": 1})(Host)  # type: ignore[call-overload]
 
 
-def start_host(name: str, pool: str, node: str, size: int, outfit: Outfit) -> Any:
+def start_host(name: str, pool: str, node: str, size: int, config: SandboxConfig) -> Any:
     strategy = NodeAffinitySchedulingStrategy(node, soft=False)
-    return _ACTOR.options(name=name, namespace=pool, scheduling_strategy=strategy).remote(size, outfit)
+    return _ACTOR.options(name=name, namespace=pool, scheduling_strategy=strategy).remote(size, config)

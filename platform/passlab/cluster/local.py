@@ -14,7 +14,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from passlab import paths
-from passlab.cluster.keeper import kept
+from passlab.cluster.watchdog import watched
 from passlab.errors import InputError, PasslabError
 from passlab.files import write_whole
 from passlab.system.cores import core_count
@@ -95,7 +95,7 @@ def _private_ray(meanwhile: Callable[[], object]) -> Iterator[str]:
     for attempt in range(1, _START_ATTEMPTS + 1):
         with (
             tempfile.TemporaryFile("w+") as log,
-            kept(command, environment, stdout=subprocess.PIPE, stderr=log) as head,
+            watched(command, environment, stdout=subprocess.PIPE, stderr=log) as head,
         ):
             if attempt == 1:
                 meanwhile()

@@ -22,8 +22,8 @@ def widest_pool(
         yield local
         return
     with ray_session():
-        from passlab.cluster.hosts import Outfit
+        from passlab.cluster.hosts import SandboxConfig
         from passlab.cluster.ray_pool import ray_pool
 
-        with ray_pool(outfit=Outfit(limits or Limits(), [setup])) as pool:
+        with ray_pool(config=SandboxConfig(limits or Limits(), [setup])) as pool:
             yield pool

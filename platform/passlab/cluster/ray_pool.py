@@ -10,10 +10,10 @@ from typing import Any
 
 import ray
 
+from passlab.cluster.controller import PoolController, PoolStatus
 from passlab.cluster.dispatch import Dispatch
-from passlab.cluster.hosts import Outfit
-from passlab.cluster.leases import PREFIX
-from passlab.cluster.steward import Roster, Steward
+from passlab.cluster.hosts import SandboxConfig
+from passlab.cluster.reservations import PREFIX
 from passlab.compilers.jobs import Job, Outcome, T
 from passlab.errors import PasslabError
 from passlab.sandbox.placement import Placement
@@ -40,7 +40,7 @@ class Crew:
 class RayPool:
     """A handle that can be sent to any process of the cluster. Each process talks to the hosts directly."""
 
-    steward: Steward
+    controller: PoolController
     """Only in the process that started the pool."""
 
     def __init__(self, name: str) -> None:
@@ -62,23 +62,23 @@ class RayPool:
             self._shunned[host], self._read_at = (time.monotonic() + _SHUN_SECONDS, until), -math.inf
 
     def _refresh(self) -> None:
-        roster, self._read_at = Roster.read(self.name), time.monotonic()
-        if roster.error:
-            raise PasslabError(roster.error)
+        status, self._read_at = PoolStatus.read(self.name), time.monotonic()
+        if status.error:
+            raise PasslabError(status.error)
         self._shunned = {
             host: (end, owed)
             for host, (end, owed) in self._shunned.items()
             if (end > self._read_at if owed is None else not ray.wait([owed], timeout=0)[0])
         }
         slow = {host for host, (_, owed) in self._shunned.items() if owed is not None}
-        hosts = roster.hosts.keys() - self._shunned.keys() or roster.hosts.keys() & slow
+        hosts = status.hosts.keys() - self._shunned.keys() or status.hosts.keys() & slow
         actors = {}
         for host in sorted(hosts):
             with suppress(ValueError):  # it has died since
                 actors[host] = self._crew.actors.get(host) or ray.get_actor(host, self.name)
-        if (sizes := {host: roster.hosts[host] for host in actors}) != self._crew.sizes:
+        if (sizes := {host: status.hosts[host] for host in actors}) != self._crew.sizes:
             self._crew = Crew(sizes, actors)
-        self._size = max(roster.size, 1)
+        self._size = max(status.size, 1)
 
     def crew(self) -> Crew:
         """Waits until there is at least one host."""
@@ -95,11 +95,13 @@ class RayPool:
 
 
 @contextmanager
-def ray_pool(sandboxes: int | None = None, outfit: Outfit = Outfit(), cores: int | None = None) -> Iterator[RayPool]:  # noqa: B008
+def ray_pool(
+    sandboxes: int | None = None, config: SandboxConfig | None = None, cores: int | None = None
+) -> Iterator[RayPool]:
     """Ray must be running. A node gets `sandboxes`, by default one for each CPU, and the pool holds at most `cores`."""
     pool = RayPool(PREFIX + secrets.token_hex(6))
-    pool.steward = Steward(pool.name, outfit, sandboxes, cores)
+    pool.controller = PoolController(pool.name, config or SandboxConfig(), sandboxes, cores)
     try:
         yield pool
     finally:
-        pool.steward.close()
+        pool.controller.close()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError
 from passlab.experiments.trials import checkpoints
 from passlab.experiments.trials.summaries import TrialSummary, objective
@@ -41,13 +41,15 @@ def best_of(trials: Iterable[TrialSummary], metric: str) -> TrialSummary:
     return max(trials, key=lambda trial: (objective(trial.config, metric, trial.latest), trial.key))
 
 
-def hand_on(earlier: Inheritances, trials: Sequence[TrialSummary], metric: str, shelf: Shelf) -> Inheritances:
+def hand_on(
+    earlier: Inheritances, trials: Sequence[TrialSummary], metric: str, sweep_folder: SweepFolder
+) -> Inheritances:
     """A seed goes on from the best trial with that seed, or else from the best of all."""
     seeds = {trial.config.seed for trial in trials}
     bests = {seed: best_of((t for t in trials if t.config.seed == seed), metric) for seed in seeds}
     made = {}
     for trial in bests.values():
-        with checkpoints.opened(shelf, trial.key) as checkpoint:
+        with checkpoints.opened(sweep_folder, trial.key) as checkpoint:
             made[trial.key] = _of_artifacts(checkpoint[1] / ARTIFACTS) if checkpoint else Inheritance()
     overall = best_of(trials, metric)
     chosen = {seed: bests[seed] if seed in seeds else overall for seed in {*earlier, *seeds}}

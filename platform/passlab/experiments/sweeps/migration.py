@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from passlab.agents import storage
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps.names import RECORD, Keys
@@ -39,9 +39,9 @@ def _latest(folder: Path) -> tuple[Path, int] | None:
     return None
 
 
-def migrate(shelf: Shelf, record: dict[str, Any], config: SweepConfig, parent: Run) -> None:
+def migrate(sweep_folder: SweepFolder, record: dict[str, Any], config: SweepConfig, parent: Run) -> None:
     """The old files stay where they are."""
-    folder, keys = Path(shelf.root), Keys(0)
+    folder, keys = Path(sweep_folder.root), Keys(0)
     trials = _trials(folder)
     for trial in trials:
         key = keys.next(trial_config(trial["config"], config.settings))
@@ -49,6 +49,6 @@ def migrate(shelf: Shelf, record: dict[str, Any], config: SweepConfig, parent: R
             run = Run.open(parent.client, f"{parent.id}-{key}", key, parent)
             history = [(step, metrics) for step, metrics in run.history() if step <= latest[1]]
             stored = checkpoints.TrialRecord(trial["config"], history, run.finished)
-            checkpoints.write(shelf, key, stored, partial(shutil.copytree, latest[0], dirs_exist_ok=True))
-    shelf.write_json(suggestions_file(0), [trial["config"] for trial in trials])
-    shelf.write_json(RECORD, record | {"format": checkpoints.FORMAT})
+            checkpoints.write(sweep_folder, key, stored, partial(shutil.copytree, latest[0], dirs_exist_ok=True))
+    sweep_folder.write_json(suggestions_file(0), [trial["config"] for trial in trials])
+    sweep_folder.write_json(RECORD, record | {"format": checkpoints.FORMAT})

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from passlab import paths
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError
 from passlab.experiments.configs.sweep import SweepConfig, SweepSettings
 from passlab.experiments.configs.trial import TrialConfig
@@ -47,7 +47,7 @@ def choose_name(config: SweepConfig, stem: str, name: str | None, resume: bool) 
     """Without a name, a new sweep is named by its config and the time, and the latest such one is resumed."""
     if name is None and not resume:
         return new_name(stem)
-    sweeps = Shelf.at(storage(config))
+    sweeps = SweepFolder.at(storage(config))
     if name is None:
         pattern = re.escape(_tidy(stem)) + r"-\d{8}-\d{6}-\w{4}"
         name = max((found for found in sweeps.names() if re.fullmatch(pattern, found)), default=new_name(stem))
@@ -77,15 +77,15 @@ def _without_secrets(record: dict[str, Any]) -> dict[str, Any]:
     return record | {"config": mask_settings(record["config"])} | digest
 
 
-def claim(shelf: Shelf, config: SweepConfig, corpus: str) -> dict[str, Any]:
+def claim(sweep_folder: SweepFolder, config: SweepConfig, corpus: str) -> dict[str, Any]:
     """The sweep's record, which is written if the sweep is new. One that goes on must be the one that was started."""
     new = {"format": FORMAT, "key": secrets.token_hex(16), "config": config.dump(), "corpus": corpus}
-    found = shelf.read_json(RECORD)
+    found = sweep_folder.read_json(RECORD)
     if found is not None and not (isinstance(found, dict) and found.keys() >= new.keys()):
-        raise shelf.damaged(RECORD)
+        raise sweep_folder.damaged(RECORD)
     stored: dict[str, Any] = found or new
     if stored["format"] > FORMAT:
-        raise InputError(f"{shelf.root}: this sweep is from a newer passlab; upgrade to resume it")
+        raise InputError(f"{sweep_folder.root}: this sweep is from a newer passlab; upgrade to resume it")
     stored = _without_secrets(stored)  # an earlier passlab stored the flags as they were given
     given = _without_secrets(new | {"key": stored["key"]})
     same = {
@@ -95,9 +95,11 @@ def claim(shelf: Shelf, config: SweepConfig, corpus: str) -> dict[str, Any]:
     }
     for part, equal in same.items():
         if not equal:
-            raise InputError(f"this sweep was started with another {part}: see {shelf.root}/{RECORD}, or drop --resume")
+            raise InputError(
+                f"this sweep was started with another {part}: see {sweep_folder.root}/{RECORD}, or drop --resume"
+            )
     if stored != found:
-        shelf.write_json(RECORD, stored)
+        sweep_folder.write_json(RECORD, stored)
     return stored
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from passlab.agents import registry
 from passlab.agents.agent import Step
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.experiments import served
 from passlab.experiments.sweeps import plots
 from passlab.experiments.sweeps.inheritance import best_of
@@ -35,8 +35,8 @@ def _is_policy(summary: TrialSummary) -> bool:
 class Recorder:
     """Its methods return at once, and the outbox's thread does the work."""
 
-    def __init__(self, parent: Run, name: str, corpus: Corpus, shelf: Shelf) -> None:
-        self._parent, self._name, self._corpus, self._shelf = parent, name, corpus, shelf
+    def __init__(self, parent: Run, name: str, corpus: Corpus, sweep_folder: SweepFolder) -> None:
+        self._parent, self._name, self._corpus, self._sweep_folder = parent, name, corpus, sweep_folder
         self._outbox = Outbox(partial(parent.client.get_run, parent.id))
         self._runs: dict[str, Run] = {}
         self._logged = Counter[str]()
@@ -86,7 +86,7 @@ class Recorder:
     def _end_run(self, summary: TrialSummary, traceback: str) -> None:
         self._log(summary)
         if not (run := self._runs[summary.key]).finished:
-            with checkpoints.opened(self._shelf, summary.key) as checkpoint:
+            with checkpoints.opened(self._sweep_folder, summary.key) as checkpoint:
                 if checkpoint:
                     folder = checkpoint[1] / ARTIFACTS
                     if len(summary.history) > 1 and "train/R" in summary.latest:

@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from passlab import paths
 from passlab.cluster.local import ray_session
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.compilers.setups import SetupConfig
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps import inheritance, names
@@ -56,38 +56,45 @@ def run_sweep(
     inheritances = inheritance.from_runs(settings.inherit)
     storage, digest = _inside(names.storage(config), name), corpus_hash(programs_of(corpus, list(corpus)))
     with paths.exclusively(f"sweep {storage}", f"sweep '{name}'"), warnings.catch_warnings(action="ignore"):
-        record = names.claim(shelf := Shelf.at(storage), config, digest)
+        record = names.claim(sweep_folder := SweepFolder.at(storage), config, digest)
         with ray_session(meanwhile=connect):
-            from passlab.cluster.hosts import Outfit
+            from passlab.cluster.hosts import SandboxConfig
             from passlab.cluster.ray_pool import ray_pool
 
             setups = {SetupConfig(toolchain=trial.toolchain, sandbox=trial.sandbox) for trial in config.examples}
             with ray_pool(
-                settings.pool.sandboxes, Outfit(settings.pool.limits, list(setups)), settings.pool.cores
+                settings.pool.sandboxes, SandboxConfig(settings.pool.limits, list(setups)), settings.pool.cores
             ) as pool:
                 from passlab.experiments.sweeps import migration, tuner
-                from passlab.experiments.sweeps.listener import Listener
+                from passlab.experiments.sweeps.callback import SweepCallback
                 from passlab.experiments.sweeps.recorder import Recorder
-                from passlab.experiments.trials.trainable import Surroundings
+                from passlab.experiments.trials.trainable import TrialContext
 
                 parent, complete = Run.open(connect(), record["key"], name), False
-                listener = Listener(Recorder(parent, name, corpus, shelf), shelf, pool.steward, notify)
+                callback = SweepCallback(
+                    Recorder(parent, name, corpus, sweep_folder), sweep_folder, pool.controller, notify
+                )
                 try:
                     parent.describe(config.dump(), {"corpus": digest})
                     if record["format"] < FORMAT:
-                        migration.migrate(shelf, record, config, parent)
+                        migration.migrate(sweep_folder, record, config, parent)
                     for number, step in enumerate(config.steps):
-                        trials = listener.begin(number, step)
+                        trials = callback.begin(number, step)
                         tuner.run_step(
-                            number, Surroundings(step, pool, corpus, shelf.shared(), inheritances), storage, listener
+                            number,
+                            TrialContext(step, pool, corpus, sweep_folder.shared(), inheritances),
+                            storage,
+                            callback,
                         )
                         # A failed trial may yet be the best, so no later step builds on the others.
                         if step is config.steps[-1] or any(trial.status == "failed" for trial in trials):
                             break
-                        inheritances = inheritance.hand_on(inheritances, trials, step.settings.tune.metric, shelf)
+                        inheritances = inheritance.hand_on(
+                            inheritances, trials, step.settings.tune.metric, sweep_folder
+                        )
                     complete = True
                 except KeyboardInterrupt:
                     pass
                 finally:
-                    listener.finish(complete)
-    return Sweep(name, parent.id, list(listener.summaries.values()), complete)
+                    callback.finish(complete)
+    return Sweep(name, parent.id, list(callback.summaries.values()), complete)

@@ -18,7 +18,7 @@ from passlab.agents import registry
 from passlab.experiments.configs import spaces
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps.names import Keys
-from passlab.experiments.trials.trainable import OBJECTIVE, Surroundings, Trial, trial_config
+from passlab.experiments.trials.trainable import OBJECTIVE, Trial, TrialContext, trial_config
 
 _SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # MLflow has it all
@@ -76,13 +76,13 @@ def _scheduler(config: SweepConfig) -> Any:
     return None
 
 
-def run_step(step: int, around: Surroundings, storage: str, listener: tune.Callback) -> None:
+def run_step(step: int, context: TrialContext, storage: str, callback: tune.Callback) -> None:
     os.environ.update(_SETTINGS)
-    config, shelf, keys = around.config, around.shelf, Keys(step)
+    config, sweep_folder, keys = context.config, context.sweep_folder, Keys(step)
     settings, options, resources = config.settings, config.settings.tune, ray.cluster_resources()
     space, samples = spaces.to_tune(config.space), options.samples
     concurrent = options.concurrent or int(resources.get("CPU", 0)) or _TRIALS_WITHOUT_CORES
-    suggested = shelf.read_json(suggestions_file(step)) or []
+    suggested = sweep_folder.read_json(suggestions_file(step)) or []
     if options.search == "optuna":
         search, samples = _optuna(config, suggested, concurrent), samples * max(len(settings.seeds), 1)
     else:
@@ -97,7 +97,7 @@ def run_step(step: int, around: Surroundings, storage: str, listener: tune.Callb
             names[trial.trial_id] = keys.next(trial_config(trial.config, settings))
             if options.search == "optuna" and len(names) > len(suggested):
                 suggested.append(dict(trial.config))
-                shelf.write_json(suggestions_file(step), suggested)
+                sweep_folder.write_json(suggestions_file(step), suggested)
         return names[trial.trial_id]
 
     agents = [registry.find(t.agent_of(stage).name) for t in config.examples for stage in range(len(t.stages))]
@@ -105,7 +105,7 @@ def run_step(step: int, around: Surroundings, storage: str, listener: tune.Callb
     memory = min(_TRIAL_BYTES, int(resources["memory"] / concurrent))
     needs = {"memory": memory, "GPU": min(1.0, max(0.01, int(100 * gpus / concurrent) / 100)) if gpus else 0}
     tune.run(
-        tune.with_parameters(Trial, around=around),
+        tune.with_parameters(Trial, context=context),
         name="tune",
         storage_path=storage,
         config=space,
@@ -116,7 +116,7 @@ def run_step(step: int, around: Surroundings, storage: str, listener: tune.Callb
         scheduler=_scheduler(config),
         resources_per_trial=tune.PlacementGroupFactory([needs]),
         checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-        callbacks=[listener],
+        callbacks=[callback],
         trial_name_creator=name,
         trial_dirname_creator=lambda trial: trial.trial_id,
         reuse_actors=True,

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import PasslabError
 from passlab.experiments.trials.training import History
 
@@ -39,19 +39,19 @@ class TrialRecord:
         return f'{{"history": [{", ".join(self._encoded)}], {json.dumps({"format": FORMAT, **facts})[1:]}'
 
 
-def write(shelf: Shelf, key: str, record: TrialRecord, save: Callable[[Path], object]) -> None:
+def write(sweep_folder: SweepFolder, key: str, record: TrialRecord, save: Callable[[Path], object]) -> None:
     with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
         save(folder := Path(name))
         archive.writestr(_RECORD, record.dumps())
         for path in sorted(folder.rglob("*")):
             archive.write(path, path.relative_to(folder))
-    shelf.write(f"{key}.zip", data.getvalue())
+    sweep_folder.write(f"{key}.zip", data.getvalue())
 
 
 @contextmanager
-def opened(shelf: Shelf, key: str) -> Iterator[tuple[TrialRecord, Path] | None]:
+def opened(sweep_folder: SweepFolder, key: str) -> Iterator[tuple[TrialRecord, Path] | None]:
     """The record and a folder of the files, or None if the trial has no checkpoint."""
-    if (data := shelf.read(f"{key}.zip")) is None:
+    if (data := sweep_folder.read(f"{key}.zip")) is None:
         yield None
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -59,18 +59,18 @@ def opened(shelf: Shelf, key: str) -> Iterator[tuple[TrialRecord, Path] | None]:
             zipfile.ZipFile(io.BytesIO(data)).extractall(folder)
         except zipfile.BadZipFile as error:
             raise PasslabError(
-                f"{shelf.root}/{key}.zip is damaged ({error}): remove it to run the trial afresh"
+                f"{sweep_folder.root}/{key}.zip is damaged ({error}): remove it to run the trial afresh"
             ) from None
         facts = json.loads(Path(folder, _RECORD).read_text())
         if facts.pop("format") > FORMAT:
-            raise PasslabError(f"{shelf.root}/{key}.zip is from a newer passlab: upgrade to read it")
+            raise PasslabError(f"{sweep_folder.root}/{key}.zip is from a newer passlab: upgrade to read it")
         yield TrialRecord(**facts), Path(folder)
 
 
-def mark_stopped(shelf: Shelf, key: str) -> None:
+def mark_stopped(sweep_folder: SweepFolder, key: str) -> None:
     """Notes that the scheduler has ended a trial, so that a resumed sweep does not take it up again."""
-    shelf.write(f"{key}.stopped", b"")
+    sweep_folder.write(f"{key}.stopped", b"")
 
 
-def was_stopped(shelf: Shelf, key: str) -> bool:
-    return shelf.read(f"{key}.stopped") is not None
+def was_stopped(sweep_folder: SweepFolder, key: str) -> bool:
+    return sweep_folder.read(f"{key}.stopped") is not None

@@ -13,7 +13,7 @@ from ray.exceptions import RayError
 from ray.tune.search.repeater import TRIAL_INDEX
 
 from passlab.agents.agent import Inheritance
-from passlab.cluster.shelf import Shelf
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.compilers.jobs import Pool
 from passlab.errors import PasslabError
 from passlab.experiments.configs.sweep import SweepConfig, SweepSettings
@@ -23,25 +23,25 @@ from passlab.experiments.trials.checkpoints import TrialRecord
 from passlab.experiments.trials.summaries import objective
 from passlab.experiments.trials.training import Corpus, History, Training
 
-OBJECTIVE, NEWS = "objective", "news"
+OBJECTIVE, UPDATE = "objective", "update"
 _DONOR = "donor"
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class TrialContext:
     """What all of a step's trials share."""
 
     config: SweepConfig
     pool: Pool
     corpus: Corpus
-    shelf: Shelf
+    sweep_folder: SweepFolder
     inheritances: Mapping[int | None, Inheritance]
     """By seed, and under None for any other."""
 
 
 @dataclass
-class News:
-    """What a trial tells the listener. It travels pickled, or Tune would keep statistics of all that is in it."""
+class TrialUpdate:
+    """What a trial tells the callback. It travels pickled, or Tune would keep statistics of all that is in it."""
 
     history: History = field(default_factory=list)
     status: str = "running"
@@ -66,8 +66,8 @@ def _explain(error: Exception) -> str:
 
 
 class Trial(tune.Trainable):
-    def setup(self, config: dict[str, Any], *, around: Surroundings) -> None:  # type: ignore[override]
-        self._around, self._settings = around, around.config.settings
+    def setup(self, config: dict[str, Any], *, context: TrialContext) -> None:  # type: ignore[override]
+        self._context, self._settings = context, context.config.settings
         self._training: Training | None = None
         self.reset_config(config)
 
@@ -79,25 +79,25 @@ class Trial(tune.Trainable):
 
     def _restore(self) -> str:
         """Takes the trial up where its checkpoint left it, and gives its status."""
-        around, sampled = self._around, self._record.config
-        with checkpoints.opened(around.shelf, self.trial_name) as own:
+        context, sampled = self._context, self._record.config
+        with checkpoints.opened(context.sweep_folder, self.trial_name) as own:
             self._record = record = own[0] if own else self._record
-            if own and (record.done or checkpoints.was_stopped(around.shelf, self.trial_name)):
+            if own and (record.done or checkpoints.was_stopped(context.sweep_folder, self.trial_name)):
                 return "finished" if record.done else "stopped"
             donor = self._donor.partition(" ")[0] if self._donor != record.adopted else ""
             if adopting := bool(own and donor and donor != self.trial_name):
                 record.config, record.adopted = record.config | {"agent": sampled["agent"]}, self._donor
             config = trial_config(record.config, self._settings)
-            inheritance = around.inheritances.get(config.seed, around.inheritances[None])
-            self._training = Training(config, around.pool, around.corpus, inheritance)
+            inheritance = context.inheritances.get(config.seed, context.inheritances[None])
+            self._training = Training(config, context.pool, context.corpus, inheritance)
             if own and adopting:
-                with checkpoints.opened(around.shelf, donor) as theirs:
+                with checkpoints.opened(context.sweep_folder, donor) as theirs:
                     self._training.load(own[1], theirs[1] if theirs else None)
             elif own:
                 self._training.load(own[1])
         return "running"
 
-    def _advance(self) -> News:
+    def _advance(self) -> TrialUpdate:
         told = len(self._record.history) if self._training else 0
         status = "running" if self._training else self._restore()
         record = self._record
@@ -105,24 +105,29 @@ class Trial(tune.Trainable):
             history, record.done = self._training.advance()
             if self._settings.tune.scheduler == "pbt":
                 options = self._training.config.agent.dump()
-                numbers = {f"agent/{name}": options[name] for name in self._around.config.adjustable}
+                numbers = {f"agent/{name}": options[name] for name in self._context.config.adjustable}
                 history[-1][1].update({k: v for k, v in numbers.items() if isinstance(v, int | float)})
             record.history += history
             record.set_aside |= self._training.set_aside
-            checkpoints.write(self._around.shelf, self.trial_name, record, self._training.save)
+            checkpoints.write(self._context.sweep_folder, self.trial_name, record, self._training.save)
             status = "finished" if record.done else status
-        return News(record.history[told:], status, record.set_aside)
+        return TrialUpdate(record.history[told:], status, record.set_aside)
 
     def step(self) -> dict[str, Any]:
         try:
-            news = self._advance()
+            update = self._advance()
         except RayError:
             raise  # it is the cluster's fault, and Tune starts the trial again
         except Exception as error:
-            news = News(status="failed", error=_explain(error), traceback=traceback.format_exc())
-        iteration, latest = news.history[-1] if news.history else (0, {})
+            update = TrialUpdate(status="failed", error=_explain(error), traceback=traceback.format_exc())
+        iteration, latest = update.history[-1] if update.history else (0, {})
         value = objective(trial_config(self._record.config, self._settings), self._settings.tune.metric, latest)
-        return {OBJECTIVE: value, "iteration": iteration, NEWS: pickle.dumps(news), "done": news.status != "running"}
+        return {
+            OBJECTIVE: value,
+            "iteration": iteration,
+            UPDATE: pickle.dumps(update),
+            "done": update.status != "running",
+        }
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """Only PBT asks for this, to have another trial go on from this one."""

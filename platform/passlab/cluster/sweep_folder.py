@@ -22,14 +22,14 @@ def _call(method: Callable[..., R], *arguments: Any) -> R | PasslabError:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class SweepFolder:
     system: Any
     root: str
     node: str | None = None
     """The Ray node whose disk holds it. Other nodes then read and write through that one."""
 
     @classmethod
-    def at(cls, location: str) -> "Shelf":
+    def at(cls, location: str) -> "SweepFolder":
         """From an absolute path, or a URI such as s3://bucket/folder."""
         if not urlsplit(location).scheme:
             return cls(fs.LocalFileSystem(), location)
@@ -39,14 +39,14 @@ class Shelf:
             raise InputError(f"tune.storage_path: {error}") from None
         return cls(system, root.rstrip("/"))
 
-    def __truediv__(self, name: str) -> "Shelf":
+    def __truediv__(self, name: str) -> "SweepFolder":
         return replace(self, root=f"{self.root}/{name}")
 
     @property
     def local(self) -> bool:
         return isinstance(self.system, fs.LocalFileSystem)
 
-    def shared(self) -> "Shelf":
+    def shared(self) -> "SweepFolder":
         """For use on other nodes too. Ray must be running."""
         import ray
 
@@ -95,7 +95,7 @@ class Shelf:
 
     def read(self, name: str) -> bytes | None:
         """None if there is no such file."""
-        return self._there(Shelf._read, name)
+        return self._there(SweepFolder._read, name)
 
     def read_json(self, name: str) -> Any:
         """None if there is no such file."""
@@ -116,7 +116,7 @@ class Shelf:
 
     def write(self, name: str, data: bytes) -> None:
         """Either the whole file appears, or what was there stays."""
-        self._there(Shelf._write, name, data)
+        self._there(SweepFolder._write, name, data)
 
     def names(self) -> list[str]:
         try:

@@ -1,7 +1,7 @@
 """A pool's claim on the cluster's cores: one placement group of one CPU for each.
 
 A lease that Ray cannot grant yet is demand that an autoscaler sees, and it is granted when a node joins. Every pool
-can see the others' leases, so each works out its own fair share and there is no arbiter to lose.
+can see the others' reservations, so each works out its own fair share and there is no arbiter to lose.
 """
 
 import itertools
@@ -25,7 +25,7 @@ def fair_shares(wants: Mapping[str, int], cores: int) -> dict[str, int]:
     return shares
 
 
-class Leases:
+class CpuReservations:
     def __init__(self, pool: str) -> None:
         self._pool, self._numbers = pool, itertools.count()
         self._groups: dict[str, Any] = {}
@@ -35,7 +35,7 @@ class Leases:
             remove_placement_group(self._groups.pop(name))
 
     def settle(self, want: int) -> Counter[str]:
-        """Moves towards `want` leases, and says how many the pool now holds on each node."""
+        """Moves towards `want` reservations, and says how many the pool now holds on each node."""
         while len(self._groups) < want:
             name = f"{self._pool}/{next(self._numbers)}"
             self._groups[name] = placement_group([{"CPU": 1}], name=name)

@@ -18,9 +18,11 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 @contextlib.contextmanager
-def kept(command: Sequence[str], environment: Mapping[str, str], **streams: Any) -> Iterator["subprocess.Popen[str]"]:
+def watched(
+    command: Sequence[str], environment: Mapping[str, str], **streams: Any
+) -> Iterator["subprocess.Popen[str]"]:
     """The command's TMPDIR is a private folder, which goes when it does."""
-    keeper = subprocess.Popen(
+    watchdog = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(os.getpid()), *command],
         env=environment,
         stdin=subprocess.DEVNULL,
@@ -28,11 +30,11 @@ def kept(command: Sequence[str], environment: Mapping[str, str], **streams: Any)
         process_group=0,  # so that Ctrl-C reaches only the owner, which may still need the server
         **streams,
     )
-    with keeper:
+    with watchdog:
         try:
-            yield keeper
+            yield watchdog
         finally:
-            keeper.terminate()
+            watchdog.terminate()
 
 
 def _keep(owner: int, command: Sequence[str]) -> int:

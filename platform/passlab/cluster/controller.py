@@ -1,4 +1,4 @@
-"""Keeps a pool's hosts in step with its leases as nodes come and go, and tells the pool's users where they are."""
+"""Keeps a pool's hosts in step with its reservations as nodes come and go, and publishes where they are."""
 
 import itertools
 import json
@@ -14,8 +14,8 @@ import ray
 from ray.exceptions import ActorDiedError, RayError
 from ray.experimental import internal_kv
 
-from passlab.cluster.hosts import MOST_SANDBOXES, Load, Outfit, start_host
-from passlab.cluster.leases import Leases
+from passlab.cluster.hosts import MOST_SANDBOXES, Load, SandboxConfig, start_host
+from passlab.cluster.reservations import CpuReservations
 
 _TICK, _EAGER_TICK = 0.5, 0.05
 _IDLE_SECONDS = 60
@@ -25,7 +25,7 @@ _COMPLAINT_SECONDS = 30
 logger = logging.getLogger(__name__)
 
 
-class Roster(NamedTuple):
+class PoolStatus(NamedTuple):
     """It is kept in Ray's key-value store, under the pool's name."""
 
     hosts: dict[str, int]
@@ -35,7 +35,7 @@ class Roster(NamedTuple):
     error: str = ""
 
     @classmethod
-    def read(cls, pool: str) -> "Roster":
+    def read(cls, pool: str) -> "PoolStatus":
         data = internal_kv._internal_kv_get(pool)
         return cls(*json.loads(data)) if data else cls({}, 0, "the pool is closed")
 
@@ -59,19 +59,19 @@ class _Post:
     load: Load | None = None
 
 
-class Steward:
+class PoolController:
     """A thread of the process that owns the pool."""
 
-    def __init__(self, pool: str, outfit: Outfit, per_node: int | None, most_cores: int | None) -> None:
-        self._pool, self._outfit, self._per_node, self._most = pool, outfit, per_node, most_cores or math.inf
-        self._leases, self._numbers, self._closing = Leases(pool), itertools.count(), threading.Event()
+    def __init__(self, pool: str, config: SandboxConfig, per_node: int | None, most_cores: int | None) -> None:
+        self._pool, self._config, self._per_node, self._most = pool, config, per_node, most_cores or math.inf
+        self._reservations, self._numbers, self._closing = CpuReservations(pool), itertools.count(), threading.Event()
         self._posts: dict[tuple[str, int], _Post] = {}
         self._held: Counter[str] = Counter()
         self._failures: list[str] = []
         self._ticked = self._used_at = self._staffed_at = time.monotonic()
         self._swamped_at = -math.inf
-        self._roster, self.usage = Roster({}, 0), Usage()
-        self._roster.publish(pool)
+        self._status, self.usage = PoolStatus({}, 0), Usage()
+        self._status.publish(pool)
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
@@ -94,7 +94,7 @@ class Steward:
         """The seconds that the host's sandboxes have newly worked."""
         if (post := self._posts.get(place)) is None:
             name = f"host-{next(self._numbers)}"
-            actor = start_host(name, self._pool, place[0], size, self._outfit)
+            actor = start_host(name, self._pool, place[0], size, self._config)
             post = self._posts[place] = _Post(name, actor, actor.tend.remote(size))
         if not ray.wait([post.asked], timeout=0)[0]:
             return 0.0
@@ -113,7 +113,7 @@ class Steward:
     def _tick(self) -> None:
         now, nodes = time.monotonic(), [node for node in ray.nodes() if node["Alive"]]
         cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes}
-        self._held = self._leases.settle(self._want(sum(map(int, cores.values())), now))
+        self._held = self._reservations.settle(self._want(sum(map(int, cores.values())), now))
         sizes = self._sizes(cores)
         for place in self._posts.keys() - sizes.keys():
             ray.kill(self._posts.pop(place).actor)
@@ -128,25 +128,25 @@ class Steward:
             self._staffed_at = now + 10 * _COMPLAINT_SECONDS
         offered = self.usage.sandbox_seconds + self.usage.sandboxes * (now - self._ticked)
         self.usage, self._ticked = Usage(sandboxes, self.usage.busy_seconds + busy, offered), now
-        size = self._roster.size if now - self._used_at > _IDLE_SECONDS else sum(sizes.values())
+        size = self._status.size if now - self._used_at > _IDLE_SECONDS else sum(sizes.values())
         self._failures = self._failures[:1] if loads else self._failures
         error = f"no node can start sandboxes: {self._failures[-1]}" if len(self._failures) >= _FAILED_STARTS else ""
-        if (roster := Roster({name: load.size for name, load in loads.items()}, size, error)) != self._roster:
-            roster.publish(self._pool)
-            self._roster = roster
+        if (status := PoolStatus({name: load.size for name, load in loads.items()}, size, error)) != self._status:
+            status.publish(self._pool)
+            self._status = status
 
     def _serve(self) -> None:
         try:
             while not self._closing.is_set():
                 self._tick()
-                self._closing.wait(_TICK if self._roster.hosts else _EAGER_TICK)
+                self._closing.wait(_TICK if self._status.hosts else _EAGER_TICK)
         except Exception as error:  # or the pool's users would wait for ever
-            Roster({}, 0, f"the pool has lost its cluster: {error!r}").publish(self._pool)
+            PoolStatus({}, 0, f"the pool has lost its cluster: {error!r}").publish(self._pool)
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
         for post in self._posts.values():
             ray.kill(post.actor)
-        self._leases.close()
+        self._reservations.close()
         internal_kv._internal_kv_del(self._pool)

@@ -9,15 +9,15 @@ from typing import Any
 
 from ray import tune
 
-from passlab.cluster.shelf import Shelf
-from passlab.cluster.steward import Steward, Usage
+from passlab.cluster.controller import PoolController, Usage
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.experiments.configs import spaces
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.sweeps.recorder import Recorder
 from passlab.experiments.trials import checkpoints
 from passlab.experiments.trials.summaries import TrialSummary
-from passlab.experiments.trials.trainable import NEWS, News, trial_config
+from passlab.experiments.trials.trainable import UPDATE, TrialUpdate, trial_config
 from passlab.tracking.runs import flatten
 
 _USAGE_SECONDS, _START_SECONDS = 5, 60
@@ -41,11 +41,15 @@ def _label(config: TrialConfig, sweep: SweepConfig) -> str:
     return " ".join([", ".join(agents), *words])
 
 
-class Listener(tune.Callback):
+class SweepCallback(tune.Callback):
     def __init__(
-        self, recorder: Recorder, shelf: Shelf, steward: Steward, notify: Callable[[TrialSummary], None]
+        self,
+        recorder: Recorder,
+        sweep_folder: SweepFolder,
+        controller: PoolController,
+        notify: Callable[[TrialSummary], None],
     ) -> None:
-        self._recorder, self._shelf, self._steward, self._notify = recorder, shelf, steward, notify
+        self._recorder, self._sweep_folder, self._controller, self._notify = recorder, sweep_folder, controller, notify
         self._trials: list[TrialSummary] = []
         self._usage, self._usage_at = Usage(), time.monotonic()
         self._complain_at = time.monotonic() + _START_SECONDS
@@ -69,14 +73,14 @@ class Listener(tune.Callback):
     def on_trial_start(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._notify(self._open(trial))
 
-    def _hear(self, trial: Any, result: dict[str, Any]) -> News:
-        summary, news = self._open(trial), pickle.loads(result[NEWS])
+    def _hear(self, trial: Any, result: dict[str, Any]) -> TrialUpdate:
+        summary, update = self._open(trial), pickle.loads(result[UPDATE])
         known = summary.history[-1][0] if summary.history else -1
-        if fresh := [(step, metrics) for step, metrics in news.history if step > known]:
+        if fresh := [(step, metrics) for step, metrics in update.history if step > known]:
             summary.history += fresh
             self._recorder.log(summary)
-        summary.set_aside |= news.set_aside
-        return news  # type: ignore[no-any-return]
+        summary.set_aside |= update.set_aside
+        return update  # type: ignore[no-any-return]
 
     def on_trial_result(
         self, iteration: int, trials: list[Any], trial: Any, result: dict[str, Any], **info: Any
@@ -85,11 +89,11 @@ class Listener(tune.Callback):
         self._notify(self._open(trial))
 
     def on_trial_complete(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
-        news = self._hear(trial, trial.last_result)
-        trial.run_metadata.last_result.pop(NEWS)
-        if news.status == "running":
-            checkpoints.mark_stopped(self._shelf, str(trial))
-        self._end(trial, "stopped" if news.status == "running" else news.status, news.error, news.traceback)
+        update = self._hear(trial, trial.last_result)
+        trial.run_metadata.last_result.pop(UPDATE)
+        if update.status == "running":
+            checkpoints.mark_stopped(self._sweep_folder, str(trial))
+        self._end(trial, "stopped" if update.status == "running" else update.status, update.error, update.traceback)
 
     def on_trial_error(self, iteration: int, trials: list[Any], trial: Any, **info: Any) -> None:
         self._end(trial, "failed", "its process died each time that it was started", str(trial.get_error()))
@@ -108,7 +112,7 @@ class Listener(tune.Callback):
             logger.warning("no trial has started yet: Ray has no node with a free gigabyte, or cannot start a worker")
 
     def _log_usage(self) -> None:
-        before, self._usage, self._usage_at = self._usage, self._steward.usage, time.monotonic()
+        before, self._usage, self._usage_at = self._usage, self._controller.usage, time.monotonic()
         if offered := self._usage.sandbox_seconds - before.sandbox_seconds:
             busy = self._usage.busy_seconds - before.busy_seconds
             metrics = {
