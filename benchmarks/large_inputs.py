@@ -57,7 +57,7 @@ def module(instructions):
     def build(folder):
         with LocalPool(1) as pool:
             # Linking merges the functions that files share, which are about a tenth.
-            (folder / "large.bc").write_bytes(linked(pool, instructions / 0.9).bitcode)
+            (folder / "large.bc").write_bytes(linked(pool, instructions / 0.9).ir)
 
     return _kept(f"module-{instructions}", build) / "large.bc"
 

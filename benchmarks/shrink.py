@@ -80,7 +80,7 @@ def _nevergrad(unit, seconds):
     baseline = prepare(unit)
     if not baseline.program:
         return baseline.size, baseline.size, cpu_seconds() - began
-    builder = Builder(baseline.program.bitcode, baseline.program.compiler)
+    builder = Builder(baseline.program.ir, baseline.program.options)
     choices = list(filter(builder.offers, CHOICES))
     space = nevergrad.p.Array(init=[0] * len(choices), lower=0, upper=1).set_integer_casting()
     space.random_state.seed(0)

@@ -10,6 +10,7 @@ import random
 import sys
 import time
 from contextlib import closing
+from operator import methodcaller
 from statistics import geometric_mean, median
 
 import gymnasium
@@ -77,9 +78,9 @@ def steps(programs):
                 for action in actions:
                     observation, *_ = env.step(action)
                 elapsed = time.perf_counter() - began
-                _, their_elapsed, their_observation = rival.call("episode", program.bitcode, actions)
+                _, their_elapsed, their_observation = rival.call("episode", program.ir, actions)
                 assert observation.tolist() == their_observation
-                seconds += elapsed, their_elapsed, passes_alone(program.bitcode, actions)
+                seconds += elapsed, their_elapsed, passes_alone(program.ir, actions)
             a, b, bare = 1e6 * seconds / (episodes * STEPS)
             print(f"{program.instructions:7} instructions: {a:7.0f} against {b:7.0f} µs a step, {bare:.0f} in passes")
             ours.append(a), theirs.append(b), limits.append(bare)
@@ -103,7 +104,7 @@ def vector(programs, actors):
                 actions = np.array([random_actions(rng) for _ in range(ENVS)]).T[:length]
                 env = PooledVectorEnv([PhaseOrderingEnv([program], pool=uncached(pool)) for _ in actors])
                 env.reset()
-                ray.get([actor.call.remote("reset", program.bitcode) for actor in actors])
+                ray.get([actor.call.remote("reset", program.ir) for actor in actors])
                 began = time.perf_counter()
                 for row in actions:
                     observations, *_ = env.step(row)
@@ -140,7 +141,7 @@ def paper_design(actors, ozs):
 
     class PaperDesign(Evolution):
         def evaluate(self, population, programs):
-            bitcodes = [program.bitcode for program in programs]
+            bitcodes = [program.ir for program in programs]
             parts = zip(actors, np.array_split(population, len(actors)), strict=True)
             replies = ray.get([actor.costs.remote(self.config, part, bitcodes) for actor, part in parts])
             costs = np.concatenate(replies).T
@@ -166,18 +167,17 @@ def evolution(actors):
     import ray
 
     from passlab.cluster.ray_pool import ray_pool
-    from passlab.compilers.pass_graph import StateGraph
 
     paper = read_config("neuroevolution-paper", ["agent.top_k=10"]).examples[0].agent
     with LocalPool() as local:
         train, test = load_programs(["builtin-train:6"], local), load_programs(["builtin-test"], local)
-        ozs = {p.name: local.run([Job(StateGraph.baseline, p)])[0].unwrap() for p in train}
-    ray.get([actor.call.remote("reset", program.bitcode) for actor in actors for program in train])
+        ozs = {p.name: local.run([Job(methodcaller("baseline"), p)])[0].unwrap() for p in train}
+    ray.get([actor.call.remote("reset", program.ir) for actor in actors for program in train])
     with ray_pool() as pool:
 
         def fresh():
             metered = uncached(pool)
-            metered.run([Job(StateGraph.baseline, program) for program in train])
+            metered.run([Job(methodcaller("baseline"), program) for program in train])
             return metered
 
         def held_out(agent):

@@ -7,7 +7,7 @@ import sys
 import time
 from pathlib import Path
 
-from passlab.compilers.modules import PassError
+from passlab.compilers.modules import PassError, open_module
 
 
 def pid(graph=None):
@@ -47,11 +47,18 @@ def trace(actions, graph):
     return baselines, counts, state.features.tolist()
 
 
+def from_scratch(sequence, graph):
+    module = open_module("clang", graph.program.ir)
+    for action in sequence:
+        module.run(action)
+    return module
+
+
 def skipped_and_replayed(sequences, graph):
     """Final features three ways: through the graph, from scratch, and from scratch without the no-ops."""
     states = [graph.walk(sequence) for sequence in sequences]
     return [
-        [state.features.tolist(), *(graph.replay(s).features().tolist() for s in (sequence, state.sequence))]
+        [state.features.tolist(), *(from_scratch(s, graph).features().tolist() for s in (sequence, state.sequence))]
         for state, sequence in zip(states, sequences, strict=True)
     ]
 
@@ -87,7 +94,7 @@ def with_small_caches(task, graph):
     bounds = workspace._GRAPH_BYTES, workspace._OPEN_BYTES, pass_graph._SNAPSHOT_PRICE
     workspace._GRAPH_BYTES, workspace._OPEN_BYTES, pass_graph._SNAPSHOT_PRICE = 60_000, 1, 0.0
     try:
-        return task(graph), graph.bytes
+        return task(graph), graph.bytes_held
     finally:
         workspace._GRAPH_BYTES, workspace._OPEN_BYTES, pass_graph._SNAPSHOT_PRICE = bounds
 
@@ -116,7 +123,7 @@ def inert_passes_that_act(graph):
     from passlab.compilers.llvm10.inert import inert_passes
     from passlab.compilers.passes import actions_of
 
-    inert = inert_passes(graph.program, graph.setup)
+    inert = inert_passes(graph.program)
     assert len(inert) > 20
     acting = []
     for before in ([], ["sroa", "instcombine", "simplifycfg", "inline", "loop-rotate", "lower-expect"]):

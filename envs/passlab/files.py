@@ -2,6 +2,7 @@
 
 import os
 import threading
+from collections.abc import Mapping
 from pathlib import Path
 
 from passlab.errors import InputError
@@ -20,11 +21,22 @@ def read_within(path: Path, megabytes: int) -> bytes:
     raise InputError(f"{path}: it is larger than the limit of {megabytes} MB")
 
 
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Replaces the files only once all their new contents are on the disk, so a full disk changes none of them."""
+    drafts = {}
+    try:
+        for number, (path, data) in enumerate(files.items()):
+            drafts[path] = path.with_name(f".{os.getpid()}-{threading.get_native_id()}-{number}.draft")
+            drafts[path].write_bytes(data)
+        for path, draft in drafts.items():
+            draft.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+    finally:
+        for draft in drafts.values():
+            draft.unlink(missing_ok=True)
+
+
 def write_whole(path: Path, data: bytes) -> None:
     """Either the whole file appears, or what was there stays."""
-    draft = path.with_name(f".{os.getpid()}-{threading.get_native_id()}.draft")
-    try:
-        draft.write_bytes(data)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+    write_together({path: data})

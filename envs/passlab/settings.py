@@ -26,10 +26,10 @@ class Settings(BaseModel):
         return {k: [v] if k in lists and isinstance(v, str | int) else v for k, v in data.items()}
 
     @classmethod
-    def parse(cls, data: object, where: str = "") -> Self:
+    def parse(cls, data: object, where: str = "", context: Any = None) -> Self:
         """Raises InputError, naming the first key that is wrong."""
         try:
-            return cls.model_validate(data)
+            return cls.model_validate(data, context=context)
         except ValidationError as error:
             first = error.errors()[0]
             key = ".".join(filter(None, (where, *map(str, first["loc"]))))

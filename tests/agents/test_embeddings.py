@@ -16,6 +16,7 @@ from passlab.agents.embeddings.labels import Labels, label
 from passlab.agents.embeddings.model import CENTROIDS, Model, quantise
 from passlab.agents.embeddings.spectra import FAILED, Spectra
 from passlab.agents.registry import AgentSpec
+from passlab.agents.search.knowledge import unpack
 from passlab.api import embed, predict
 from passlab.compilers.features import AUTOPHASE
 from passlab.compilers.jobs import Job, Setup
@@ -54,13 +55,13 @@ def data(pool, splits):
 
 
 def test_each_cluster_gets_its_own_probe(data):
-    probes = [bytes(row[row < 255]) for row in data.weights["probes"]["probes"]]
+    probes = unpack(data.weights["probes"]["probes"])
     assert ([len(probe) for probe in probes], len(set(probes))) == ([8, 2, 2, 2], 4)
 
 
 def test_a_reaction_is_the_log_relative_change_and_is_cached(pool, c_program):
     program = c_program(f"int f(int a) {{ int b = a * {np.random.default_rng().integers(2**30)}; return b; }}")
-    probes, metered = [bytes(actions_of(["sroa", "gvn"]))], MeteredPool(pool)
+    probes, metered = [actions_of(["sroa", "gvn"])], MeteredPool(pool)
     before, after = (
         pool.run([Job(partial(tasks.features_after, passes), program)])[0].unwrap() for passes in (b"", *probes)
     )
@@ -80,7 +81,7 @@ def test_a_large_programs_probes_are_shared_out(pool, c_program, shipped, monkey
 
 
 def test_a_probe_that_fails_is_masked_and_not_read_as_zero(pool, small, shipped):
-    growing = bytes(actions_of(["sroa", "instcombine", "loop-rotate", "loop-unroll", "reg2mem"]))
+    growing = actions_of(["sroa", "instcombine", "loop-rotate", "loop-unroll", "reg2mem"])
     failing = spectra.measure([growing, growing[:2]], small[3:], MeteredPool(pool, Setup(max_growth=1.001)))
     assert failing.present.tolist() == [[False, True]]
     assert np.isnan(failing.reactions()[0, 0]).all()

@@ -49,9 +49,8 @@ def splits(built_in):
 
 
 @pytest.fixture(scope="module")
-def data(pool, splits, tmp_path_factory):
-    trained(SAMPLES, pool, Inheritance(), splits).write_artifacts(folder := tmp_path_factory.mktemp("samples"), [])
-    samples = Inheritance({}, tuple(path.read_bytes() for path in folder.glob("*.parquet")))
+def data(pool, splits):
+    samples = Inheritance({}, tuple(trained(SAMPLES, pool, Inheritance(), splits).tables))
     return samples | Inheritance({"o4-tokenizer": trained("o4-tokenizer", pool, samples, splits).weights()})
 
 
@@ -115,11 +114,10 @@ def test_collecting_resumes(pool, splits, data, monkeypatch):
     monkeypatch.setattr("passlab.agents.o4.collector._EPISODES_PER_TABLE", 20)
     first, second = (begun(SAMPLES, pool, Inheritance(), splits) for _ in range(2))
     first.train([])
-    second.load_training_state(first.training_state())
+    second.load_training_state({"0": np.frombuffer(first.tables[0], np.uint8)})  # as version 0.3 stored it
     second.train([])
     assert second.finished
-    tables = [table.tobytes() for table in second.training_state().values()]
-    assert list(rows_of(tables, "train", ["counts"])) == list(rows_of(data.tables, "train", ["counts"]))
+    assert list(rows_of(second.tables, "train", ["counts"])) == list(rows_of(data.tables, "train", ["counts"]))
 
 
 def test_a_common_instruction_is_one_token_and_training_is_repeatable(data, pool, splits):
@@ -182,7 +180,7 @@ def test_numpy_runs_the_policy_as_torch_does(policy, data):
 
 def test_later_samples_follow_the_policy(policy, pool, data, splits):
     collector = trained(SAMPLES | {"episodes": 2}, pool, data | Inheritance({"o4": policy.weights()}), splits)
-    rows = list(rows_of([table.tobytes() for table in collector.training_state().values()], "train"))
+    rows = list(rows_of(collector.tables, "train"))
     assert {row["episode"] for row in rows} == {"policy"}
 
 
@@ -226,7 +224,7 @@ def test_the_shipped_policy_beats_oz_and_random_search_in_45_passes(pool, built_
         confirm(pool, programs, p.build(metered, 0).solve(programs), False) for p in (find_policy("o4"), random)
     )
     assert score(ours)["R"] > max(1.1, score(theirs)["R"])
-    assert all(len(result.sequence) <= 45 for result in ours)
+    assert all(len(result.passes) <= 45 for result in ours)
     assert "torch" not in pool.run([Job(tasks.imported)])[0].unwrap()
 
 

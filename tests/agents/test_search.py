@@ -12,7 +12,7 @@ from passlab.agents.registry import AgentSpec
 from passlab.agents.search.knowledge import Knowledge, cover
 from passlab.agents.search.minimiser import minimise
 from passlab.compilers.jobs import Job
-from passlab.compilers.passes import REDUCING_PASSES, UNSAFE, actions_of
+from passlab.compilers.passes import ACTIONS, REDUCING_PASSES, actions_of
 from passlab.errors import InputError
 from passlab.experiments.configs.files import read_config
 from passlab.measure.replay import Proposal, confirm
@@ -38,17 +38,17 @@ def test_the_portfolio_is_ranked_for_the_program(pool, small):
     a, b = (outcome.value for outcome in pool.run([Job(first_features, program) for program in small[:2]]))
     panel = np.repeat([describe(a), describe(b)], 30, axis=0)
     savings = np.repeat(np.eye(2, dtype=np.float32), 30, axis=1)
-    knowledge = Knowledge((b"\1", b"\2"), Knowledge.none().follows, panel, savings)
-    assert (knowledge.ranked(a), knowledge.ranked(b)) == ([b"\1", b"\2"], [b"\2", b"\1"])
+    knowledge = Knowledge(((1,), (2,)), Knowledge.none(ACTIONS).follows, panel, savings)
+    assert (knowledge.ranked(a), knowledge.ranked(b)) == ([(1,), (2,)], [(2,), (1,)])
 
 
 def test_the_shipped_knowledge_comes_from_the_committed_config_and_is_safe():
     arrays, facts = storage.load(storage.shipped("miner"))
     assert facts["agent"] == read_config("mining").examples[0].agent.dump()
-    knowledge = Knowledge.of(arrays)
-    assert not UNSAFE & set(b"".join(knowledge.portfolio))
-    weights = np.diff(knowledge.transitions(0.1), prepend=0)
-    assert set(np.flatnonzero(weights.max(axis=0) == 0)) == UNSAFE
+    knowledge = Knowledge.of(arrays, ACTIONS)
+    assert not any(ACTIONS.forbidden() & set(sequence) for sequence in knowledge.portfolio)
+    weights = np.diff(knowledge.transitions(0.1, ACTIONS), prepend=0)
+    assert set(np.flatnonzero(weights.max(axis=0) == 0)) == ACTIONS.forbidden()
 
 
 def test_mining_goes_on_from_its_state_and_generalises(pool, small):
@@ -90,7 +90,7 @@ def test_no_pass_can_be_dropped_from_a_minimised_sequence(pool, small, index, se
         replayed = pool.run([Job(partial(tasks.skipped_and_replayed, sequences), small[index])])[0].unwrap()
         return [features[56] for _, features, _ in replayed]
 
-    short, minimal = pool.run([Job(partial(minimise, bytes(sequence), math.inf), small[index])])[0].unwrap()
+    short, minimal = pool.run([Job(partial(minimise, tuple(sequence), math.inf), small[index])])[0].unwrap()
     before, after, *dropped = counts(sequence, short, *(short[:at] + short[at + 1 :] for at in range(len(short))))
     assert minimal
     assert after <= before
@@ -98,7 +98,7 @@ def test_no_pass_can_be_dropped_from_a_minimised_sequence(pool, small, index, se
 
 
 def test_minimising_says_when_it_ran_out_of_time(pool, small):
-    sequence = bytes(actions_of(["sroa", "sroa"]))
+    sequence = actions_of(["sroa", "sroa"])
     assert pool.run([Job(partial(minimise, sequence, -1), small[0])])[0].value == (sequence, False)
 
 

@@ -13,7 +13,7 @@ from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.passes import action_of, actions_of
 from passlab.measure import execution
-from passlab.measure.behaviour import expected_behaviour
+from passlab.measure.behaviour import run_original
 from passlab.measure.replay import Proposal, confirm, replay, replay_safely
 from passlab.measure.run_time import Measurement
 from passlab.programs.invocations import InvocationConfig, with_invocations
@@ -31,14 +31,15 @@ def main(c_program):
 
 
 def behaviour(pool, program):
-    return pool.run([Job(partial(expected_behaviour, program))])[0].unwrap()
+    original = pool.run([Job(partial(run_original, program))])[0].unwrap()
+    return original if isinstance(original, str) else original.behaviour
 
 
 def test_every_built_in_program_checks_itself(pool, built_in):
     assert len(built_in) >= 24
     assert all(200 <= program.instructions <= 5000 for program in built_in)
-    outcomes = pool.run([Job(partial(expected_behaviour, program)) for program in built_in])
-    assert {outcome.value.status for outcome in outcomes} == {0}
+    outcomes = pool.run([Job(partial(run_original, program)) for program in built_in])
+    assert {outcome.value.behaviour.status for outcome in outcomes} == {0}
 
 
 def test_copies_of_a_program_keep_their_own_names(pool, c_program):
@@ -76,7 +77,10 @@ def test_a_pass_that_changes_behaviour_is_caught_and_dropped(pool, main, body, f
         ]
     )
     assert fault in strict.error
-    assert (safe.value.passes, safe.value.checked) == (["-sroa", "-simplifycfg"], "ran")
+    assert (safe.value.passes, safe.value.checked) == (
+        ["-sroa", "-simplifycfg"],
+        "verified" if "status" in fault else "ran",
+    )
     assert safe.value.note.startswith("dropped -adce")
 
 
@@ -118,9 +122,10 @@ def test_a_program_reaches_no_network_and_none_of_the_users_files(pool, main, tm
 
 
 def test_programs_run_when_passlab_is_installed_under_tmp(main, monkeypatch):
+    program = main("return 7;")
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         monkeypatch.setattr(execution, "_SUPERVISOR", shutil.copy(execution._SUPERVISOR, folder))
-        assert execution.execute(main("return 7;").bitcode, Invocation())[0].behaviour.status == 7
+        assert execution.execute(program.ir, program)[0].behaviour.status == 7
 
 
 def test_arguments_inputs_and_libraries(pool, main, tmp_path, monkeypatch):

@@ -14,7 +14,7 @@ from passlab.sandbox.shipments import Missing, ProgramStore, ship
 
 
 def sized(program, sizes):
-    return [Job(tasks.pid, replace(program, bitcode=bytes([n]), instructions=s)) for n, s in enumerate(sizes)]
+    return [Job(tasks.pid, replace(program, ir=bytes([n]), instructions=s)) for n, s in enumerate(sizes)]
 
 
 def test_programs_that_differ_a_thousandfold_are_balanced(small):
@@ -64,7 +64,7 @@ def test_a_program_is_sent_once(small):
 
 
 def test_a_pool_grows_and_shrinks():
-    with LocalPool(1, Limits(llvm_10=False)) as pool:
+    with LocalPool(1, Limits(toolchains=())) as pool:
         for size in (3, 1, 2):
             pool.resize(size)
             assert (

@@ -13,6 +13,7 @@ from passlab.api import optimize
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import actions_of
+from passlab.compilers.toolchains import find_toolchain
 from passlab.experiments.scoring import leaderboard
 from passlab.experiments.scoring.statistics import interval
 from passlab.measure.replay import Proposal, confirm
@@ -128,7 +129,7 @@ def test_evaluate_scores_suites_counts_failures_and_records_it_all(tmp_path):
     assert overall["M"] == pytest.approx((suites["search", "builtin-test"]["M"] + suites["search", "mine"]["M"]) / 2)
     assert overall["R_interval"][0] <= overall["R"] <= overall["R_interval"][1]
     assert "bad.c failed" in done.stderr
-    assert len(leaderboard.read(tmp_path / "results.csv")) == 6
+    assert len(leaderboard.read(tmp_path / "results.csv", find_toolchain())) == 6
     run = connect().get_run(overall["run_id"])
     assert (run.info.status, run.data.metrics["test/R"]) == ("FINISHED", overall["R"])
     assert {"suite/mine/M", "greedy/R", "test/passes_run"} <= run.data.metrics.keys()

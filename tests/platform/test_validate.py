@@ -4,6 +4,7 @@ import pytest
 
 from commands import passlab, records, refusal
 from passlab.compilers.passes import actions_of
+from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError
 from passlab.experiments.scoring import leaderboard
 from passlab.measure.replay import Proposal, confirm
@@ -45,7 +46,7 @@ def test_rewards_in_another_unit_get_a_hint(tmp_path):
 def test_what_passlab_writes_validates(pool, small, c_program, tmp_path):
     programs = [small[0], c_program("int f(int x) { return x + 0; }", "a, é.c")]
     results = confirm(pool, programs, [Proposal(actions_of(["sroa", "gvn"])), Proposal(())], run=False)
-    leaderboard.write(tmp_path / "results.csv", results)
+    leaderboard.write(tmp_path / "results.csv", results, find_toolchain())
     verdicts = records(passlab("validate", tmp_path / "results.csv", "--json"))
     assert [verdict["reward"] for verdict in verdicts] == [result.reward for result in results]
 
@@ -61,7 +62,7 @@ def test_what_passlab_writes_validates(pool, small, c_program, tmp_path):
 )
 def test_a_csv_as_people_save_it(tmp_path, saved):
     (tmp_path / "results.csv").write_bytes(saved)
-    [row] = leaderboard.read(tmp_path / "results.csv")
+    [row] = leaderboard.read(tmp_path / "results.csv", find_toolchain())
     assert row[1:] == ("benchmark://builtin-test/lru_cache", "0.8786610878661087", (111,))
 
 
@@ -79,7 +80,7 @@ def test_a_csv_as_people_save_it(tmp_path, saved):
 def test_a_broken_csv_is_refused(tmp_path, text, message):
     (tmp_path / "results.csv").write_text(text)
     with pytest.raises(InputError, match=message):
-        leaderboard.read(tmp_path / "results.csv")
+        leaderboard.read(tmp_path / "results.csv", find_toolchain())
 
 
 def test_a_missing_file_is_bad_input(tmp_path):

@@ -14,7 +14,7 @@ import pytest
 
 from passlab.compilers.llvm10 import installation
 from passlab.errors import PasslabError
-from passlab.generators.training_set import TRAINING_SET
+from passlab.generators.training_set import TRAIN, VALIDATION
 from passlab.generators.training_set.builder import build
 from passlab.generators.training_set.packages import Package, pinned_packages
 from passlab.generators.training_set.pieces import level_of
@@ -147,9 +147,9 @@ def test_every_package_is_pinned_and_permissive() -> None:
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not TRAINING_SET[0].installed, reason="the training set takes minutes to build")
+@pytest.mark.skipif(not (TRAIN, VALIDATION)[0].installed, reason="the training set takes minutes to build")
 def test_the_real_set_is_large_enough() -> None:
-    train, validation = (dataset.members() for dataset in TRAINING_SET)
+    train, validation = (dataset.members() for dataset in (TRAIN, VALIDATION))
     assert len(train) >= 5000
     assert 0.12 < len(validation) / len(train + validation) < 0.22
     assert not {name.split("/")[0] for name in train} & {name.split("/")[0] for name in validation}

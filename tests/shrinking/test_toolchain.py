@@ -15,11 +15,11 @@ from passlab.agents.descent.functions import calls_in
 from passlab.builds.elf import read_image
 from passlab.compilers.clang.builder import Builder
 from passlab.compilers.clang.choices import CHOICES, toggled, with_choice
-from passlab.compilers.clang.installation import CURRENT, VERSION, find_clang, path_of
+from passlab.compilers.clang.installation import CURRENT, VERSION, path_of
 from passlab.compilers.clang.text_features import count_features
 from passlab.compilers.jobs import Job
 from passlab.compilers.loading import load_programs
-from passlab.compilers.passes import ACTIONS, actions_of
+from passlab.compilers.passes import actions_of
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.trials.training import ARTIFACTS, Training
@@ -30,7 +30,7 @@ NAME = "builtin-test/dinic_flow"
 
 @pytest.fixture(scope="module")
 def program(pool):
-    return load_programs([NAME], pool, compiler=find_clang(CURRENT))[0]
+    return load_programs([NAME], pool, toolchain=CURRENT)[0]
 
 
 @pytest.mark.parametrize("passes", [[], ["sroa", "instcombine", "simplifycfg", "loop-rotate", "gvn"]])
@@ -41,8 +41,7 @@ def test_features_from_text_are_those_of_llvm_10s_counter(pool, built_in, passes
 
 
 def test_the_pinned_clang_takes_every_choice(program):
-    assert len(ACTIONS) < 255
-    builder = Builder(program.bitcode, program.compiler)
+    builder = Builder(program.ir, program.options)
     assert all(
         choice.startswith(("codegen:arm", "codegen:riscv", "codegen:ifcvt", "codegen:disable-post-ra"))
         for choice in CHOICES
@@ -65,8 +64,8 @@ def test_one_call_site_can_be_inlined_but_never_against_the_source(pool, tmp_pat
     (tmp_path / "a.c").write_text(
         f"static int big{body}\n__attribute__((noinline)) static int kept{body.replace('7', '9')}\n{calls}"
     )
-    [program] = load_programs([tmp_path / "a.c"], pool, compiler=find_clang(CURRENT))
-    found = calls_in(Builder(program.bitcode, program.compiler).text(("inline:big@a", "inline:kept")))
+    [program] = load_programs([tmp_path / "a.c"], pool, toolchain=CURRENT)
+    found = calls_in(Builder(program.ir, program.options).text(("inline:big@a", "inline:kept")))
     assert (set(found["big"]), set(found["kept"])) == ({"b", "c"}, {"a", "b", "c"})
 
 
@@ -112,11 +111,13 @@ def test_agents_run_on_it_by_changing_the_config(agent, pool, program, tmp_path,
 
 
 def test_what_belongs_to_one_toolchain_is_refused_by_the_other():
-    assert "is a policy for llvm-10" in refusal(passlab("evaluate", "ppo", NAME, "--toolchain", CURRENT))
+    assert "ships no trained ppo agent for toolchain=current" in refusal(
+        passlab("evaluate", "ppo", NAME, "--toolchain", CURRENT)
+    )
     for data, message in (
-        ({"agent": "miner", "toolchain": CURRENT}, "miner needs toolchain=llvm-10"),
+        ({"agent": "o4", "toolchain": CURRENT}, "o4 needs toolchain=llvm-10"),
         ({"agent": "choice-miner"}, "choice-miner needs toolchain=current"),
-        ({"agent": {"name": "random", "actions": ["sroa"]}, "toolchain": CURRENT}, "-sroa is for toolchain=llvm-10"),
+        ({"agent": {"name": "random", "actions": ["sroa"]}, "toolchain": CURRENT}, "unknown pass 'sroa'"),
         ({"toolchain": CURRENT, "reward": "runtime"}, "only reward=size"),
     ):
         with pytest.raises(InputError, match=message):

@@ -1,4 +1,4 @@
-"""What every agent does."""
+"""What a trial runs: an agent, which chooses actions, or a step of a pipeline, which makes data or a model."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -9,11 +9,11 @@ from typing import Any, ClassVar, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.compilers.graphs import Graph
 from passlab.compilers.jobs import Job
-from passlab.compilers.pass_graph import StateGraph
 from passlab.errors import InputError
 from passlab.measure.replay import Proposal
-from passlab.programs.program import Program
+from passlab.programs.program import DEFAULT_TOOLCHAIN, Program
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.settings import Settings
 
@@ -21,7 +21,6 @@ Arrays = dict[str, NDArray[Any]]
 Matrix = NDArray[np.float32]
 Splits = Mapping[str, Sequence[Program]]
 """The programs of `train`, and of `validation` and `test` where the config has them."""
-EITHER = ("llvm-10", "current")
 C = TypeVar("C", bound=Settings)
 
 
@@ -43,31 +42,25 @@ class Inheritance:
         return Inheritance({**self.weights, **later.weights}, self.tables + later.tables)
 
 
-class Agent(ABC, Generic[C]):
-    """Only `solve` is required. Keep heavy imports out of the module's top: configs are checked through it."""
+class Method(ABC, Generic[C]):
+    """What agents and steps share. Keep heavy imports out of the module's top: checking a config imports it."""
 
     Config: ClassVar[type[Settings]] = Settings
     learns: ClassVar[bool] = False
     ends: ClassVar[bool] = False
     """Whether its training ends by itself, through `finished`, and so needs no budget."""
     uses_gpu: ClassVar[bool] = False
-    toolchains: ClassVar[tuple[str, ...]] = ("llvm-10",)
-    """The kinds of toolchain that it works on. `current` stands for any current clang."""
+    toolchains: ClassVar[tuple[str, ...]] = ()
+    """The kinds of toolchain that it is limited to, if it is limited."""
     adjustable: ClassVar[tuple[str, ...]] = ()
     """The options that population-based training may change between one checkpoint and the next."""
     builds_on: ClassVar[tuple[str, ...]] = ()
     """The agents that must come earlier in its pipeline."""
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
-        self.config, self.pool, self.seed = config, pool, seed
-
-    @abstractmethod
-    def solve(self, programs: Sequence[Program]) -> list[Proposal]:
-        """A sequence for each program. It must not change what the agent learns."""
-
-    def propose(self, task: Callable[[StateGraph], Sequence[int]], programs: Sequence[Program]) -> list[Proposal]:
-        """A way to `solve`: calls a picklable task inside the sandboxes, on each program's graph."""
-        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
+        self.config = config
+        self.pool = pool
+        self.seed = seed
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         """Called before training, and before a checkpoint is loaded."""
@@ -81,7 +74,7 @@ class Agent(ABC, Generic[C]):
         return False
 
     def weights(self) -> Arrays:
-        """All that `solve` needs."""
+        """All that it needs to be used once it is trained."""
         return {}
 
     def load_weights(self, weights: Arrays) -> None:
@@ -101,15 +94,30 @@ class Agent(ABC, Generic[C]):
         """Figures and tables of the agent's own, for the end of its run."""
 
 
-class Step(Agent[C]):
+class Agent(Method[C]):
+    """Only `solve` is required."""
+
+    @abstractmethod
+    def solve(self, programs: Sequence[Program]) -> list[Proposal]:
+        """A sequence for each program. It must not change what the agent learns."""
+
+    def propose(self, task: Callable[[Graph[Any]], Sequence[int]], programs: Sequence[Program]) -> list[Proposal]:
+        """A way to `solve`: calls a picklable task inside the sandboxes, on each program's graph."""
+        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
+
+
+class Step(Method[C]):
     """A step of a pipeline that makes data or a model for later ones, and chooses no passes itself."""
 
     learns = ends = True
     objective: ClassVar[str] = ""
     """The metric by which Tune compares its trials, without the split. A leading minus means lower is better."""
+    toolchains = (DEFAULT_TOOLCHAIN,)
 
-    def solve(self, programs: Sequence[Program]) -> list[Proposal]:
-        raise InputError("this run is a step of a pipeline, and chooses no passes: give the run of an agent that does")
+    def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
+        super().__init__(config, pool, seed)
+        self.tables: list[bytes] = []
+        """The Parquet files that it has made so far. Checkpoints keep them, and later steps inherit them."""
 
     def assess(self, thorough: bool) -> Mapping[str, float]:
         """Metrics named `split/metric`. Only the last assessment is `thorough`."""

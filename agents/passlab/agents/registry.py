@@ -5,12 +5,11 @@ import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from passlab.agents.agent import Agent
-from passlab.compilers.clang.installation import CURRENT
-from passlab.compilers.episodes import Actions
-from passlab.compilers.setups import DEFAULT_TOOLCHAIN
+from passlab.agents.agent import Agent, Method, Step
+from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError
 from passlab.plugins import Plugins
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.settings import Settings
 
@@ -38,9 +37,9 @@ AGENTS = Plugins("agent", _BUILT_IN)
 
 
 @functools.cache
-def find(name: str) -> type[Agent[Any]]:
+def find(name: str) -> type[Method[Any]]:
     agent = AGENTS.load(name)
-    if not (isinstance(agent, type) and issubclass(agent, Agent)) or inspect.isabstract(agent):
+    if not (isinstance(agent, type) and issubclass(agent, Agent | Step)) or inspect.isabstract(agent):
         raise InputError(f"the agent '{name}' must be a subclass of passlab.agents.agent.Agent that defines `solve`")
     return agent
 
@@ -50,25 +49,24 @@ class AgentSpec(NamedTuple):
 
     name: str
     config: Settings
+    toolchain: str = DEFAULT_TOOLCHAIN
 
     @classmethod
-    def parse(cls, data: object) -> "AgentSpec":
-        """From a name, or from a mapping of `name` and options."""
+    def parse(cls, data: object, toolchain: str = DEFAULT_TOOLCHAIN) -> "AgentSpec":
+        """From a name, or from a mapping of `name` and options. The defaults are those that suit the toolchain."""
         options = {"name": data} if isinstance(data, str) else data
         if not isinstance(options, Mapping) or not isinstance(options.get("name"), str):
             raise InputError(f"give an agent's name, or a mapping with `name` in it: {', '.join(AGENTS.names)}")
         name = options["name"]
-        return cls(name, find(name).Config.parse({key: value for key, value in options.items() if key != "name"}))
-
-    def on(self, toolchain: str) -> "AgentSpec":
-        """With the defaults that suit the toolchain. Raises InputError if the agent cannot work on it."""
-        kind = DEFAULT_TOOLCHAIN if toolchain == DEFAULT_TOOLCHAIN else CURRENT
-        if kind not in find(self.name).toolchains:
-            raise InputError(f"{self.name} needs toolchain={find(self.name).toolchains[0]}")
-        return self._replace(config=self.config.on(toolchain)) if isinstance(self.config, Actions) else self
+        method = find(name)
+        if method.toolchains and find_toolchain(toolchain).kind not in method.toolchains:
+            raise InputError(f"{name} needs toolchain={method.toolchains[0]}")
+        config = method.Config.parse({key: value for key, value in options.items() if key != "name"}, context=toolchain)
+        return cls(name, config, toolchain)
 
     def dump(self) -> dict[str, Any]:
         return {"name": self.name} | self.config.model_dump(mode="json")
 
-    def build(self, pool: MeteredPool, seed: int) -> Agent[Any]:
+    def build(self, pool: MeteredPool, seed: int) -> Any:
+        """An `Agent` or a `Step`."""
         return find(self.name)(self.config, pool, seed)

@@ -9,23 +9,26 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from passlab.agents.agent import Agent, Arrays
+from passlab.agents.agent import Arrays, Method
 from passlab.agents.registry import AgentSpec
+from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError
 from passlab.files import write_whole
-from passlab.programs.program import LLVM_10
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 
 FORMAT = 1
 WEIGHTS = "weights.safetensors"
 
 
-def shipped(agent: str) -> Path:
-    """Where the weights are, if passlab comes with some for this agent."""
-    return Path(__file__).with_name("trained") / f"{agent}.safetensors"
+def shipped(agent: str, toolchain: str = DEFAULT_TOOLCHAIN, reward: str = "") -> Path:
+    """Where the weights are, if passlab comes with some for this agent. Those for the very reward come first."""
+    folder = Path(__file__).with_name("trained") / find_toolchain(toolchain).kind
+    for_reward = folder / reward / f"{agent}.safetensors"
+    return for_reward if for_reward.exists() else folder / for_reward.name
 
 
 def save(path: Path, arrays: Arrays, facts: Mapping[str, Any]) -> None:
-    header = {"passlab": json.dumps({"format": FORMAT, "toolchain": LLVM_10, **facts})}
+    header = {"passlab": json.dumps({"format": FORMAT, "toolchain": find_toolchain().label, **facts})}
     write_whole(path, safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}, header))
 
 
@@ -41,6 +44,7 @@ def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
     return arrays, facts
 
 
-def save_agent(path: Path, spec: AgentSpec, agent: Agent[Any], toolchain: str = LLVM_10) -> None:
+def save_agent(path: Path, spec: AgentSpec, agent: Method[Any]) -> None:
+    toolchain = find_toolchain(spec.toolchain).label
     facts = {"agent": spec.dump(), "seed": agent.seed, "toolchain": toolchain, "reward": agent.pool.setup.reward}
     save(path, agent.weights(), facts)

@@ -2,52 +2,70 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, field_validator, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from passlab.compilers import observations
-from passlab.compilers.clang.choices import CHOICES
-from passlab.compilers.clang.installation import CURRENT
+from passlab.compilers.actions import ActionSequence, ActionTable
 from passlab.compilers.features import Features
-from passlab.compilers.passes import ACTIONS, PASSES, RISKY_PASSES, actions_of, names_of
-from passlab.compilers.setups import DEFAULT_TOOLCHAIN
-from passlab.errors import InputError
+from passlab.compilers.toolchains import find_toolchain
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.settings import Settings
 
 
-class Actions(Settings):
-    for_current: ClassVar[Mapping[str, Any]] = MappingProxyType({"actions": CHOICES})
-    """The defaults that differ on the current toolchain."""
+def _split_names(text: str, table: ActionTable) -> list[str]:
+    """Commas separate names too, unless this toolchain's names can hold commas themselves."""
+    return text.split() if table.accepts else text.replace(",", " ").split()
+
+
+class ForToolchain(Settings):
+    """A config that knows its toolchain, whose name is its validation context."""
+
+    _toolchain: str = DEFAULT_TOOLCHAIN
+
+    def model_post_init(self, context: Any, /) -> None:
+        self._toolchain = context or DEFAULT_TOOLCHAIN
+
+    @property
+    def table(self) -> ActionTable:
+        """All the actions of the toolchain."""
+        return find_toolchain(self._toolchain).actions
+
+
+class Actions(ForToolchain):
+    """The options of an agent that chooses among a toolchain's actions."""
+
+    family: ClassVar[str] = ""
+    """Which of a toolchain's `agent_defaults` take the place of this config's own defaults."""
 
     actions: tuple[str, ...] = ()
-    """The passes to choose from, by name or number; action i is then the i-th. All 124 if empty."""
+    """The actions to choose from, by name or number; action i is then the i-th. All the toolchain's if empty."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_toolchain_defaults(cls, data: Any, info: ValidationInfo) -> Any:
+        if not isinstance(data, Mapping):
+            return data
+        defaults = find_toolchain(info.context or DEFAULT_TOOLCHAIN).agent_defaults(cls.family)
+        return {key: value for key, value in defaults.items() if key in cls.model_fields} | dict(data)
 
     @field_validator("actions", mode="before")
     @classmethod
-    def _name_passes(cls, passes: Any) -> Any:
-        if isinstance(passes, list) and len(passes) == 1 and isinstance(text := passes[0], str):
-            passes = (text if ":" in text else text.replace(",", " ")).split()
-        if not isinstance(passes, Sequence | np.ndarray):
-            return () if passes is None else passes
-        return names_of(actions_of(p if isinstance(p, str) else int(p) for p in passes))
-
-    def on(self, toolchain: str) -> Self:
-        """With the toolchain's defaults. Raises InputError if an action is another toolchain's."""
-        current = toolchain != DEFAULT_TOOLCHAIN
-        given = {key: getattr(self, key) for key in self.model_fields_set if key != "actions" or self.actions}
-        config = self.parse({**self.for_current, **given}) if current else self
-        for name in (name for name in config.actions if (name in CHOICES) != current):
-            raise InputError(f"actions: {name} is for toolchain={DEFAULT_TOOLCHAIN if current else CURRENT}")
-        return config
+    def _name_actions(cls, actions: Any, info: ValidationInfo) -> Any:
+        table = find_toolchain(info.context or DEFAULT_TOOLCHAIN).actions
+        if isinstance(actions, list) and len(actions) == 1 and isinstance(actions[0], str):
+            actions = _split_names(actions[0], table)
+        if not isinstance(actions, Sequence | np.ndarray):
+            return () if actions is None else actions
+        return table.names_of(table.number(each if isinstance(each, str) else int(each)) for each in actions)
 
     @cached_property
-    def choices(self) -> tuple[int, ...]:
-        """The pass that each action stands for."""
-        return actions_of(self.actions or PASSES)
+    def choices(self) -> ActionSequence:
+        """The toolchain's number for each of the config's actions."""
+        return self.table.numbers_of(self.actions or self.table.names)
 
 
 class Rules(Actions):
@@ -82,7 +100,7 @@ class Rules(Actions):
 
     @cached_property
     def risky(self) -> list[int]:
-        return [action for action, choice in enumerate(self.choices) if ACTIONS[choice] in RISKY_PASSES]
+        return [action for action, choice in enumerate(self.choices) if self.table.name(choice) in self.table.risky]
 
     @property
     def observation_size(self) -> int:
@@ -93,7 +111,8 @@ class Episode:
     """Keeps an episode's count of steps, its patience and its history."""
 
     def __init__(self, rules: Rules, cost: int) -> None:
-        self.rules, self.lowest = rules, cost
+        self.rules = rules
+        self.lowest = cost
         self.steps = self._stale = 0
         self._taken = np.zeros(len(rules.choices), np.float32) if rules.history else None
         self._untried = np.ones(len(rules.choices), np.float32) if rules.mask else None
@@ -109,7 +128,8 @@ class Episode:
             else:
                 self._untried[list(actions)] = 0
         improved = cost < self.lowest
-        self.lowest, self._stale = (cost, 0) if improved else (self.lowest, self._stale + 1)
+        self.lowest = min(cost, self.lowest)
+        self._stale = 0 if improved else self._stale + 1
         return improved
 
     @property

@@ -7,11 +7,12 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from passlab.compilers.modules import SandboxKind
 from passlab.errors import PasslabError
 from passlab.programs.program import Program
 
 T = TypeVar("T")
+IN_PROCESS = "clang"
+"""The usual value of `sandbox`: the toolchain runs in the sandbox's own process, or as its tools."""
 DEATH = "the sandbox"
 """How the error of a job starts if it killed its sandbox, and no one pass was to blame."""
 
@@ -19,7 +20,7 @@ DEATH = "the sandbox"
 class Setup(NamedTuple):
     """What a job's passes run on, and what they are judged by."""
 
-    sandbox: SandboxKind = "clang"
+    sandbox: str = IN_PROCESS
     reward: str = "instructions"
     max_growth: float = 50.0
     """A pass fails if it makes the module this many times its first size (taken as at least 200)."""
@@ -27,12 +28,14 @@ class Setup(NamedTuple):
     """The user's word that nothing throws, which lets a result drop exception handlers."""
     skip: bool = True
     """Whether to recognise modules met before, at the price of the names of local values."""
+    exact: bool = False
+    """Whether to take a step even if it miscompiles the program, as CompilerGym does."""
     owner: str = ""
-    """Jobs share what their sandbox has learnt about a program only if their setups are equal, owner included."""
+    """The trial that pays for the job. It comes last, since jobs share a graph if the other fields are equal."""
 
 
 class Job(NamedTuple, Generic[T]):
-    """A picklable function to call in a sandbox, with its program's `StateGraph` if it has a program.
+    """A picklable function to call in a sandbox, with its program's `Graph` if it has a program.
 
     A job is run again if its sandbox dies, so it must have no side effects that matter.
     """
@@ -67,7 +70,9 @@ class Outcome(NamedTuple, Generic[T]):
     error: str = ""
     cpu_seconds: float = 0.0
     passes: int = 0
-    """How many passes LLVM really ran."""
+    """How many passes the toolchain really ran or, from a `MeteredPool`, how many the trial is charged for."""
+    new_steps: Sequence[int] = ()
+    """A hash of each step that the job's owner had not taken in that sandbox before."""
 
     def unwrap(self) -> T:
         if self.error:

@@ -11,7 +11,7 @@ Crash = tuple[str, int, int]
 
 
 class Ledger(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("beats", "passes", "job", "key", "action"))
+    _fields_ = tuple((name, ctypes.c_int64) for name in ("beats", "passes", "job", "key", "action", "starting"))
     beats: int
     """Rises whenever the sandbox makes progress."""
     passes: int
@@ -20,6 +20,8 @@ class Ledger(ctypes.Structure):
     key: int
     action: int
     """The pass under way, or IDLE."""
+    starting: int
+    """Not 0 while a toolchain is being loaded, which has no deadline."""
 
     @classmethod
     def attach(cls, descriptor: int) -> Self:

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,18 +15,21 @@ from passlab.compilers.features import (
     INSTRUCTIONS,
     Features,
 )
+from passlab.compilers.graphs import Graph, State
+from passlab.compilers.toolchains import Toolchain, find_toolchain
+from passlab.errors import InputError
 from passlab.plugins import Plugins
-
-if TYPE_CHECKING:
-    from passlab.compilers.pass_graph import State, StateGraph
 
 
 class Probed(Protocol):
-    """A vector that takes more than a module's features to compute. An entry point names a class of this kind."""
+    """A vector that takes more than a module's features to compute. An entry point names a class of this kind.
+
+    A class that works on only some kinds of toolchain lists them in an attribute `toolchains`.
+    """
 
     size: int
 
-    def __call__(self, graph: "StateGraph", state: "State") -> NDArray[np.float32]:
+    def __call__(self, graph: Graph[Any], state: State[Any]) -> NDArray[np.float32]:
         """This runs inside sandboxes."""
 
 
@@ -50,22 +53,35 @@ VECTORS = {
     # CompilerGym leaves the total out, since it would always be 1.
     "instcount_norm": Vector(len(INSTCOUNT_NAMES) - 1, np.float32, lambda f: _share(f[INSTCOUNT][1:], f)),
 }
-IR = "ir"
-COMPILER_GYM_ONLY = ("inst2vec", "programl")
-_BUILT_IN = (*VECTORS, IR, *COMPILER_GYM_ONLY)
+_BUILT_IN = (*VECTORS, "ir", "inst2vec", "programl")
 _OBSERVATIONS = Plugins("observation", dict.fromkeys(_BUILT_IN, ""))
 
 
 @functools.cache
 def probed(name: str) -> Probed | None:
-    """None for a built-in observation. Raises InputError for an unknown one."""
-    if name in _BUILT_IN:
+    """None for a built-in observation. Raises InputError for a name that is unknown, or that two things have."""
+    if _OBSERVATIONS.check(name) in _BUILT_IN:
         return None
     observation: Probed = _OBSERVATIONS.load(name)()
     return observation
 
 
+def check_offered(name: str, toolchain: Toolchain) -> None:
+    """Raises InputError if an observation needs another toolchain or sandbox."""
+    if name in _BUILT_IN:
+        needs_other = name not in VECTORS and name not in toolchain.observations
+    else:
+        needs_other = toolchain.kind not in getattr(probed(name), "toolchains", [toolchain.kind])
+    if needs_other:
+        sandboxes = [
+            each for each in toolchain.other_sandboxes if name in find_toolchain(toolchain.name, each).observations
+        ]
+        raise InputError(
+            f"the {name} observation needs " + (f"sandbox='{sandboxes[0]}'" if sandboxes else "another toolchain")
+        )
+
+
 def size_of(name: str) -> int | None:
     """None if the observation is not a vector."""
-    vector = VECTORS.get(name) or probed(name)
+    vector = probed(name) or VECTORS.get(name)
     return vector.size if vector else None

@@ -1,9 +1,6 @@
-"""The actions: LLVM 10's passes, numbered as in CompilerGym, and after them the current toolchain's choices."""
+"""LLVM 10's passes, numbered as in CompilerGym."""
 
-from collections.abc import Iterable
-
-from passlab.compilers.clang.choices import CHOICES
-from passlab.errors import InputError, unknown
+from passlab.compilers.actions import ActionTable
 
 PASSES = tuple(
     """
@@ -29,13 +26,9 @@ PASSES = tuple(
     -strip-dead-prototypes -strip-debug-declare -strip-nondebug -strip -tailcallelim -mergereturn
     """.split()  # noqa: SIM905
 )
-ACTIONS = PASSES + CHOICES
-"""A sequence holds a byte for each. Only the passes' numbers are fixed: choices are stored by name."""
-_ACTIONS = {name: action for action, name in enumerate(ACTIONS)}
 # These change what a program means: they drop exception handlers and make atomic operations plain.
-LOWER_INVOKE = _ACTIONS["-lowerinvoke"]
-UNSAFE = frozenset((LOWER_INVOKE, _ACTIONS["-loweratomic"]))
-SAFE_PASSES = tuple(name for action, name in enumerate(PASSES) if action not in UNSAFE)
+_UNSAFE_PASSES = ("-lowerinvoke", "-loweratomic")
+SAFE_PASSES = tuple(name for name in PASSES if name not in _UNSAFE_PASSES)
 # The passes that most often remove instructions from the training set, or clear the way for others to.
 REDUCING_PASSES = tuple(
     """
@@ -49,22 +42,7 @@ REDUCING_PASSES = tuple(
 # Those of them that shrink some programs a lot, but grow more programs than they shrink.
 RISKY_PASSES = ("-inline", "-licm", "-load-store-vectorizer", "-loop-rotate")
 
-
-def action_of(name: str | int) -> int:
-    """The action number of a pass given by number, or by name with or without its dash."""
-    if isinstance(name, int):
-        if not 0 <= name < len(PASSES):
-            raise InputError(f"unknown pass {name}: passes are numbered 0 to {len(PASSES) - 1}")
-        return name
-    flag = name if ":" in name else "-" + name.lstrip("-")
-    if flag not in _ACTIONS:
-        raise unknown("pass", flag, CHOICES if ":" in name else PASSES)
-    return _ACTIONS[flag]
-
-
-def actions_of(names: Iterable[str | int]) -> tuple[int, ...]:
-    return tuple(map(action_of, names))
-
-
-def names_of(sequence: Iterable[int]) -> list[str]:
-    return [ACTIONS[action] for action in sequence]
+ACTIONS = ActionTable(PASSES, REDUCING_PASSES, RISKY_PASSES, _UNSAFE_PASSES, "-lowerinvoke", prefix="-")
+action_of = ACTIONS.number
+actions_of = ACTIONS.numbers_of
+names_of = ACTIONS.names_of

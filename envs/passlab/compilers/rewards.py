@@ -8,25 +8,26 @@ from passlab.errors import InputError
 from passlab.plugins import Plugins
 from passlab.programs.program import Program
 
-DEFAULT = "instructions"
+INSTRUCTION_COUNT = "instructions"
+RUN_TIME = "runtime"
 
 REWARDS = Plugins(
     "reward",
     {
-        DEFAULT: "",  # which the state graph counts by itself
+        INSTRUCTION_COUNT: "",  # which the state graph counts by itself
         "size": "passlab.measure.size:object_size",
-        "runtime": "passlab.measure.run_time:runtime",
+        RUN_TIME: "passlab.measure.run_time:runtime",
     },
 )
 
 Measure = Callable[[bytes, Program], int]
-"""Takes the optimised module's bitcode and its program, and gives a cost or raises PassError."""
+"""Takes an optimised artifact, such as a module's bitcode, and its program, and gives a cost or raises PassError."""
 
 _find: Callable[[str], Measure] = functools.cache(REWARDS.load)
 
 
-def measure(name: str, bitcode: bytes, program: Program) -> int:
-    cost = _find(name)(bitcode, program)
+def measure(name: str, artifact: bytes, program: Program) -> int:
+    cost = _find(name)(artifact, program)
     if not isinstance(cost, Integral) or cost < 0:
         raise InputError(
             f"the reward '{name}' gave {cost!r}: a cost is a whole number, 0 or more, so scale and round it"

@@ -1,36 +1,38 @@
 """The jobs behind an environment's reset and step.
 
-A step names the whole sequence so far, so it keeps no state that a sandbox's death could lose. Values
-travel as bytes, which pickle fastest.
+A step names the whole sequence so far, so it keeps no state that a sandbox's death could lose. Values travel as plain
+tuples and bytes, which pickle fastest.
 """
 
+from typing import Any
+
+from passlab.compilers.actions import ActionSequence
 from passlab.compilers.features import Features
-from passlab.compilers.observations import IR, probed
-from passlab.compilers.pass_graph import StateGraph
+from passlab.compilers.graphs import Graph
+from passlab.compilers.observations import probed
 
-View = tuple[bytes, int, bytes, object]
-"""The passes that changed the module, its cost, its features, and any observation not made from those."""
+View = tuple[ActionSequence, int, bytes, object, str]
+"""The actions that changed the program, its cost, its features, any other observation, and how it was miscompiled."""
 
 
-def view(observation: str | None, sequence: bytes, graph: StateGraph) -> View:
+def view(observation: str | None, sequence: ActionSequence, graph: Graph[Any]) -> View:
     state = graph.walk(sequence)
     seen: object = None
     if observation and (vector := probed(observation)):
         seen = vector(graph, state)
     elif observation:
-        module = graph.module(state)
-        seen = module.text() if observation == IR else module.observe(observation)
-    return bytes(state.sequence), int(graph.cost(state)), state.features.tobytes(), seen
+        seen = graph.observe(state, observation)
+    return state.sequence, int(graph.cost(state)), state.features.tobytes(), seen, state.fault
 
 
-def begin(observation: str | None, graph: StateGraph) -> tuple[int, int, View]:
+def begin(observation: str | None, graph: Graph[Any]) -> tuple[int, int, View]:
     """The unoptimised cost, -Oz's, and the first view."""
-    return graph.unoptimized(), graph.baseline(), view(observation, b"", graph)
+    return graph.unoptimized(), graph.baseline(), view(observation, (), graph)
 
 
-def first_features(graph: StateGraph) -> Features:
+def first_features(graph: Graph[Any]) -> Features:
     return graph.start.features
 
 
-def first_cost(graph: StateGraph) -> int:
+def first_cost(graph: Graph[Any]) -> int:
     return graph.cost(graph.start)

@@ -6,9 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from passlab.compilers.compilergym.installation import COMPILER_GYM, package_folder
+from passlab.compilers.tools import run_tool
 from passlab.errors import InputError
 from passlab.files import write_whole
-from passlab.measure.size import run_tool
 from passlab.programs.dataset import Dataset, Source
 from passlab.system.cores import core_count
 

@@ -1,6 +1,7 @@
 """Links a module and runs it, under limits, in a scratch folder with no network."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -8,10 +9,11 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from passlab.compilers.llvm10 import installation
+from passlab.compilers.coverage import REACHED
 from passlab.compilers.modules import PassError
-from passlab.measure.size import machine_code, run_tool
-from passlab.programs.program import Invocation
+from passlab.compilers.toolchains import find_toolchain
+from passlab.compilers.tools import run_tool
+from passlab.programs.program import Program
 from passlab.system import confinement
 
 MEMORY_BYTES = 2 << 30
@@ -19,6 +21,29 @@ OUTPUT_BYTES = 16 << 20
 SCRATCH_BYTES = 256 << 20
 _SYSTEM_LIBRARIES = ("/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib")
 _SUPERVISOR = Path(__file__).with_name("supervisor.py")
+_PAGE_BYTES = 4096
+_COVERAGE_DESCRIPTOR = 200
+# Before main, this maps the supervisor's file over the array, so the marks survive however the program ends.
+_COVERAGE_RUNTIME = """
+    .bss
+    .balign {page}
+    .globl {array}
+{array}: .zero {size}
+    .text
+map_marks:
+    mov $9, %eax            # mmap(
+    lea {array}(%rip), %rdi
+    mov ${size}, %esi
+    mov $3, %edx            #   PROT_READ | PROT_WRITE,
+    mov $0x11, %r10d        #   MAP_SHARED | MAP_FIXED,
+    mov ${descriptor}, %r8d
+    xor %r9d, %r9d          #   offset 0)
+    syscall
+    ret
+    .section .preinit_array, "aw"
+    .quad map_marks
+    .section .note.GNU-stack, ""
+"""
 
 
 class Behaviour(NamedTuple):
@@ -46,10 +71,19 @@ class Behaviour(NamedTuple):
 class Execution(NamedTuple):
     behaviour: Behaviour
     cpu_seconds: float
+    blocks_reached: list[int]
+    """Empty unless the program was instrumented."""
 
 
-def _link(bitcode: bytes, invocation: Invocation, folder: Path) -> None:
-    (folder / "module.o").write_bytes(machine_code(bitcode))
+def _link(artifact: bytes, program: Program, folder: Path, coverage_bytes: int) -> None:
+    toolchain = find_toolchain(program.toolchain)
+    invocation = program.invocation
+    (folder / "module.o").write_bytes(toolchain.object_code(artifact, program))
+    inputs = ["module.o"]
+    if coverage_bytes:
+        facts = {"array": REACHED, "size": coverage_bytes, "page": _PAGE_BYTES, "descriptor": _COVERAGE_DESCRIPTOR}
+        (folder / "coverage.s").write_text(_COVERAGE_RUNTIME.format(**facts))
+        inputs.append("coverage.s")
     for name, content in invocation.library_files:
         (folder / name).write_bytes(content)
     libraries = [f"./{name}" for name, _ in invocation.library_files]
@@ -58,19 +92,21 @@ def _link(bitcode: bytes, invocation: Invocation, folder: Path) -> None:
     search = [f"-Wl,-L{path}" for path in _SYSTEM_LIBRARIES]
     options = ["-pthread", "-Wl,--allow-shlib-undefined,-rpath,/build", "-o", "program"]
     try:
-        run_tool([*installation.link_command(), "module.o", *libraries, *search, *options], folder=folder)
+        run_tool([*toolchain.link_command(), *inputs, *libraries, *search, *options], folder=folder)
     except PassError as error:
         raise PassError(f"it does not link: {str(error).rpartition('): ')[2]}") from None
 
 
-def execute(bitcode: bytes, invocation: Invocation, times: int = 1) -> list[Execution]:
-    """Builds the module and runs it, each time in a fresh folder.
+def execute(artifact: bytes, program: Program, times: int = 1, blocks: int = 0) -> list[Execution]:
+    """Links a build of the program and runs it, each time in a fresh folder. An instrumented build has `blocks`.
 
     Raises PassError if it cannot be built, or passes its limit of time or output.
     """
+    invocation = program.invocation
+    coverage_bytes = math.ceil(blocks / _PAGE_BYTES) * _PAGE_BYTES
     with tempfile.TemporaryDirectory(prefix="passlab-") as name:
         folder = Path(name)
-        _link(bitcode, invocation, folder)
+        _link(artifact, program, folder, coverage_bytes)
         (folder / "stdin").write_bytes(invocation.stdin)
         (folder / "inputs").mkdir()
         for path, content in invocation.inputs:
@@ -81,8 +117,16 @@ def execute(bitcode: bytes, invocation: Invocation, times: int = 1) -> list[Exec
         command = confinement.confined([sys.base_prefix, python, _SUPERVISOR], room)
         command += ["--ro-bind", name, "/build"]
         command += ["--remount-ro", "/", "--remount-ro", "/dev", "--", python, "-IS", str(_SUPERVISOR)]
-        request = [invocation.arguments, times, invocation.seconds, MEMORY_BYTES, OUTPUT_BYTES]
+        request = {
+            "arguments": invocation.arguments,
+            "times": times,
+            "seconds": invocation.seconds,
+            "memory_bytes": MEMORY_BYTES,
+            "output_bytes": OUTPUT_BYTES,
+            "coverage_bytes": coverage_bytes,
+            "coverage_descriptor": _COVERAGE_DESCRIPTOR,
+        }
         done = subprocess.run(command, input=json.dumps(request), capture_output=True, text=True, check=False)
     if done.returncode:
         raise PassError(done.stderr.strip().rpartition("\n")[2] or f"it ended its supervisor ({done.returncode})")
-    return [Execution(Behaviour(*fields), seconds) for *fields, seconds in json.loads(done.stdout)]
+    return [Execution(Behaviour(*fields), seconds, reached) for *fields, seconds, reached in json.loads(done.stdout)]

@@ -5,11 +5,12 @@ from statistics import fmean, stdev
 from typing import Self
 
 from passlab.compilers.modules import PassError
-from passlab.measure.behaviour import expected_behaviour
+from passlab.measure.behaviour import run_original
 from passlab.measure.execution import execute
 from passlab.programs.program import Program
 
-WARM_UPS, RUNS = 2, 10
+WARM_UPS = 2
+RUNS = 10
 _TRIM = 0.2
 
 
@@ -30,13 +31,13 @@ class Measurement(int):
         return measurement
 
 
-def runtime(bitcode: bytes, program: Program) -> Measurement:
+def runtime(artifact: bytes, program: Program) -> Measurement:
     """Microseconds of CPU time, which other work on the machine disturbs less than wall time."""
-    expected = expected_behaviour(program)
-    if isinstance(expected, str):
-        raise PassError(f"its run time cannot be measured: {expected}")
-    executions = execute(bitcode, program.invocation, WARM_UPS + RUNS)
+    original = run_original(program)
+    if isinstance(original, str):
+        raise PassError(f"its run time cannot be measured: {original}")
+    executions = execute(artifact, program, WARM_UPS + RUNS)
     for execution in executions:
-        if difference := execution.behaviour.difference(expected):
+        if difference := execution.behaviour.difference(original.behaviour):
             raise PassError(difference)
     return Measurement.of([1e6 * execution.cpu_seconds for execution in executions[WARM_UPS:]])

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 _FOLDER = Path("/tmp/run")
 
@@ -23,22 +24,31 @@ def _hash(paths: list[Path]) -> str:
     return digest.hexdigest()
 
 
-def _run(arguments: list[str], seconds: float, output_bytes: int) -> tuple[int, str, str, float]:
+def _lower_limit(kind: int, wanted: int) -> None:
+    """The user's own `ulimit` may be lower still, and no process can raise that."""
+    hard = resource.getrlimit(kind)[1]
+    limit = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+    resource.setrlimit(kind, (limit, limit))
+
+
+def _run(request: SimpleNamespace) -> tuple[int, str, str, float, list[int]]:
+    seconds = request.seconds
     shutil.rmtree(_FOLDER, ignore_errors=True)
     shutil.copytree("/build/inputs", _FOLDER)
     outputs = [Path("/tmp/stdout"), Path("/tmp/stderr")]
-
-    def limit_output() -> None:
-        resource.setrlimit(resource.RLIMIT_FSIZE, (output_bytes, output_bytes))
-
+    marks = Path("/tmp/coverage")
+    marks.write_bytes(bytes(request.coverage_bytes))
+    with marks.open("r+b") as file:
+        os.dup2(file.fileno(), request.coverage_descriptor)
     with Path("/build/stdin").open("rb") as stdin, outputs[0].open("wb") as out, outputs[1].open("wb") as err:
         child = subprocess.Popen(
-            ["/build/program", *arguments],
+            ["/build/program", *request.arguments],
             stdin=stdin,
             stdout=out,
             stderr=err,
             cwd=_FOLDER,
-            preexec_fn=limit_output,
+            pass_fds=[request.coverage_descriptor],
+            preexec_fn=lambda: _lower_limit(resource.RLIMIT_FSIZE, request.output_bytes),
         )
     signal.signal(signal.SIGALRM, lambda *_: sys.exit(f"it runs past the limit of {seconds:g} s"))
     signal.setitimer(signal.ITIMER_REAL, seconds)
@@ -46,15 +56,16 @@ def _run(arguments: list[str], seconds: float, output_bytes: int) -> tuple[int, 
     signal.setitimer(signal.ITIMER_REAL, 0)
     child.returncode = os.waitstatus_to_exitcode(status)
     if child.returncode == -signal.SIGXFSZ:
-        sys.exit(f"it writes more than the limit of {output_bytes >> 20} MB")
+        sys.exit(f"it writes more than the limit of {request.output_bytes >> 20} MB")
     files = sorted(path for path in _FOLDER.rglob("*") if path.is_file() and not path.is_symlink())
-    return child.returncode, _hash(outputs), _hash(files), usage.ru_utime + usage.ru_stime
+    reached = [block for block, mark in enumerate(marks.read_bytes()) if mark]
+    return child.returncode, _hash(outputs), _hash(files), usage.ru_utime + usage.ru_stime, reached
 
 
 def main() -> None:
-    arguments, times, seconds, memory_bytes, output_bytes = json.load(sys.stdin)
-    resource.setrlimit(resource.RLIMIT_AS, (memory_bytes, memory_bytes))
-    json.dump([_run(arguments, seconds, output_bytes) for _ in range(times)], sys.stdout)
+    request = SimpleNamespace(**json.load(sys.stdin))
+    _lower_limit(resource.RLIMIT_AS, request.memory_bytes)
+    json.dump([_run(request) for _ in range(request.times)], sys.stdout)
 
 
 if __name__ == "__main__":

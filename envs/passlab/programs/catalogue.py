@@ -2,10 +2,9 @@
 
 import os
 from pathlib import Path
+from pkgutil import resolve_name
 
 from passlab.errors import InputError
-from passlab.generators.csmith import CSMITH
-from passlab.generators.training_set import TRAINING_SET
 from passlab.programs.dataset import Dataset
 from passlab.programs.published import PUBLISHED
 
@@ -14,6 +13,12 @@ BUILT_IN = (
     Dataset("builtin-train", "Self-checking C programs to train on", _CORPUS, "train", "Apache-2.0"),
     Dataset("builtin-test", "Self-checking C programs that are held out", _CORPUS, "test", "Apache-2.0"),
 )
+_GENERATED = (
+    "passlab.generators.training_set:TRAIN",
+    "passlab.generators.training_set:VALIDATION",
+    "passlab.generators.csmith:CSMITH",
+)
+"""The datasets that take a compiler to make, which this package does not import."""
 
 
 def _users_datasets() -> list[Dataset]:
@@ -28,4 +33,5 @@ def _users_datasets() -> list[Dataset]:
 
 def datasets() -> dict[str, Dataset]:
     """A suite under PASSLAB_DATASETS takes the place of a published dataset of the same name."""
-    return {dataset.name: dataset for dataset in (*BUILT_IN, *TRAINING_SET, CSMITH, *PUBLISHED, *_users_datasets())}
+    generated = map(resolve_name, _GENERATED)
+    return {dataset.name: dataset for dataset in (*BUILT_IN, *generated, *PUBLISHED, *_users_datasets())}

@@ -8,7 +8,7 @@ from hashlib import sha256
 from pathlib import Path
 
 from passlab.errors import unknown
-from passlab.programs.program import Compiler
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.system.installation import Installation
 
 SUFFIXES = (".bc", ".ll", ".c", ".cpp", ".cc", ".cxx")
@@ -26,8 +26,8 @@ class Source:
     required: bool = False
     """Named by itself, so that a fault in it stops the command."""
     may_be_empty: bool = False
-    compiler: Compiler | None = None
-    """The current clang that is to read it, if it is not for LLVM 10."""
+    toolchain: str = DEFAULT_TOOLCHAIN
+    """The toolchain that is to read it."""
 
 
 def program_files(folder: Path) -> Iterator[str]:
@@ -49,6 +49,8 @@ class Dataset:
     licence: str = ""
     takes_flags: bool = False
     """Whether the user's flags apply to it. The others are the same programs for everyone."""
+    flags: tuple[str, ...] = ()
+    """What its C and C++ files need from the compiler."""
 
     @property
     def installed(self) -> bool:
@@ -83,4 +85,5 @@ class Dataset:
 
     def source(self, member: str, flags: tuple[str, ...] = ()) -> Source:
         name = f"{self.name}/{member}"
-        return Source(name, f"benchmark://{name}", self.name, self.path(member), flags if self.takes_flags else ())
+        flags = flags if self.takes_flags else self.flags
+        return Source(name, f"benchmark://{name}", self.name, self.path(member), flags)

@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any
 
-LLVM_10 = "llvm-10.0.0"
+DEFAULT_TOOLCHAIN = "llvm-10"
 
 
 @dataclass(frozen=True)
@@ -21,18 +21,6 @@ class Invocation:
     seconds: float = 10.0
 
 
-class Compiler(NamedTuple):
-    """A current clang, as one program needs it."""
-
-    clang: str
-    """Its path, or `current` for the pinned one."""
-    version: str
-    arguments: tuple[str, ...] = ()
-    """Those of the program's flags that still matter once it is IR."""
-    stageable: bool = True
-    """False if its flags need the object to come from one command."""
-
-
 @dataclass(frozen=True)
 class Program:
     name: str
@@ -40,28 +28,27 @@ class Program:
     uri: str
     """`benchmark://cbench-v1/qsort` or `file:///...`, as in the leaderboard's CSV."""
     suite: str
-    bitcode: bytes = field(repr=False)
+    ir: bytes = field(repr=False)
+    """The unoptimised program, in the form that its toolchain reads."""
     instructions: int
     invocation: Invocation = field(default=Invocation(), repr=False)
     load_seconds: float = field(default=0.0, compare=False)
     """The CPU time that compiling and reading it took."""
-    compiler: Compiler | None = None
-    """Set for a program of the current toolchain, whose `bitcode` is IR as text."""
-
-    @property
-    def toolchain(self) -> str:
-        return toolchain_name(self.compiler)
+    toolchain: str = DEFAULT_TOOLCHAIN
+    options: Any = None
+    """What its toolchain needs beside the IR to build it, such as flags."""
+    export_options: Any = field(default=None, compare=False, repr=False)
+    """What its toolchain needs to hand an optimised build back to the user. It has no effect on any search."""
 
     @cached_property
     def digest(self) -> str:
-        """Names the content, by which sandboxes cache it."""
-        facts = repr(self.invocation) + (repr(self.compiler) if self.compiler else "")
-        return hashlib.sha256(self.bitcode + facts.encode()).hexdigest()[:32]
-
-
-def toolchain_name(compiler: Compiler | None) -> str:
-    """As results and weights record it."""
-    return f"clang-{compiler.version}" if compiler else LLVM_10
+        """Names the content. Sandboxes cache by it and stored sweeps record it, so it must never change."""
+        facts = repr(self.invocation)
+        if self.options:
+            facts += repr(self.options)
+        elif self.toolchain != DEFAULT_TOOLCHAIN:
+            facts += self.toolchain
+        return hashlib.sha256(self.ir + facts.encode()).hexdigest()[:32]
 
 
 def corpus_hash(programs: Iterable[Program]) -> str:

@@ -67,10 +67,11 @@ def archived(
     sha256: str,
     inner: str,
     arrange: Arrange = Path.rename,
+    flags: tuple[str, ...] = (),
 ) -> Dataset:
     """A dataset that is the folder `inner` of a tar archive."""
     installation = Installation(f"datasets/{name}", name, partial(_install, name, url, sha256, inner, arrange))
-    return Dataset(name, description, installation, _PROGRAMS, licence)
+    return Dataset(name, description, installation, _PROGRAMS, licence, flags=flags)
 
 
 _HOST = "https://dl.fbaipublicfiles.com/compiler_gym/llvm_bitcodes-10.0.0"
@@ -146,6 +147,7 @@ PUBLISHED = (
         "c0b8ef3ee9c9159c882dc9337cb46da0e612a28e24852a83f8a1cd68c838f390",
         "ProgramData",
         _arrange_poj104,
+        flags=("-std=c++11",),  # many solutions call gets(), which C++14 removed
     ),
     _bitcodes(
         "tensorflow-v0",

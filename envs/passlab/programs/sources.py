@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from urllib.parse import unquote
@@ -12,7 +11,7 @@ from urllib.parse import unquote
 from passlab.errors import InputError, unknown
 from passlab.programs.catalogue import datasets
 from passlab.programs.dataset import SUFFIXES, Dataset, Source, program_files
-from passlab.programs.program import Compiler
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 
 MOST_PROGRAMS = 500_000
 
@@ -22,16 +21,26 @@ ProgramNames = ProgramName | Iterable[ProgramName]
 _DATASET = re.compile(r"(?:(?:benchmark|generator)://)?(?P<name>[^/:]+)(?::(?P<count>\d+)|/(?P<member>.+?))?/?")
 
 
-def find_each(flags: Sequence[str] = (), compiler: Compiler | None = None) -> Callable[[str], list[Source]]:
+def as_list(names: ProgramNames) -> list[ProgramName]:
+    """One name or path will do for a list of them."""
+    return [names] if isinstance(names, str | os.PathLike) else list(names)
+
+
+def find_each(flags: Sequence[str] = (), toolchain: str = DEFAULT_TOOLCHAIN) -> Callable[[str], list[Source]]:
     """A function from a spec to its sources, which lists each dataset's folder only once."""
-    find = partial(_find, known=datasets(), flags=tuple(flags))
-    return (lambda spec: [replace(source, compiler=compiler) for source in find(spec)]) if compiler else find
+    known = datasets()
+
+    def find(spec: str) -> list[Source]:
+        sources = _find(spec, known, tuple(flags))
+        return [source if source.toolchain == toolchain else replace(source, toolchain=toolchain) for source in sources]
+
+    return find
 
 
-def find_sources(specs: ProgramNames, flags: Sequence[str] = (), compiler: Compiler | None = None) -> list[Source]:
+def find_sources(specs: ProgramNames, flags: Sequence[str] = (), toolchain: str = DEFAULT_TOOLCHAIN) -> list[Source]:
     """Each spec is a file, a folder, a dataset, `dataset:COUNT`, or `benchmark://dataset/program`."""
-    find, specs = find_each(flags, compiler), [specs] if isinstance(specs, str | os.PathLike) else specs
-    sources = list({source.uri: source for spec in specs for source in find(os.fspath(spec))}.values())
+    find = find_each(flags, toolchain)
+    sources = list({source.uri: source for spec in as_list(specs) for source in find(os.fspath(spec))}.values())
     if not sources:
         raise InputError("there are no programs: give at least one file, folder or dataset")
     return sources

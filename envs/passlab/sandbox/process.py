@@ -11,11 +11,12 @@ import sys
 import tempfile
 import time
 import weakref
+from collections.abc import Sequence
 from typing import Any
 
 from passlab import paths
 from passlab.compilers.ledger import IDLE, Ledger
-from passlab.compilers.llvm10.installation import TOOLCHAIN
+from passlab.compilers.toolchains import find_toolchain
 from passlab.sandbox.channel import Channel
 from passlab.system.memory_files import memory_file
 
@@ -24,13 +25,14 @@ _LOG_BYTES = 1 << 20
 
 class DiedError(Exception):
     def __init__(self, cause: str, from_outside: bool = False) -> None:
-        self.cause, self.from_outside = cause, from_outside
+        self.cause = cause
+        self.from_outside = from_outside
 
 
 class Process:
-    def __init__(self, llvm_10: bool) -> None:
-        if llvm_10:
-            TOOLCHAIN.ensure()
+    def __init__(self, toolchains: Sequence[str]) -> None:
+        for name in toolchains:
+            find_toolchain(name).install()
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         weakref.finalize(self, ours.close)
@@ -54,7 +56,8 @@ class Process:
                     "-P",
                     "-m",
                     "passlab.sandbox.worker",
-                    *map(str, (os.getpid(), *descriptors, int(llvm_10))),
+                    *map(str, (os.getpid(), *descriptors)),
+                    *toolchains,
                 ],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
@@ -71,10 +74,12 @@ class Process:
     def exchange(self, message: object, deadline: float) -> Any:
         try:
             self._channel.send(message)
-            beats, since = self.ledger.beats, time.monotonic()
+            beats = self.ledger.beats
+            since = time.monotonic()
             while not self._poll.poll(min(deadline * 250, 1000)):
-                if beats != self.ledger.beats:
-                    beats, since = self.ledger.beats, time.monotonic()
+                if beats != self.ledger.beats or self.ledger.starting:
+                    beats = self.ledger.beats
+                    since = time.monotonic()
                 elif time.monotonic() - since >= deadline:
                     raise DiedError(f"ran past the deadline of {deadline:g} s")
             reply = self._channel.receive_bytes()

@@ -8,6 +8,7 @@ from typing import Any, Self
 from passlab.compilers.jobs import DEATH, Job, Outcome, T
 from passlab.compilers.ledger import IDLE, Crash, Ledger
 from passlab.errors import PasslabError
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.sandbox.process import DiedError, Process
 from passlab.sandbox.shipments import Shipment, ship
 
@@ -24,8 +25,8 @@ class Limits:
     """Seconds that a pass, or any other stretch of work between two passes, may take.
     A program of more than 100,000 instructions gets more in proportion."""
     memory_mb: int = 4096
-    llvm_10: bool = True
-    """False for work on the current toolchain alone, which saves installing and loading LLVM 10."""
+    toolchains: tuple[str, ...] = (DEFAULT_TOOLCHAIN,)
+    """The toolchains to install and load as the sandbox starts. Any other is loaded when a job first needs it."""
 
 
 class Sandbox:
@@ -39,7 +40,7 @@ class Sandbox:
     def __init__(self, limits: Limits | None = None) -> None:
         self._limits = limits or Limits()
         self._crashes: dict[Crash, str] = {}
-        self._process: Process | None = Process(self._limits.llvm_10)
+        self._process: Process | None = Process(self._limits.toolchains)
         self._closed = False
 
     @property
@@ -53,7 +54,7 @@ class Sandbox:
         while True:
             if self._closed:
                 raise PasslabError("the sandbox is closed")
-            process = self._process = self._process or Process(self._limits.llvm_10)
+            process = self._process = self._process or Process(self._limits.toolchains)
             try:
                 return [Outcome(*fields) for fields in ship(jobs, send)]
             except DiedError as death:

@@ -55,4 +55,4 @@ class ProgramStore:
 
 def _bytes(program: Program) -> int:
     run = program.invocation
-    return len(program.bitcode) + len(run.stdin) + sum(len(data) for _, data in run.inputs + run.library_files)
+    return len(program.ir) + len(run.stdin) + sum(len(data) for _, data in run.inputs + run.library_files)

@@ -1,5 +1,6 @@
 """The inside of a sandbox: a process that runs the jobs that its parent sends."""
 
+import functools
 import os
 import pickle
 import resource
@@ -9,10 +10,12 @@ import sys
 import threading
 import time
 import traceback
+from collections.abc import Callable
 from typing import Any
 
-from passlab.compilers.jobs import Job
+from passlab.compilers.jobs import IN_PROCESS, Job
 from passlab.compilers.ledger import Ledger
+from passlab.compilers.toolchains import Toolchain, find_toolchain
 from passlab.compilers.workspace import Workspace
 from passlab.errors import PasslabError
 from passlab.sandbox.channel import Channel
@@ -30,36 +33,57 @@ def _die_with(parent: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _run(index: int, job: Job[Any], workspace: Workspace) -> tuple[Any, str, float, int]:
-    ledger = workspace.ledger
-    workspace.lanes[job.lane] = time.monotonic()
-    ledger.job = index
-    ledger.beats += 1
-    began, passes = cpu_seconds(), ledger.passes
-    value, error = None, ""
+@functools.cache
+def _loaded(name: str, sandbox: str) -> Toolchain:
+    toolchain = find_toolchain(name, sandbox)
+    toolchain.warm_up()
+    return toolchain
+
+
+def _prepare(job: Job[Any], workspace: Workspace) -> Callable[[], Any]:
+    """The job as a plain function. Loading its toolchain is done here, and so is not part of its cost."""
+    program = job.program
+    if program is None:
+        return job.task
+    workspace.ledger.starting = True
     try:
-        value = job.task(workspace.graph(job.program, job.setup)) if job.program else job.task()
+        toolchain = _loaded(program.toolchain, job.setup.sandbox)
+    finally:
+        workspace.ledger.starting = False
+    key = program.digest, job.setup[:-1]  # without the owner
+    return lambda: job.task(workspace.graph(key, lambda: toolchain.graph(program, job.setup, workspace)))
+
+
+def _run(index: int, job: Job[Any], workspace: Workspace) -> tuple[Any, ...]:
+    """The fields of the job's `Outcome`."""
+    ledger = workspace.ledger
+    ledger.job = index
+    workspace.lanes[job.lane] = time.monotonic()
+    workspace.owner = job.setup.owner
+    workspace.new_steps = []
+    task = _prepare(job, workspace)
+    ledger.beats += 1
+    began = cpu_seconds()
+    passes = ledger.passes
+    value = None
+    error = ""
+    try:
+        value = task()
     except PasslabError as failure:
         error = str(failure)
     except MemoryError:
         error = "ran out of memory"
-    return value, error, cpu_seconds() - began, ledger.passes - passes
-
-
-def _warm_up() -> None:
-    """Compiles the kernels, or loads them from Numba's cache, before any deadline runs."""
-    from passlab.compilers.llvm10.module import LlvmModule
-
-    empty = LlvmModule(b"")
-    empty.features()
-    empty.fingerprint()
+    return value, error, cpu_seconds() - began, ledger.passes - passes, workspace.new_steps
 
 
 def serve(channel: Channel, ledger: Ledger) -> None:
     megabytes, crashes = channel.receive()
-    resource.setrlimit(resource.RLIMIT_DATA, (megabytes << 20, resource.getrlimit(resource.RLIMIT_DATA)[1]))
+    hard = resource.getrlimit(resource.RLIMIT_DATA)[1]
+    limit = megabytes << 20 if hard == resource.RLIM_INFINITY else min(megabytes << 20, hard)
+    resource.setrlimit(resource.RLIMIT_DATA, (limit, hard))
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    workspace, store = Workspace(ledger, crashes), ProgramStore(_PROGRAM_MEGABYTES)
+    workspace = Workspace(ledger, crashes)
+    store = ProgramStore(_PROGRAM_MEGABYTES)
     channel.send(None)
     while True:
         message = channel.receive_bytes()
@@ -74,10 +98,10 @@ def serve(channel: Channel, ledger: Ledger) -> None:
 
 
 def main() -> None:
-    parent, descriptor, ledger, llvm_10 = map(int, sys.argv[1:])
+    parent, descriptor, ledger = map(int, sys.argv[1:4])
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-    if llvm_10:
-        _warm_up()
+    for name in sys.argv[4:]:
+        _loaded(name, IN_PROCESS)
     try:
         serve(Channel(socket.socket(fileno=descriptor)), Ledger.attach(ledger))
     except (EOFError, ConnectionError):

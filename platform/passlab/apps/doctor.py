@@ -8,7 +8,6 @@ from functools import partial
 from importlib import metadata
 from pathlib import Path
 from typing import Literal, NamedTuple
-from urllib.parse import urlsplit
 
 from passlab import paths
 from passlab.builds.commands import identify
@@ -18,7 +17,6 @@ from passlab.compilers.compilergym.installation import COMPILER_GYM
 from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.llvm10.installation import TOOLCHAIN
 from passlab.compilers.loading import load_programs
-from passlab.compilers.modules import SandboxKind
 from passlab.compilers.passes import actions_of
 from passlab.errors import PasslabError
 from passlab.measure.replay import replay
@@ -62,7 +60,7 @@ def _folder(find: Callable[[], Path], variable: str) -> tuple[State, str]:
     return "ok", f"{folder} ({free >> 30} GB free)"
 
 
-def _sandbox(installation: Installation, kind: SandboxKind) -> tuple[State, str]:
+def _sandbox(installation: Installation, kind: str) -> tuple[State, str]:
     if not installation.installed:
         interrupted = "an install was interrupted; " if installation.folder.exists() else ""
         return "absent", f"{interrupted}{installation.title} installs itself on first use"
@@ -90,8 +88,8 @@ def _current_clang() -> tuple[State, str]:
 
 
 def _confinement() -> tuple[State, str]:
-    if not TOOLCHAIN.installed:
-        return "absent", "it comes with the toolchain"
+    if not confinement.BUBBLEWRAP.installed:
+        return "absent", "bubblewrap installs itself on first use"
     if obstacle := confinement.obstacle():
         return "limited", f"results are only verified, and sandbox=compilergym is refused: {obstacle}"
     return "ok", "programs and CompilerGym run with no network"
@@ -102,15 +100,14 @@ def _datasets() -> tuple[State, str]:
 
 
 def _tracking() -> tuple[State, str]:
-    if not store.users_uri():
-        return "ok", store.tracking_uri()
-    store.connect()
-    address = urlsplit(store.users_uri())
-    return "ok", address._replace(netloc=address.netloc.rpartition("@")[2]).geturl()  # without any password
+    if store.users_uri():
+        store.connect()
+    return "ok", store.location()
 
 
 def diagnose(install: bool, everything: bool = False) -> list[Finding]:
-    for installation in (TOOLCHAIN, PINNED, COMPILER_GYM) if everything else (TOOLCHAIN,) * install:
+    installations = [TOOLCHAIN, confinement.BUBBLEWRAP] if install or everything else []
+    for installation in installations + ([PINNED, COMPILER_GYM] if everything else []):
         installation.ensure()
     checks: dict[str, Callable[[], tuple[State, str]]] = {
         "machine": _machine,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from passlab.cli import options
+from passlab.cli.checks import check_cell, check_summary
 from passlab.cli.output import make_folder, print_json, print_table, say
 from passlab.errors import InputError
 
@@ -32,7 +33,10 @@ def _programs(seeds: "Seeds", scored: bool) -> list[dict[str, Any]]:
     records = []
     for results in zip(*seeds, strict=True):
         weakest = min(results, key=lambda result: ("failed", "verified", "ran").index(result.checked))
-        record = {name: getattr(weakest, name) for name in ("program", "suite", "unoptimized", "oz", "checked", "note")}
+        record = {
+            name: getattr(weakest, name)
+            for name in ("program", "suite", "unoptimized", "oz", "checked", "note", "coverage")
+        }
         scores = summarise([[r] for r in results]) if scored else {}
         records.append(record | {"cost": fmean(r.cost for r in results)} | scores)
     return records
@@ -47,12 +51,13 @@ def evaluate(
     seeds: Annotated[int, typer.Option(min=1, max=1000, help="How many; two or more give intervals.")] = 1,
     baselines: Annotated[bool, typer.Option(help="Also run random and greedy search at the same budget.")] = True,
     output: Annotated[Path | None, typer.Option("--output", "-o", metavar="DIR", help="For the CSV and plot.")] = None,
-    toolchain: Annotated[str, typer.Option(help="llvm-10, current, or a clang of version 15 or newer.")] = "llvm-10",
+    toolchain: options.Toolchain = "llvm-10",
     reward: options.Reward = "",
     sandbox: options.Sandbox = "clang",
     no_exceptions: options.NoExceptions = False,
     includes: options.Includes = None,
     defines: options.Defines = None,
+    flags: options.Flags = "",
     invocations: options.Invocations = None,
     json: options.Json = False,
 ) -> None:
@@ -63,9 +68,10 @@ def evaluate(
     from passlab.experiments.scoring.statistics import summarise_suites
     from passlab.programs.sources import find_sources
 
-    chosen = {"toolchain": toolchain, "sandbox": sandbox, "no_exceptions": no_exceptions}
-    setup = SetupConfig.parse(chosen | ({"reward": reward} if reward else {}))
-    sources = find_sources(programs, options.clang_flags(includes, defines), setup.compiler)
+    setup = SetupConfig.parse(
+        {"toolchain": toolchain, "sandbox": sandbox, "reward": reward, "no_exceptions": no_exceptions}
+    )
+    sources = find_sources(programs, options.clang_flags(includes, defines, flags), toolchain)
     policy = find_policy(agent, setup)
     if budget is not None:
         if not policy.takes_budget:
@@ -87,13 +93,22 @@ def evaluate(
         print_json({"kind": "suite", "run_id": done.run_id, **record} for record in suites)
     else:
         if len(each) <= _LISTED:
-            rows = ([r["program"], r["oz"], f"{r['cost']:g}", *_cells(r), r["checked"]] for r in each)
-            print_table(("program", ">-Oz", ">reached", *_COLUMNS, "check"), rows)
+            rows = (
+                [r["program"], r["oz"], f"{r['cost']:g}", *_cells(r), check_cell(r["checked"], r["coverage"])]
+                for r in each
+            )
+            print_table(
+                ("program", f">{setup.find_toolchain().baseline_name(setup.reward)}", ">reached", *_COLUMNS, "check"),
+                rows,
+            )
             print()
         rows = ([s["agent"], s["suite"], s["programs"], s["failed"], *_cells(s)] for s in suites)
         print_table(("agent", "suite", ">programs", ">failed", *_COLUMNS), rows)
+        for name, saving in summarise_suites(done.results[label])[-1].get("M_against", {}).items():
+            print(f"\nAgainst {name}, {label} has M {saving:+.2%}.")
     failed = [record for record in each if record["checked"] == "failed"]
     for record in failed:
         say(f"passlab: {record['program']} failed: {record['note']}")
+    say(check_summary(record["checked"] for record in each))
     say(f"Each program's result is in {done.folder / evaluation.CSV}, and in MLflow run {done.run_id[:8]}.")
     raise typer.Exit(1 if failed else 0)

@@ -1,9 +1,12 @@
 """Options that several commands take."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from passlab.errors import InputError
 
 if TYPE_CHECKING:
     from passlab.programs.invocations import InvocationConfig
@@ -15,13 +18,17 @@ Programs = Annotated[
 Overrides = Annotated[list[str] | None, typer.Argument(metavar="[KEY=VALUE]...", help="As in seeds=[0,1,2].")]
 Seed = Annotated[int, typer.Option(min=0, max=2**31 - 1, help="Seeds the random choices.")]
 Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines.")]
-Reward = Annotated[str, typer.Option(help="What to lower: instructions (the default), size or runtime.")]
+Reward = Annotated[
+    str, typer.Option(help="What to lower: instructions, size or runtime. By default, the toolchain's own.")
+]
+Toolchain = Annotated[str, typer.Option(help="llvm-10, current, or the name or path of your own compiler.")]
 Sandbox = Annotated[str, typer.Option(help="clang or compilergym.")]
 NoExceptions = Annotated[
     bool, typer.Option("--no-exceptions", help="Promise that nothing throws, so that exception handlers can go.")
 ]
 Includes = Annotated[list[str] | None, typer.Option("-I", metavar="FOLDER", help="Headers for C and C++ files.")]
 Defines = Annotated[list[str] | None, typer.Option("-D", metavar="NAME[=VALUE]", help="A macro for C and C++ files.")]
+Flags = Annotated[str, typer.Option(help="For the compiler, as in --flags='-fstack-protector-strong -std=c11'.")]
 Arguments = Annotated[list[str] | None, typer.Option("--arg", help="An argument to run the programs with.")]
 Stdin = Annotated[Path | None, typer.Option(help="A file to give the programs as standard input.")]
 Inputs = Annotated[list[Path] | None, typer.Option("--input", help="A file that the programs read.")]
@@ -29,8 +36,12 @@ Libraries = Annotated[list[str] | None, typer.Option("--library", "-l", help="A 
 Invocations = Annotated[Path | None, typer.Option(help="A YAML file that says how to run each program.")]
 
 
-def clang_flags(includes: list[str] | None, defines: list[str] | None) -> list[str]:
-    return [f"-I{folder}" for folder in includes or ()] + [f"-D{macro}" for macro in defines or ()]
+def clang_flags(includes: list[str] | None, defines: list[str] | None, flags: str = "") -> list[str]:
+    try:
+        words = shlex.split(flags)
+    except ValueError as error:
+        raise InputError(f"--flags: {error}") from None
+    return words + [f"-I{folder}" for folder in includes or ()] + [f"-D{macro}" for macro in defines or ()]
 
 
 def invocation_configs(

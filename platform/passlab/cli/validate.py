@@ -1,21 +1,23 @@
 """passlab validate"""
 
-from collections import Counter
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from passlab.cli import options
+from passlab.cli.checks import check_cell, check_summary
 from passlab.cli.output import print_json, print_table, say
 
 
 def validate(
     results: Annotated[Path, typer.Argument(metavar="RESULTS.csv", help="In the leaderboard's format.")],
-    reward: options.Reward = "instructions",
+    toolchain: options.Toolchain = "llvm-10",
+    reward: options.Reward = "",
     sandbox: options.Sandbox = "clang",
     includes: options.Includes = None,
     defines: options.Defines = None,
+    flags: options.Flags = "",
     arguments: options.Arguments = None,
     stdin: options.Stdin = None,
     inputs: options.Inputs = None,
@@ -27,13 +29,14 @@ def validate(
     from passlab.compilers.setups import SetupConfig
     from passlab.experiments.scoring import leaderboard, validation
     from passlab.sandbox.local_pool import LocalPool
+    from passlab.sandbox.sandbox import Limits
     from passlab.system.cores import core_count
 
-    rows = leaderboard.read(results)
+    config = SetupConfig.parse({"toolchain": toolchain, "reward": reward, "sandbox": sandbox})
+    rows = leaderboard.read(results, config.find_toolchain())
     how = options.invocation_configs(arguments, stdin, inputs, libraries, invocations)
-    setup = SetupConfig.parse({"reward": reward, "sandbox": sandbox}).prepare()
-    with LocalPool(core_count(most=len(rows))) as pool:
-        verdicts = validation.validate(rows, pool, setup, options.clang_flags(includes, defines), how)
+    with LocalPool(core_count(most=len(rows)), Limits(toolchains=(toolchain,))) as pool:
+        verdicts = validation.validate(rows, pool, config, options.clang_flags(includes, defines, flags), how)
     if json:
         print_json(
             {
@@ -42,6 +45,7 @@ def validate(
                 "checked": checked,
                 "reason": reason,
                 "reward": result and result.reward,
+                "coverage": result and result.coverage,
             }
             for line, benchmark, checked, reason, result in verdicts
         )
@@ -49,12 +53,17 @@ def validate(
         print_table(
             (">line", "benchmark", ">reward", "check", "reason"),
             (
-                (v.line, v.benchmark, f"{v.result.reward:.4f}" if v.result else "", v.checked, v.reason)
+                (
+                    v.line,
+                    v.benchmark,
+                    f"{v.result.reward:.4f}" if v.result else "",
+                    check_cell(v.checked, v.result.coverage if v.result else None),
+                    v.reason,
+                )
                 for v in verdicts
             ),
         )
-    counts = Counter(verdict.checked for verdict in verdicts)
-    say(f"{counts['ran']} ran, {counts['verified']} only verified as IR, {counts['failed']} failed")
+    say(check_summary(verdict.checked for verdict in verdicts))
     if all(verdict.checked == "failed" and verdict.result for verdict in verdicts):
-        say(f"Every row replays, but to another reward. If they were not measured in {reward}, give their --reward.")
-    raise typer.Exit(1 if counts["failed"] else 0)
+        say(f"Every row replays, but to another reward. If that is not {config.reward}, give their --reward.")
+    raise typer.Exit(1 if any(verdict.checked == "failed" for verdict in verdicts) else 0)

@@ -4,6 +4,7 @@ import logging
 import os
 import tempfile
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,8 +12,9 @@ from passlab.agents import registry, storage
 from passlab.agents.agent import Agent, Arrays, Step
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.setups import SetupConfig
+from passlab.compilers.toolchains import find_toolchain, toolchain_labelled
 from passlab.errors import InputError
-from passlab.programs.program import toolchain_name
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.tracking.models import RUN_REFERENCE, download_from_model, download_from_run
 
@@ -24,8 +26,6 @@ class Policy(NamedTuple):
 
     spec: AgentSpec
     weights: Arrays
-    toolchain: str | None = None
-    """The one that it was trained on, if it was trained."""
     reward: str | None = None
     """The one that it was trained to lower, if its weights say."""
 
@@ -34,50 +34,56 @@ class Policy(NamedTuple):
         return "budget" in type(self.spec.config).model_fields
 
     def with_options(self, options: Mapping[str, Any]) -> "Policy":
-        return self._replace(spec=AgentSpec.parse(self.spec.dump() | dict(options)))
+        return self._replace(spec=AgentSpec.parse(self.spec.dump() | dict(options), self.spec.toolchain))
 
     def build(self, pool: MeteredPool, seed: int) -> Agent[Any]:
-        agent = self.spec.build(pool, seed)
+        agent: Agent[Any] = self.spec.build(pool, seed)
         if self.weights:
             agent.load_weights(self.weights)
         return agent
 
 
-def read_policy(path: Path) -> Policy:
+def read_policy(path: Path, toolchain: str | None = None, title: str = "") -> Policy:
+    """Raises InputError if the weights are for another toolchain than the given one. `title` names them there."""
     weights, facts = storage.load(path)
-    return Policy(AgentSpec.parse(facts.get("agent")), weights, facts["toolchain"], facts.get("reward"))
+    trained_on = facts["toolchain"]
+    toolchain = toolchain or toolchain_labelled(trained_on).name
+    if trained_on != (wanted := find_toolchain(toolchain).label):
+        raise InputError(
+            f"{title or path} is a policy for {trained_on}, and cannot be used with {wanted}: "
+            "choose its toolchain with --toolchain, or train one for this toolchain"
+        )
+    return Policy(AgentSpec.parse(facts.get("agent"), toolchain), weights, facts.get("reward"))
 
 
-def find_weights(name: str) -> Policy:
+def find_weights(name: str, toolchain: str = DEFAULT_TOOLCHAIN, reward: str = "") -> Policy:
+    read = partial(read_policy, toolchain=toolchain, title=name)
     if name in registry.AGENTS.names:
         if not registry.find(name).learns:
-            return Policy(AgentSpec.parse(name), {})
-        if not storage.shipped(name).exists():
+            return Policy(AgentSpec.parse(name, toolchain), {})
+        if not storage.shipped(name, toolchain, reward).exists():
             raise InputError(
-                f"passlab ships no trained {name} agent: train one with `passlab run`, and give its run's id"
+                f"passlab ships no trained {name} agent for toolchain={toolchain}: "
+                "train one with `passlab run`, and give its run's id"
             )
-        return read_policy(storage.shipped(name))
+        return read(storage.shipped(name, toolchain, reward))
     if os.path.isfile(name):  # noqa: PTH113
-        return read_policy(Path(name))
+        return read(Path(name))
     with tempfile.TemporaryDirectory() as folder:
         if name.startswith("models:/"):
-            return read_policy(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
+            return read(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
         if match := RUN_REFERENCE.fullmatch(name):
-            return read_policy(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
+            return read(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
     choices = f"{', '.join(registry.AGENTS.names)}, a run's id, models:/NAME@ALIAS or a file of weights"
     raise InputError(f"unknown agent '{name}': give {choices}")
 
 
 def find_policy(name: str, setup: SetupConfig | None = None) -> Policy:
     """Raises InputError unless it chooses passes, and does so for the setup's toolchain."""
-    policy, setup = find_weights(name), setup or SetupConfig()
+    setup = setup or SetupConfig()
+    policy = find_weights(name, setup.toolchain, setup.reward)
     if issubclass(registry.find(policy.spec.name), Step):
         raise InputError(f"{policy.spec.name} is a step of a pipeline, and chooses no passes: give an agent that does")
-    if policy.toolchain not in (None, wanted := toolchain_name(setup.compiler)):
-        raise InputError(
-            f"{name} is a policy for {policy.toolchain}, and cannot be used with {wanted}: "
-            "choose its toolchain in `passlab evaluate`, or train one for this toolchain"
-        )
     if policy.reward not in (None, setup.reward):
         logger.warning("%s was trained for --reward %s, and is used for %s", name, policy.reward, setup.reward)
-    return policy._replace(spec=policy.spec.on(setup.toolchain))
+    return policy

@@ -9,12 +9,10 @@ from pathlib import Path
 from typing import Any
 
 from passlab.agents import storage
-from passlab.compilers.clang.installation import CURRENT
 from passlab.compilers.loading import load_programs
-from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
-from passlab.experiments.policies import find_policy, read_policy
+from passlab.compilers.setups import SetupConfig
+from passlab.experiments.policies import read_policy
 from passlab.measure.replay import confirm
-from passlab.programs.program import LLVM_10
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
 
@@ -26,18 +24,14 @@ def describe(folder: Path, run_id: str) -> None:
 
 class _Served:
     def __init__(self, path: str) -> None:
-        policy = read_policy(Path(path))
-        toolchain = DEFAULT_TOOLCHAIN if policy.toolchain == LLVM_10 else CURRENT
-        self._setup = SetupConfig.parse({"toolchain": toolchain} | ({"reward": policy.reward} if policy.reward else {}))
-        self._policy = find_policy(path, self._setup)
+        self._policy = read_policy(Path(path))
+        self._setup = SetupConfig.parse({"toolchain": self._policy.spec.toolchain, "reward": self._policy.reward})
 
     def predict(self, programs: Iterable[str], params: object = None) -> list[dict[str, Any]]:
         """One checked answer of the policy for each program."""
         with LocalPool() as local:
-            pool, loaded = (
-                MeteredPool(local, self._setup.setup),
-                load_programs(programs, local, (), self._setup.compiler),
-            )
+            pool = MeteredPool(local, self._setup.prepare())
+            loaded = load_programs(programs, local, toolchain=self._setup.toolchain)
             results = confirm(pool, loaded, self._policy.build(pool, 0).solve(loaded), run=True)
         return [{name: getattr(r, name) for name in ("program", "passes", "cost", "oz", "checked")} for r in results]
 

@@ -9,7 +9,7 @@ from functools import partial
 
 from passlab import progress
 from passlab.agents.descent.descent import Descent, descend
-from passlab.agents.descent.priors import Priors
+from passlab.agents.search.priors import Priors
 from passlab.compilers.jobs import Job, Pool
 from passlab.programs.program import Program
 

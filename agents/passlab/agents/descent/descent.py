@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import reduce
 
 from passlab.agents.descent import functions
-from passlab.agents.descent.priors import Priors
+from passlab.agents.search.priors import Priors
 from passlab.builds.elf import read_image
 from passlab.builds.stages import Choices
 from passlab.compilers.clang.builder import Builder

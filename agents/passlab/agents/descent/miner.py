@@ -10,26 +10,25 @@ from numpy.typing import NDArray
 from pydantic import PositiveInt
 
 from passlab.agents.agent import Agent, Arrays
-from passlab.agents.descent.priors import Priors
 from passlab.agents.search.explorer import follow_all, solve_each
+from passlab.agents.search.priors import Priors
 from passlab.agents.selection import of_size
 from passlab.builds.stages import Choices
 from passlab.compilers.clang.choices import CHOICES, toggled
 from passlab.compilers.clang.graph import ChoiceGraph
+from passlab.compilers.episodes import ForToolchain
 from passlab.compilers.jobs import Job
 from passlab.compilers.modules import PassError
-from passlab.compilers.passes import actions_of
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
-from passlab.settings import Settings
 
 _LARGEST_GAIN = 0.06  # so that no odd program decides
 _WORTH_TRYING, _WORTH_KEEPING = 2e-4, 4e-4
 _FUNCTIONS = 3
 
 
-class ChoiceMiningConfig(Settings):
+class ChoiceMiningConfig(ForToolchain):
     panel: PositiveInt = 20
     """Programs drawn for each iteration."""
     changes: PositiveInt = 24
@@ -44,7 +43,11 @@ def log_sizes(candidates: Sequence[Choices], graph: ChoiceGraph) -> list[float]:
     def log_size(choices: Choices) -> float:
         try:
             offered = all(map(graph.builder.offers, choices))
-            return math.log(graph.measure(graph.builder.object(choices)) / graph.baseline()) if offered else math.nan
+            return (
+                math.log(graph.builder.checked(graph.builder.object(choices)).size / graph.baseline())
+                if offered
+                else math.nan
+            )
         except PassError:
             return math.nan
 
@@ -52,7 +55,7 @@ def log_sizes(candidates: Sequence[Choices], graph: ChoiceGraph) -> list[float]:
 
 
 def _is_like_a_file(program: Program) -> bool:
-    ir = program.bitcode
+    ir = program.ir
     return ir.count(b"\ndefine ") >= _FUNCTIONS and ir.count(b" = alloca ") > program.instructions / 50
 
 
@@ -102,7 +105,7 @@ class ChoiceMiner(Agent[ChoiceMiningConfig]):
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """The best set of the portfolio."""
-        sequences = [bytes(actions_of(choices)) for choices in self.priors.portfolio]
+        sequences = [self.config.table.numbers_of(choices) for choices in self.priors.portfolio]
         return solve_each(partial(follow_all, sequences), None, programs, self.pool)
 
     def weights(self) -> Arrays:

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +18,9 @@ from passlab.agents.embeddings.labels import label
 from passlab.agents.embeddings.spectra import PROBES
 from passlab.agents.search.knowledge import unpack
 from passlab.agents.selection import of_size
+from passlab.compilers.graphs import Graph
 from passlab.compilers.jobs import Job
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import StateGraph
 from passlab.compilers.passes import REDUCING_PASSES, actions_of
 from passlab.compilers.setups import SetupConfig
 from passlab.programs.program import Program
@@ -43,7 +44,7 @@ class LabellingConfig(Settings):
     """Whether to get each program's mean inst2vec vector too, from CompilerGym, which is slow."""
 
 
-def vary(seed: str, graph: StateGraph) -> tuple[bytes, int] | None:
+def vary(seed: str, graph: Graph[Any]) -> tuple[bytes, int] | None:
     """The module after a few random passes, if they change it. This runs inside sandboxes."""
     rng, state = random.Random(seed), graph.start
     passes = [rng.choice(["-sroa", "-mem2reg"])] if rng.random() < 0.8 else []
@@ -52,11 +53,11 @@ def vary(seed: str, graph: StateGraph) -> tuple[bytes, int] | None:
         state = graph.walk(actions_of(passes))
     if not state.instructions or state.instructions == graph.start.instructions:
         return None
-    return graph.module(state).bitcode(), state.instructions
+    return graph.artifact(state), state.instructions
 
 
-def mean_inst2vec(graph: StateGraph) -> object:
-    return np.mean(graph.module(graph.start).observe("inst2vec"), axis=0)  # type: ignore[call-overload]
+def mean_inst2vec(graph: Graph[Any]) -> object:
+    return np.mean(graph.observe(graph.start, "inst2vec"), axis=0)
 
 
 class Labeller(Step[LabellingConfig]):
@@ -82,7 +83,7 @@ class Labeller(Step[LabellingConfig]):
         originals = list(programs) * self.config.variants
         jobs = [Job(partial(vary, f"{self.seed} {self._done} {n}"), program) for n, program in enumerate(originals)]
         made = zip(originals, self.pool.run(jobs), strict=True)
-        return [replace(program, bitcode=o.value[0], instructions=o.value[1]) for program, o in made if o.value]
+        return [replace(program, ir=o.value[0], instructions=o.value[1]) for program, o in made if o.value]
 
     def _inst2vec(self, programs: Sequence[Program]) -> NDArray[np.float32]:
         """NaN for a program that CompilerGym cannot load."""

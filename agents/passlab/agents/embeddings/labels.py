@@ -1,18 +1,19 @@
 """The right answers to the two tasks. Only training and assessment compute them."""
 
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.compilers.graphs import Graph
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import StateGraph
 from passlab.compilers.passes import PASSES
 
 _NEVER = np.iinfo(np.int32).max
 
 
-def label(graph: StateGraph) -> NDArray[np.int32]:
+def label(graph: Graph[Any]) -> NDArray[np.int32]:
     """The count after each pass alone, then the first count and -Oz's. This runs inside sandboxes."""
     counts = np.full(len(PASSES) + 2, _NEVER, np.int32)
     for action in range(len(PASSES)):

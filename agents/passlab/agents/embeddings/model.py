@@ -11,6 +11,7 @@ from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.embeddings.spectra import PROBES, TOTAL, Spectra
 from passlab.agents.encoders.inference import Weights
 from passlab.agents.search.knowledge import unpack
+from passlab.compilers.actions import ActionSequence
 from passlab.compilers.features import AUTOPHASE, INSTCOUNT, scaled
 
 Input = Literal["pq-bert", "totals", "autophase", "instcount", "inst2vec"]
@@ -27,7 +28,7 @@ def quantise(reactions: Matrix, centroids: Matrix) -> NDArray[np.intp]:
     return np.stack(codes, -1).reshape(*reactions.shape[:-1], -1)
 
 
-def totals(spectra: Spectra, probes: Sequence[bytes]) -> Matrix:
+def totals(spectra: Spectra, probes: Sequence[ActionSequence]) -> Matrix:
     """How each probe changed the instruction count, unquantised: by itself, and against the best short probe.
 
     A probe that failed is given the median of those that ran.

@@ -9,7 +9,6 @@ from typing import Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from passlab.agents import storage
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
 from passlab.agents.embeddings.spectra import PROBES
 from passlab.agents.search.breeder import MAX_LENGTH, Breeder
@@ -17,10 +16,12 @@ from passlab.agents.search.island import EXPLORATION, GREED
 from passlab.agents.search.knowledge import Knowledge, describe, pack, unpack
 from passlab.agents.search.panel import compete
 from passlab.agents.selection import of_size
+from passlab.compilers.actions import ActionSequence
 from passlab.compilers.episodes import Actions
 from passlab.compilers.features import AUTOPHASE
 from passlab.compilers.jobs import Job
 from passlab.compilers.passes import PASSES, REDUCING_PASSES, names_of
+from passlab.compilers.toolchains import find_toolchain
 from passlab.compilers.views import first_features
 from passlab.errors import InputError
 from passlab.programs.program import Program
@@ -69,8 +70,8 @@ class Prober(Step[ProbesConfig]):
         distances = (means := KMeans(config.probes, random_state=self.seed)).fit_transform(points)
         largest_first = np.argsort(-np.bincount(means.labels_, minlength=config.probes), kind="stable")
         self._clusters = [[programs[n] for n in distances[:, c].argsort()[: config.members]] for c in largest_first]
-        self._knowledge = Knowledge.of(storage.load(storage.shipped("miner"))[0])
-        self._probes: list[bytes] = []
+        self._knowledge = Knowledge.shipped(find_toolchain())
+        self._probes: list[ActionSequence] = []
 
     @property
     def finished(self) -> bool:
@@ -79,7 +80,7 @@ class Prober(Step[ProbesConfig]):
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         config, number = self.config, len(self._probes)
         length, rng = config.lengths[number % len(config.lengths)], random.Random(f"{self.seed} {number}")
-        transitions = np.diff(self._knowledge.transitions(EXPLORATION), prepend=0)
+        transitions = np.diff(self._knowledge.transitions(EXPLORATION, config.table), prepend=0)
         allowed = np.isin(np.arange(len(PASSES)), config.choices)
         taken: set[tuple[int, int]] = set()
         if config.distinct and length == min(config.lengths):
@@ -88,8 +89,8 @@ class Prober(Step[ProbesConfig]):
             if len(recent := set().union(*earlier[-rng.randint(2, 5) :])) < len(config.choices):
                 allowed[list(recent)] = False
         breeder = Breeder(((transitions + 1e-9) * allowed).cumsum(axis=1), rng)
-        scores: dict[bytes, float] = {}
-        children = [breeder.walk(b"", length) for _ in range(2 * config.population)]
+        scores: dict[ActionSequence, float] = {}
+        children = [breeder.walk((), length) for _ in range(2 * config.population)]
         for _ in range(config.generations):
             fresh = [child for child in dict.fromkeys(children) if child not in scores]
             savings, _ = compete(self.pool, fresh, self._clusters[number], whole=True)

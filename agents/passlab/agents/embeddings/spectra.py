@@ -6,17 +6,18 @@ import zlib
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from passlab import paths
+from passlab.compilers.actions import ActionSequence
 from passlab.compilers.features import AUTOPHASE, AUTOPHASE_NAMES, SIZE
+from passlab.compilers.graphs import Graph, State
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import State, StateGraph
 from passlab.files import write_whole
 from passlab.programs.program import Program
 
@@ -53,7 +54,7 @@ class Spectra(NamedTuple):
         return values[:, 1:] - values[:, :1]
 
 
-def react(probes: Sequence[bytes], graph: StateGraph, state: State | None = None) -> Counts:
+def react(probes: Sequence[ActionSequence], graph: Graph[Any], state: State[Any] | None = None) -> Counts:
     """This runs inside sandboxes."""
     state = state or graph.start
     counts = np.full((1 + len(probes), SIZE), FAILED, np.int32)
@@ -64,7 +65,7 @@ def react(probes: Sequence[bytes], graph: StateGraph, state: State | None = None
     return counts
 
 
-def measure(probes: Sequence[bytes], programs: Sequence[Program], pool: Pool) -> Spectra:
+def measure(probes: Sequence[ActionSequence], programs: Sequence[Program], pool: Pool) -> Spectra:
     """Spectra are cached here by the program's hash. A program that cannot be opened is FAILED throughout."""
     name = hashlib.sha256(repr((installation.VERSION, tuple(probes))).encode()).hexdigest()[:16]
     (folder := paths.cache() / "spectra" / name).mkdir(parents=True, exist_ok=True)

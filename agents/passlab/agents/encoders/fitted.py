@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from passlab.agents.agent import Agent, Arrays
+from passlab.agents.agent import Arrays, Method
 from passlab.agents.encoders.config import FitConfig
 
 if TYPE_CHECKING:
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound=FitConfig)
 
 
-class Fitted(Agent[C]):
+class Fitted(Method[C]):
     """`begin` sets `fitter`, and puts in `stored` whatever its weights hold beside the module's tensors."""
 
     learns = ends = uses_gpu = True

@@ -10,15 +10,17 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, model_validator
 
-from passlab.agents.agent import EITHER, Agent, Arrays
+from passlab.agents.agent import Agent, Arrays
 from passlab.agents.evolution import policy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
 from passlab.compilers.jobs import Job, Rows
+from passlab.compilers.rewards import RUN_TIME
 from passlab.errors import PasslabError
 from passlab.measure import scores
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.system.clock import starting_up
 
 _GUESS_SECONDS = 3e-5
 """For each instruction, until a program's episodes have been timed."""
@@ -64,7 +66,6 @@ def _parts(count: int, fair: float, least: float, most: int) -> Iterator[slice]:
 class Evolution(Agent[EvolutionConfig]):
     Config = EvolutionConfig
     learns = True
-    toolchains = EITHER
     adjustable = ("batch", "top_k", "max_steps", "patience", "cautious_steps")
 
     def __init__(self, config: EvolutionConfig, pool: MeteredPool, seed: int) -> None:
@@ -75,9 +76,13 @@ class Evolution(Agent[EvolutionConfig]):
 
     @cached_property
     def _strategy(self) -> Any:
-        from passlab.agents.evolution.strategy import Strategy
+        with starting_up():
+            from passlab.agents.evolution.strategy import Strategy
 
-        return Strategy(self.config.population, self.config.parameter_count, self.config.sigma, self.seed)
+            make = partial(Strategy, self.config.population, self.config.parameter_count, self.config.sigma, self.seed)
+            rehearsal = make()  # which has JAX compile the strategy's steps
+            rehearsal.tell(np.zeros(len(rehearsal.ask())))
+        return make()
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         config, strategy = self.config, self._strategy
@@ -102,7 +107,8 @@ class Evolution(Agent[EvolutionConfig]):
                 work = each * (members.stop - members.start) / _GUESS_SECONDS / program.instructions
                 jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=work))
                 rows.append((row, members))
-        term = scores.ratio if self.config.fitness == "ratio" else scores.reward
+        noisy = self.pool.setup.reward == RUN_TIME
+        term = partial(scores.ratio if self.config.fitness == "ratio" else scores.reward, noisy=noisy)
         terms = np.full((len(programs), len(population)), np.nan)
         spectra: Arrays = {}
         spent = np.zeros(len(programs))
@@ -136,11 +142,12 @@ class Evolution(Agent[EvolutionConfig]):
 
     def load_training_state(self, state: Arrays) -> None:
         self._strategy.load(state)
-        self._spectra = {k.removeprefix(_SPECTRUM): v for k, v in state.items() if k.startswith(_SPECTRUM)}
+        spectra = {name.removeprefix(_SPECTRUM): each for name, each in state.items() if name.startswith(_SPECTRUM)}
+        # Version 0.3 numbered a current clang's choices after LLVM 10's passes.
+        self._spectra = {digest: each[-len(self.config.table) :] for digest, each in spectra.items()}
 
     def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
         from passlab.agents.evolution.analysis import write_analysis
 
         seen = {p.digest: p for stage in stages for p in stage if p.digest in self._spectra}
-        if not any(program.compiler for program in seen.values()):  # the paper's analysis is of LLVM 10's passes
-            write_analysis(folder, self.pool, list(seen.values()), self._spectra)
+        write_analysis(folder, self.pool, list(seen.values()), self._spectra, self.config.table.names)

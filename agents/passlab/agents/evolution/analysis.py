@@ -14,7 +14,6 @@ from passlab.agents.agent import Arrays
 from passlab.agents.figures import drawing
 from passlab.compilers.features import INSTCOUNT
 from passlab.compilers.jobs import Job, Pool
-from passlab.compilers.passes import PASSES
 from passlab.compilers.views import first_features
 from passlab.programs.program import Program
 
@@ -42,22 +41,24 @@ def _draw_similarity(path: Path, title: str, suites: dict[str, list[Program]], r
             axes.axvline(edge - 0.5, color="white")
 
 
-def write_analysis(folder: Path, pool: Pool, programs: Sequence[Program], spectra: Arrays) -> None:
+def write_analysis(
+    folder: Path, pool: Pool, programs: Sequence[Program], spectra: Arrays, names: Sequence[str]
+) -> None:
     grouped = defaultdict(list)
     for program in programs:
         grouped[program.suite].append(program)
     suites = dict(list(grouped.items())[:_SUITES])
     totals = {suite: np.sum([spectra[p.digest] for p in members], axis=0) for suite, members in suites.items()}
     top = {suite: np.argsort(-total, kind="stable")[:5] for suite, total in totals.items()}
-    table = {suite: [PASSES[action] for action in actions] for suite, actions in top.items()}
+    table = {suite: [names[action] for action in actions] for suite, actions in top.items()}
     (folder / "top_passes.json").write_text(json.dumps(table, indent=2))
 
     with drawing(folder / "action_spectra.png", 11, 1 + 2.2 * len(suites)) as figure:
         for axes, (suite, total) in zip(figure.subplots(len(suites), squeeze=False)[:, 0], totals.items(), strict=True):
             axes.bar(
-                range(len(PASSES)),
+                range(len(total)),
                 total / total.sum(),
-                color=["C1" if action in top[suite] else "C0" for action in range(len(PASSES))],
+                color=["C1" if action in top[suite] else "C0" for action in range(len(total))],
             )
             axes.set_title(f"{suite}: {' '.join(table[suite])}", fontsize=10)
             axes.set(xlabel="action", ylabel="share of choices")

@@ -3,19 +3,17 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
-from types import MappingProxyType
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from passlab.compilers import observations
-from passlab.compilers.clang.choices import CHOICES
 from passlab.compilers.episodes import Episode, Rules
+from passlab.compilers.graphs import Graph, State
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import State, StateGraph
-from passlab.compilers.passes import ACTIONS, PASSES, REDUCING_PASSES
+from passlab.compilers.passes import REDUCING_PASSES
 
 Parameters = NDArray[np.float32]
 
@@ -24,7 +22,7 @@ class PolicyConfig(Rules):
     """A perceptron scores the actions, and a step runs the `top_k` best, highest first."""
 
     needs_vector = True
-    for_current = MappingProxyType({"actions": CHOICES, "top_k": 6, "max_steps": 3})
+    family = "evolution"
 
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "instcount_norm"
@@ -65,7 +63,7 @@ def choose(
     return actions
 
 
-def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chosen: list[int]) -> State:
+def _play(config: PolicyConfig, parameters: Parameters, graph: Graph[Any], chosen: list[int]) -> State[Any]:
     """A pass that fails ends the episode before its step."""
     layers, choices = layers_of(config, parameters), config.choices
     state = best = graph.start
@@ -76,10 +74,10 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
         while not (episode.terminated or episode.truncated):
             observation = episode.observe(state.features, probed(graph, state) if probed else None)
             actions = choose(layers, observation, config.top_k, episode.held_back)
-            chosen += (passes := [choices[action] for action in actions])
+            chosen += actions
             after = state
-            for action in passes:
-                after = graph.step(after, action)
+            for action in actions:
+                after = graph.step(after, choices[action])
                 if by_count and after.instructions < best.instructions:
                     best = after
             changed = config.mask and not np.array_equal(after.features, state.features)
@@ -89,7 +87,7 @@ def _play(config: PolicyConfig, parameters: Parameters, graph: StateGraph, chose
     return best if config.keep == "best" else state
 
 
-def solve(config: PolicyConfig, parameters: Parameters, graph: StateGraph) -> tuple[int, ...]:
+def solve(config: PolicyConfig, parameters: Parameters, graph: Graph[Any]) -> tuple[int, ...]:
     return _play(config, parameters, graph, []).sequence
 
 
@@ -100,11 +98,12 @@ class Rollouts(NamedTuple):
     unoptimized: int
     oz: int
     spectrum: NDArray[np.int64]
-    """How often each pass was chosen."""
+    """How often each of the toolchain's listed actions was chosen."""
 
 
-def roll_out(config: PolicyConfig, population: Parameters, graph: StateGraph) -> Rollouts:
+def roll_out(config: PolicyConfig, population: Parameters, graph: Graph[Any]) -> Rollouts:
     chosen: list[int] = []
     costs = [int(graph.cost(_play(config, parameters, graph, chosen))) for parameters in population]
-    spectrum = np.bincount(chosen, minlength=len(ACTIONS if graph.program.compiler else PASSES))
+    listed = [config.choices[action] for action in chosen if config.choices[action] < len(graph.actions)]
+    spectrum = np.bincount(listed, minlength=len(graph.actions))
     return Rollouts(costs, graph.unoptimized(), graph.baseline(), spectrum)

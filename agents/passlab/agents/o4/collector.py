@@ -3,20 +3,18 @@
 import random
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path
+from typing import Any
 
-import numpy as np
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
 from passlab.agents.o4.records import Record, measure
 from passlab.agents.selection import of_size
 from passlab.compilers.episodes import Actions
+from passlab.compilers.graphs import Graph
 from passlab.compilers.jobs import Job
-from passlab.compilers.pass_graph import StateGraph
 from passlab.compilers.passes import PASSES, REDUCING_PASSES
 from passlab.programs.program import Program
-from passlab.sandbox.metered_pool import MeteredPool
 
 _EPISODES_PER_TABLE = 200
 _HELD_OUT = "test"
@@ -42,7 +40,7 @@ class SamplesConfig(Actions):
     """The sizes of program to learn from. Every test program is used."""
 
 
-def sample(config: SamplesConfig, policy: Arrays | None, split: str, seed: str, graph: StateGraph) -> list[Record]:
+def sample(config: SamplesConfig, policy: Arrays | None, split: str, seed: str, graph: Graph[Any]) -> list[Record]:
     rng, testing = random.Random(seed), split == _HELD_OUT
     if policy:
         from passlab.agents.o4.rollout import Rollout
@@ -64,10 +62,6 @@ class Collector(Step[SamplesConfig]):
 
     Config = SamplesConfig
 
-    def __init__(self, config: SamplesConfig, pool: MeteredPool, seed: int) -> None:
-        super().__init__(config, pool, seed)
-        self._tables: list[bytes] = []
-
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         config, self._policy = self.config, inheritance.weights.get("o4")
         self._kind = "policy" if self._policy else "random"
@@ -76,7 +70,7 @@ class Collector(Step[SamplesConfig]):
             if split == _HELD_OUT:
                 order = sorted(programs, key=lambda program: program.digest)
             else:
-                lean = (p for p in programs if len(p.bitcode) < _BYTES_PER_INSTRUCTION * (p.instructions + 500))
+                lean = (p for p in programs if len(p.ir) < _BYTES_PER_INSTRUCTION * (p.instructions + 500))
                 order = of_size(lean, config.instructions, split)
             random.Random(f"{self.seed} {len(inheritance.tables)}").shuffle(order)
             count = config.episodes if split == "train" else config.held_out_episodes * len(order)
@@ -85,12 +79,12 @@ class Collector(Step[SamplesConfig]):
 
     @property
     def finished(self) -> bool:
-        return len(self._tables) * _EPISODES_PER_TABLE >= len(self._plan)
+        return len(self.tables) * _EPISODES_PER_TABLE >= len(self._plan)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         from passlab.agents.o4.samples import to_parquet
 
-        start = len(self._tables) * _EPISODES_PER_TABLE
+        start = len(self.tables) * _EPISODES_PER_TABLE
         part = self._plan[start : start + _EPISODES_PER_TABLE]
         jobs = [
             Job(partial(sample, self.config, self._policy, split, f"{self.seed} {self._kind} {n}"), program)
@@ -102,15 +96,10 @@ class Collector(Step[SamplesConfig]):
                 row | {"program": program.name, "split": split, "episode": self._kind} for row in outcome.value or ()
             ]
             failed += bool(outcome.error)
-        self._tables.append(to_parquet(rows))
+        self.tables.append(to_parquet(rows))
         return {"modules": len(rows), "samples": sum(len(row["passes"]) for row in rows), "failed_episodes": failed}
 
-    def training_state(self) -> Arrays:
-        return {str(n): np.frombuffer(table, np.uint8) for n, table in enumerate(self._tables)}
-
     def load_training_state(self, state: Arrays) -> None:
-        self._tables = [state[str(n)].tobytes() for n in range(len(state))]
-
-    def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
-        for number, table in enumerate(self._tables):
-            (folder / f"samples-{number:04}.parquet").write_bytes(table)
+        """A checkpoint of version 0.3 has the tables here, as arrays, until its step has finished."""
+        if state:
+            self.tables = [state[str(n)].tobytes() for n in range(len(state))]

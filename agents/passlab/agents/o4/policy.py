@@ -8,14 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
-from passlab.agents.agent import Arrays, Inheritance, Splits
+from passlab.agents.agent import Agent, Arrays, Inheritance, Splits
 from passlab.agents.encoders.config import EncoderConfig, FitConfig
 from passlab.agents.encoders.fitted import Fitted
 from passlab.agents.encoders.inference import can_run
 from passlab.compilers.passes import PASSES, SAFE_PASSES
 from passlab.errors import InputError
 from passlab.measure.replay import Proposal
-from passlab.programs.program import Program
+from passlab.programs.program import DEFAULT_TOOLCHAIN, Program
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -42,8 +42,9 @@ class O4Config(FitConfig):
     """A rollout ends after this many passes in a row without a new lowest count."""
 
 
-class O4(Fitted[O4Config]):
+class O4(Fitted[O4Config], Agent[O4Config]):
     Config = O4Config
+    toolchains = (DEFAULT_TOOLCHAIN,)
     builds_on = ("o4-samples", "o4-cost")
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:

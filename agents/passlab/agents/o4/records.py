@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from passlab.compilers.graphs import Graph, State
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import State, StateGraph
 from passlab.compilers.passes import PASSES, actions_of, names_of
 from passlab.measure.scores import reward
 
@@ -16,16 +16,16 @@ Record = dict[str, Any]
 """A module and the passes measured on it, as in samples.SCHEMA."""
 
 
-def _cleaned(state: State, graph: StateGraph) -> int | None:
+def _cleaned(state: State[Any], graph: Graph[Any]) -> int | None:
     with suppress(PassError):
         return graph.walk(CLEAN_UP, state).instructions
     return None
 
 
-def measure(state: State, actions: Sequence[int], later: bool, graph: StateGraph) -> Record:
+def measure(state: State[Any], actions: Sequence[int], later: bool, graph: Graph[Any]) -> Record:
     """A pass that fails gives no sample."""
     first, oz = graph.start.instructions, graph.baseline()
-    ir, counts, cleaned = graph.module(state).text(), {}, []
+    ir, counts, cleaned = graph.observe(state, "ir"), {}, []
     for action in actions:
         with suppress(PassError):
             counts[action] = (after := graph.step(state, action)).instructions

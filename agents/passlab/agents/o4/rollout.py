@@ -2,6 +2,7 @@
 
 import random
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.encoders.inference import Weights
 from passlab.agents.o4.tokens import KEY, PADDING, IrTokenizer, windows
 from passlab.compilers.features import Features, scaled
+from passlab.compilers.graphs import Graph, State
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import State, StateGraph
 from passlab.compilers.passes import PASSES, RISKY_PASSES
 from passlab.errors import InputError
 
@@ -56,8 +57,8 @@ class Rollout:
         return weights.perceptron("head", np.concatenate([hidden.mean(0), hidden.max(0), scaled(features)]))
 
     def play(
-        self, graph: StateGraph, steps: int, patience: int | None = None, rng: random.Random | None = None
-    ) -> list[State]:
+        self, graph: Graph[Any], steps: int, patience: int | None = None, rng: random.Random | None = None
+    ) -> list[State[Any]]:
         """The first state and the one after each step. With `rng`, some passes are drawn at random.
 
         The policy sees only the IR, and would choose the same pass for ever where that changes nothing. So a pass
@@ -67,7 +68,7 @@ class Rollout:
         tired, lowest, stale = np.zeros(len(PASSES)), graph.start.instructions, 0
         while len(states) <= steps and stale != patience and (state := states[-1]).instructions:
             if state is not looked_at:
-                looked_at, logits = state, self.logits(graph.module(state).text(), state.features)
+                looked_at, logits = state, self.logits(graph.observe(state, "ir"), state.features)
                 logits[self._unknown | (np.arange(len(PASSES)) == state.action)] = -np.inf
                 tired *= RECOVERY
             ranking = np.argsort(tired - logits - DARING * stale * _RISKY, kind="stable")
@@ -86,5 +87,5 @@ class Rollout:
         return states
 
 
-def solve(arrays: Arrays, steps: int, patience: int | None, graph: StateGraph) -> tuple[int, ...]:
+def solve(arrays: Arrays, steps: int, patience: int | None, graph: Graph[Any]) -> tuple[int, ...]:
     return min(Rollout(arrays).play(graph, steps, patience), key=graph.cost).sequence

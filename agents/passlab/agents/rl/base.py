@@ -4,20 +4,20 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import partial
-from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from passlab.agents.agent import EITHER, Agent, Arrays
-from passlab.compilers.clang.choices import CHOICES
+from passlab.agents.agent import Agent, Arrays
+from passlab.agents.synthesizer import Synthesizer
 from passlab.compilers.episodes import Rules
 from passlab.compilers.passes import REDUCING_PASSES
 from passlab.errors import InputError
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.system.clock import starting_up
 
 if TYPE_CHECKING:
     from passlab.agents.rl.network import Network
@@ -35,7 +35,7 @@ class RlConfig(Rules):
     """The rules are for phase ordering, and a synthesis task has its own."""
 
     needs_vector = True
-    for_current = MappingProxyType({"actions": CHOICES, "max_steps": 12, "envs": 16, "batch": 384})
+    family = "rl"
 
     actions: tuple[str, ...] = REDUCING_PASSES
     observation: str = "autophase_norm"
@@ -70,12 +70,11 @@ class RlConfig(Rules):
 C = TypeVar("C", bound=RlConfig)
 
 
-class RlAgent(Agent[C]):
+class RlAgent(Agent[C], Synthesizer):
     """It trains on programs like any agent, or on a synthesis task."""
 
     learns = True
     uses_gpu = True
-    toolchains = EITHER
     adjustable = ("learning_rate", "gamma", "entropy", "floor", "batch", "gae_lambda", "value_weight", "clip")
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
@@ -112,16 +111,22 @@ class RlAgent(Agent[C]):
             load_module(network, weights)
         return network
 
+    def _start_trainer(self, envs: "PooledVectorEnv", masked: bool) -> None:
+        from passlab.agents.rl.trainer import Trainer
+
+        network = self._network_for(envs, masked)
+        optimiser_state = self._moments()
+        self.close()
+        seed = int(np.random.default_rng((self.seed, self._iteration)).integers(2**30))
+        self._trainer = Trainer(envs, self._shape(envs, masked), self.config.floor, seed, self._configure)
+        self._trainer.load(network, optimiser_state)
+
     def _step(self, subject: Hashable, make: Callable[[], "PooledVectorEnv"], masked: bool) -> Mapping[str, float]:
         if self._trainer is None or subject != self._subject:
-            from passlab.agents.rl.trainer import Trainer
-
-            envs, self._subject = make(), subject
-            network, optimiser_state = self._network_for(envs, masked), self._moments()
-            self.close()
-            seed = int(np.random.default_rng((self.seed, self._iteration)).integers(2**30))
-            self._trainer = Trainer(envs, self._shape(envs, masked), self.config.floor, seed, self._configure)
-            self._trainer.load(network, optimiser_state)
+            with starting_up():
+                self._start_trainer(make(), masked)
+            self._subject = subject
+        assert self._trainer
         began, waited, worked = time.perf_counter(), self.pool.waited, self.pool.cpu_seconds
         metrics = self._trainer.step(self.config.learning_rate * self.config.decay**self._iteration)
         self._iteration += 1
@@ -160,11 +165,10 @@ class RlAgent(Agent[C]):
             played: Any = envs.envs
             for env, info in zip(played, infos, strict=True):
                 error = "" if "cost" in info else info["error"]
-                proposals.append(Proposal(tuple(env.best_sequence), env.cpu_seconds + share, env.passes_run, error))
+                proposals.append(Proposal(env.best_sequence, env.cpu_seconds + share, env.passes_run, error))
         return proposals
 
     def practise(self, task: "SynthesisTask", memory: "Memory") -> Mapping[str, float]:
-        """One iteration of training on a synthesis task."""
         from passlab.envs.synthesis.assessment import make_envs
 
         return self._step((task, id(memory)), partial(make_envs, task, self.config.envs, self.pool, memory), True)

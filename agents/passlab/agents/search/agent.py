@@ -11,12 +11,11 @@ from queue import SimpleQueue
 
 from pydantic import PositiveFloat
 
-from passlab.agents import storage
-from passlab.agents.agent import EITHER, Agent, Arrays
-from passlab.agents.descent.priors import Priors
+from passlab.agents.agent import Agent, Arrays
 from passlab.agents.search.island import SECONDS_PER_INSTRUCTION, Allowance, Island, refine
 from passlab.agents.search.knowledge import Knowledge
 from passlab.compilers.jobs import Job
+from passlab.compilers.toolchains import Toolchain, find_toolchain
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
@@ -48,20 +47,19 @@ class _Effort:
     def proposal(self) -> Proposal:
         best = min(filter(None, (island.best for island in self.islands)), default=None)
         # Before its first sequence, the best so far is the guide's.
-        sequence = best.sequence if best else next(iter(self.islands[0].suggestions), b"")
+        sequence = best.sequence if best else next(iter(self.islands[0].suggestions), ())
         error = "" if best else self.error or "it was not reached before the search was stopped" * (not sequence)
-        return Proposal(tuple(sequence), self.seconds, self.passes, error, tuple(self.trace))
+        return Proposal(sequence, self.seconds, self.passes, error, tuple(self.trace))
 
 
 class Search(Agent[SearchConfig]):
     """With more sandboxes than programs, a program gets several islands, which share their best sequences."""
 
     Config = SearchConfig
-    toolchains = EITHER
 
     def __init__(self, config: SearchConfig, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)
-        self.knowledge = Knowledge.of(storage.load(storage.shipped("miner"))[0])
+        self._weights: Arrays = {}
         self.stop = threading.Event()
         """Once set, `solve` returns the best that it has."""
         self.guidance: Mapping[str, Proposal] = {}
@@ -69,10 +67,18 @@ class Search(Agent[SearchConfig]):
         self._lock = threading.Lock()
 
     def weights(self) -> Arrays:
-        return self.knowledge.arrays()
+        """A miner's weights. Without any, the search uses those that are shipped for the programs' toolchain."""
+        return self._weights
 
     def load_weights(self, weights: Arrays) -> None:
-        self.knowledge = Knowledge.of(weights)
+        self._weights = weights
+
+    def _knowledge_for(self, toolchain: Toolchain) -> Knowledge:
+        if self._weights:
+            knowledge = Knowledge.of(self._weights, toolchain.actions)
+            if knowledge.follows.shape[1] == len(toolchain.actions):  # version 0.3 stored LLVM 10's for any toolchain
+                return knowledge
+        return Knowledge.shipped(toolchain, self.pool.setup.reward)
 
     def _begin(self, program: Program, sandboxes: int) -> _Effort:
         guide = self.guidance.get(program.uri, Proposal(()))
@@ -80,7 +86,7 @@ class Search(Agent[SearchConfig]):
         least = max(_ISLAND_SECONDS, _ISLAND_PASSES * SECONDS_PER_INSTRUCTION * program.instructions)
         count = max(1, min(sandboxes, int((self.config.budget - spent) / least)))
         islands = [Island(random.Random(f"{self.seed} {program.digest} {n}"), share=(n, count)) for n in range(count)]
-        islands[0].suggestions += [bytes(guide.sequence)] if guide.sequence else []
+        islands[0].suggestions += [guide.sequence] if guide.sequence else []
         return _Effort(program, islands, spent, guide.passes)
 
     def _work(
@@ -108,7 +114,7 @@ class Search(Agent[SearchConfig]):
             lanes.put(lane)
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
-        knowledge = Knowledge.of_choices(Priors.shipped()) if programs[0].compiler else self.knowledge
+        knowledge = self._knowledge_for(find_toolchain(programs[0].toolchain))
         efforts = [self._begin(program, self.pool.size // len(programs)) for program in programs]
         lanes: SimpleQueue[int] = SimpleQueue()
         for lane in range(self.pool.size):

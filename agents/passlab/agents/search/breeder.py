@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.compilers.actions import ActionSequence
+
 MAX_LENGTH = 120
 # How often each move is tried.
 MOVES = {
@@ -24,25 +26,32 @@ MOVES = {
 
 class Breeder:
     def __init__(self, transitions: NDArray[np.float64], rng: random.Random) -> None:
-        self._rows, self._rng = [memoryview(row) for row in transitions], rng
+        """`transitions` has a row of cumulative weights for each action, and a last one for a sequence's start."""
+        self._rows = [memoryview(row) for row in transitions]
+        self._rng = rng
 
-    def walk(self, after: bytes, length: int) -> bytes:
+    def walk(self, after: ActionSequence, length: int) -> ActionSequence:
         """Passes that have tended to help after the last of `after`, and after each other."""
-        action, actions = after[-1] if after else -1, bytearray()
+        start = len(self._rows) - 1
+        action = min(after[-1], start) if after else start  # an unlisted action has no row of its own
+        actions = []
         for _ in range(length):
             row = self._rows[action]
-            actions.append(action := bisect(row, self._rng.random() * row[-1]))
-        return bytes(actions)
+            action = bisect(row, self._rng.random() * row[-1])
+            actions.append(action)
+        return tuple(actions)
 
     def _span(self, mean: float) -> int:
         return 1 + int(self._rng.expovariate(1 / mean))
 
-    def breed(self, parent: bytes, mates: Sequence[bytes]) -> bytes:
+    def breed(self, parent: ActionSequence, mates: Sequence[ActionSequence]) -> ActionSequence:
         rng = self._rng
         [move] = rng.choices(list(MOVES), MOVES.values())  # type: ignore[arg-type]
         mate = rng.choice(mates)
-        at, mate_at = rng.randint(0, len(parent)), rng.randint(0, len(mate))
-        head, rest = parent[:at], parent[at:]
+        at = rng.randint(0, len(parent))
+        mate_at = rng.randint(0, len(mate))
+        head = parent[:at]
+        rest = parent[at:]
         match move:
             case "insert":
                 child = head + self.walk(head, self._span(2)) + rest

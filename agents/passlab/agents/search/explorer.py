@@ -4,13 +4,15 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
+from typing import Any
 
 from pydantic import Field, PositiveFloat
 
+from passlab.compilers.actions import ActionSequence
 from passlab.compilers.episodes import Actions
+from passlab.compilers.graphs import Graph, State
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import State, StateGraph
 from passlab.compilers.passes import SAFE_PASSES
 from passlab.measure.replay import Proposal
 from passlab.measure.scores import Trace
@@ -19,6 +21,8 @@ from passlab.system.clock import cpu_seconds
 
 
 class SimpleConfig(Actions):
+    family = "search"
+
     actions: tuple[str, ...] = SAFE_PASSES
     max_steps: int = Field(100, ge=1)
     budget: PositiveFloat | None = None
@@ -28,12 +32,12 @@ class SimpleConfig(Actions):
 class Explorer:
     """Visits a graph's states, remembers the best, and raises TimeoutError when the budget is spent."""
 
-    def __init__(self, graph: StateGraph, budget: float | None) -> None:
+    def __init__(self, graph: Graph[Any], budget: float | None) -> None:
         self.graph, self.best = graph, graph.start
         self.trace = [(0.0, graph.cost(graph.start))]
         self._began, self._budget = cpu_seconds(), budget or math.inf
 
-    def _visit(self, state: State) -> None:
+    def _visit(self, state: State[Any]) -> None:
         if (cost := self.graph.cost(state)) < self.trace[-1][1]:
             self.best = state
             self.trace.append((cpu_seconds() - self._began, cost))
@@ -43,7 +47,7 @@ class Explorer:
         if cpu_seconds() - self._began > self._budget:
             raise TimeoutError
 
-    def follow(self, sequence: Iterable[int], start: State | None = None) -> None:
+    def follow(self, sequence: Iterable[int], start: State[Any] | None = None) -> None:
         """Visits each state until the sequence ends or one of its passes fails."""
         self._check_time()
         with suppress(PassError):
@@ -51,13 +55,13 @@ class Explorer:
                 self._visit(state)
 
 
-def follow_all(sequences: Sequence[bytes], explorer: Explorer) -> None:
+def follow_all(sequences: Sequence[ActionSequence], explorer: Explorer) -> None:
     for sequence in sequences:
         explorer.follow(sequence)
 
 
 def _explore(
-    search: Callable[[Explorer], None], budget: float | None, graph: StateGraph
+    search: Callable[[Explorer], None], budget: float | None, graph: Graph[Any]
 ) -> tuple[tuple[int, ...], Trace]:
     explorer = Explorer(graph, budget)
     with suppress(TimeoutError):
@@ -69,7 +73,7 @@ def solve_each(
     search: Callable[[Explorer], None], budget: float | None, programs: Sequence[Program], pool: Pool
 ) -> list[Proposal]:
     proposals = []
-    for found, error, seconds, passes in pool.run([Job(partial(_explore, search, budget), p) for p in programs]):
-        sequence, trace = found or ((), ())
-        proposals.append(Proposal(sequence, seconds, passes, error, trace))
+    for outcome in pool.run([Job(partial(_explore, search, budget), program) for program in programs]):
+        sequence, trace = outcome.value or ((), ())
+        proposals.append(Proposal(sequence, outcome.cpu_seconds, outcome.passes, outcome.error, trace))
     return proposals

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from passlab.agents.agent import EITHER, Agent
+from passlab.agents.agent import Agent
 from passlab.agents.search.explorer import Explorer, SimpleConfig, solve_each
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
@@ -20,7 +20,6 @@ def search(config: SimpleConfig, explorer: Explorer) -> None:
 
 class GreedySearch(Agent[SimpleConfig]):
     Config = SimpleConfig
-    toolchains = EITHER
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         return solve_each(partial(search, self.config), self.config.budget, programs, self.pool)

@@ -5,13 +5,13 @@ import random
 from bisect import insort
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from passlab.agents.search.breeder import Breeder
 from passlab.agents.search.knowledge import Knowledge
+from passlab.compilers.actions import ActionSequence
+from passlab.compilers.graphs import Graph
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import StateGraph
-from passlab.compilers.passes import LOWER_INVOKE
 from passlab.system.clock import cpu_seconds
 
 # About what a pass takes.
@@ -32,7 +32,7 @@ FOUNDERS, FOUNDER_LENGTH = 16, 60
 class Found(NamedTuple):
     cost: int
     length: int
-    sequence: bytes
+    sequence: ActionSequence
 
 
 @dataclass
@@ -44,12 +44,12 @@ class Island:
     """The least chance of exploring boldly."""
     share: tuple[int, int] = (0, 1)
     """Of n islands, the i-th tries every n-th sequence of the portfolio."""
-    suggestions: list[bytes] = field(default_factory=list)
+    suggestions: list[ActionSequence] = field(default_factory=list)
     """Sequences to try first."""
-    visitors: list[bytes] = field(default_factory=list)
+    visitors: list[ActionSequence] = field(default_factory=list)
     """The other islands' best sequences, to breed with."""
     finished: bool = False
-    portfolio: list[bytes] | None = None
+    portfolio: list[ActionSequence] | None = None
     opened: int = 0
     population: list[Found] = field(default_factory=list)
     champions: list[Found] = field(default_factory=list)
@@ -93,7 +93,7 @@ def _admit(island: Island, found: Found) -> None:
         del population[POPULATION:]
 
 
-def _next(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> bytes:
+def _next(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> ActionSequence:
     portfolio, rng = island.portfolio or [], island.rng
     if island.suggestions:
         return island.suggestions.pop(0)
@@ -107,7 +107,7 @@ def _next(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> b
         island.population, island.began_at = [], island.candidates
     if not island.population or (island.candidates - island.began_at < FOUNDERS and (island.began_at or not portfolio)):
         # Early passes decide most, so a fresh population starts with unusual ones.
-        return bold.walk(b"", 8) + rng.choice(portfolio) if portfolio else bold.walk(b"", FOUNDER_LENGTH)
+        return bold.walk((), 8) + rng.choice(portfolio) if portfolio else bold.walk((), FOUNDER_LENGTH)
     parent = island.population[int(len(island.population) * rng.random() ** GREED)]
     relatives = [found.sequence for found in island.population + island.champions] + island.visitors
     breeder = bold if rng.random() < max(island.boldness, stale / STALLED) else usual
@@ -120,18 +120,17 @@ def _hopeless(island: Island, budget: Allowance) -> bool:
     return island.candidates - island.best_at > HOPELESS and idle > max(found_at, budget.seconds / 3)
 
 
-def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: StateGraph) -> Island:
+def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph[Any]) -> Island:
     """Tries sequences until the slice or the budget ends, keeping the best prefix of each."""
     origin = cpu_seconds() - island.seconds
     end = origin + min(budget.seconds, budget.pause_at)
     if island.portfolio is None:
-        island.portfolio = knowledge.ranked(graph.start.features) if len(knowledge.savings) else [*knowledge.portfolio]
-    usual, bold = (Breeder(knowledge.transitions(chance), island.rng) for chance in (EXPLORATION, BOLD_EXPLORATION))
-    start = (
-        graph.step(graph.start, LOWER_INVOKE)
-        if graph.setup.no_exceptions and not graph.program.compiler
-        else graph.start
-    )
+        island.portfolio = [*graph.openings, *knowledge.ranked(graph.start.features)]
+    usual = Breeder(knowledge.transitions(EXPLORATION, graph.actions), island.rng)
+    bold = Breeder(knowledge.transitions(BOLD_EXPLORATION, graph.actions), island.rng)
+    start = graph.start
+    if graph.setup.no_exceptions and graph.actions.drops_exceptions:
+        start = graph.step(start, graph.actions.number(graph.actions.drops_exceptions))
     while True:
         sequence = _next(island, usual, bold, budget)
         # The first sequence is always finished, or a small budget would give a large program nothing.
@@ -140,7 +139,7 @@ def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: State
             island.suggestions.insert(0, sequence)
         island.candidates += not cut
         with suppress(PassError):
-            kept = bytes(best.sequence)
+            kept = best.sequence
             found = Found(int(graph.cost(best)), len(kept), kept)
             island.seconds = cpu_seconds() - origin
             _admit(island, found)

@@ -1,19 +1,22 @@
 """What mining has learnt, in the form that the search uses."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.agents import storage
 from passlab.agents.agent import Arrays, Matrix
-from passlab.agents.descent.priors import Priors
-from passlab.compilers.clang.choices import CHOICES
+from passlab.agents.search.priors import Priors
+from passlab.compilers.actions import ActionSequence, ActionTable
 from passlab.compilers.features import INSTRUCTIONS, Features
-from passlab.compilers.passes import PASSES, UNSAFE, actions_of
+from passlab.compilers.toolchains import Toolchain
 
-START = len(PASSES)
-"""The last row of `follows`, which is for a sequence's first pass."""
-_PADDING = 255
+START = -1
+"""The row of `follows` that is for a sequence's first pass."""
+_EMPTY = np.zeros((0, 0), np.float32)
 _NEIGHBOURS = 24
 _BACKGROUND = 0.3
 _SMOOTHING = 25.0
@@ -48,7 +51,7 @@ def cover(savings: Matrix, weights: NDArray[np.floating], costs: NDArray[np.floa
 
 @dataclass(frozen=True, eq=False)
 class Knowledge:
-    portfolio: tuple[bytes, ...]
+    portfolio: tuple[ActionSequence, ...]
     """Complementary sequences, the most useful first."""
     follows: Matrix
     """How often each pass (column) came after each other (row) in the best minimal sequences found."""
@@ -58,55 +61,61 @@ class Knowledge:
     """What each sequence (row) saved over -Oz on each of those programs (column)."""
 
     @classmethod
-    def none(cls) -> "Knowledge":
-        empty = np.zeros((0, 0), np.float32)
-        return cls((), np.zeros((START + 1, len(PASSES)), np.float32), empty, empty)
+    def none(cls, table: ActionTable) -> Self:
+        return cls((), np.zeros((len(table) + 1, len(table)), np.float32), _EMPTY, _EMPTY)
 
     @classmethod
-    def of_choices(cls, priors: Priors) -> "Knowledge":
-        """For the current toolchain, where what a choice is worth hardly depends on the one before it."""
-        gains = np.array([0] * len(PASSES) + [priors.gain(choice) for choice in CHOICES], np.float32)
-        follows, empty = np.tile(np.square(gains), (len(gains) + 1, 1)), np.zeros((0, 0), np.float32)
-        return cls(tuple(bytes(actions_of(choices)) for choices in priors.portfolio), follows, empty, empty)
+    def shipped(cls, toolchain: Toolchain, reward: str = "") -> Self:
+        path = storage.shipped(toolchain.miner, toolchain.name, reward)
+        return cls.of(storage.load(path)[0], toolchain.actions) if path.exists() else cls.none(toolchain.actions)
 
-    def ranked(self, features: Features) -> list[bytes]:
+    @classmethod
+    def of(cls, arrays: Arrays, table: ActionTable) -> Self:
+        """From the weights of either miner. The choice miner finds what an action is worth whatever came before it."""
+        if "follows" in arrays:
+            matrices = (arrays[name].astype(np.float32) for name in ("follows", "panel", "savings"))
+            return cls(unpack(arrays["portfolio"]), *matrices)
+        priors = Priors.of(arrays)
+        gains = np.array([priors.gain(name) for name in table.names], np.float32)
+        follows = np.tile(np.square(gains), (len(table) + 1, 1))
+        return cls(tuple(map(table.numbers_of, priors.portfolio)), follows, _EMPTY, _EMPTY)
+
+    def ranked(self, features: Features) -> list[ActionSequence]:
         """The portfolio, in the order that does best on the training programs most like this one."""
+        if not self.savings.size:
+            return list(self.portfolio)
         distances = np.square(self.panel - describe(features)).sum(axis=1)
         near = np.exp(-distances.argsort().argsort() / _NEIGHBOURS)
         weights = (near / near.sum() + _BACKGROUND / len(near)).astype(np.float32)
         picks = cover(self.savings, weights, sequence_costs(self.portfolio), _GREEDY_PICKS)
         return [self.portfolio[row] for row in dict.fromkeys([*picks, *range(len(self.portfolio))])]
 
-    def transitions(self, exploration: float) -> NDArray[np.float64]:
+    def transitions(self, exploration: float, table: ActionTable) -> NDArray[np.float64]:
         """For each pass, the cumulative weights of the next, which is any safe pass with chance `exploration`."""
         # A count grows with how often the pass was tried as well as with its worth. The root undoes that.
         overall = _shares(np.sqrt(self.follows.sum(axis=0, dtype=np.float64)))
         weights = _shares(np.sqrt(self.follows) + _SMOOTHING * overall)
-        # A table that has columns beyond the passes is for the current toolchain's choices.
-        first = 0 if weights.shape[1] == len(PASSES) else len(PASSES)
-        weights = (1 - exploration) * weights + exploration / (weights.shape[1] - first)
-        weights[:, [*UNSAFE, *range(first)]] = 0
+        weights = (1 - exploration) * weights + exploration / len(table)
+        weights[:, list(table.forbidden())] = 0
         return np.cumsum(weights, axis=1)
 
     def arrays(self) -> Arrays:
         halves = {name: getattr(self, name).astype(np.float16) for name in ("panel", "savings")}
         return halves | {"portfolio": pack(self.portfolio), "follows": self.follows}
 
-    @classmethod
-    def of(cls, arrays: Arrays) -> "Knowledge":
-        matrices = (arrays[name].astype(np.float32) for name in ("follows", "panel", "savings"))
-        return cls(unpack(arrays["portfolio"]), *matrices)
 
-
-def sequence_costs(sequences: tuple[bytes, ...] | list[bytes]) -> Matrix:
+def sequence_costs(sequences: Sequence[ActionSequence]) -> Matrix:
     return np.array([len(sequence) + _OVERHEAD for sequence in sequences], np.float32)
 
 
-def pack(sequences: tuple[bytes, ...] | list[bytes]) -> NDArray[np.uint8]:
-    width = max(map(len, sequences), default=0)
-    padded = b"".join(sequence.ljust(width, bytes([_PADDING])) for sequence in sequences)
-    return np.frombuffer(padded, np.uint8).reshape(len(sequences), width)
+def pack(sequences: Sequence[ActionSequence]) -> NDArray[np.uint16]:
+    """A row for each sequence, padded with the largest number of the array's type."""
+    rows = np.full((len(sequences), max(map(len, sequences), default=0)), np.iinfo(np.uint16).max, np.uint16)
+    for row, sequence in zip(rows, sequences, strict=True):
+        row[: len(sequence)] = sequence
+    return rows
 
 
-def unpack(rows: NDArray[np.uint8]) -> tuple[bytes, ...]:
-    return tuple(row.tobytes().rstrip(bytes([_PADDING])) for row in rows)
+def unpack(rows: NDArray[np.unsignedinteger]) -> tuple[ActionSequence, ...]:
+    padding = np.iinfo(rows.dtype).max
+    return tuple(tuple(row[row != padding].tolist()) for row in rows)

@@ -10,6 +10,7 @@ import random
 from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -22,13 +23,14 @@ from passlab.agents.search.knowledge import START, Knowledge, cover, describe, s
 from passlab.agents.search.minimiser import minimise
 from passlab.agents.search.panel import SAVING_RANGE, compete
 from passlab.agents.selection import of_size
+from passlab.compilers.actions import ActionSequence
+from passlab.compilers.episodes import ForToolchain
+from passlab.compilers.graphs import Graph
 from passlab.compilers.jobs import Job
-from passlab.compilers.pass_graph import StateGraph
 from passlab.compilers.views import first_features
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
-from passlab.settings import Settings
 
 _MAX_LENGTH = 64
 _HEAT_SHARE = 6
@@ -36,7 +38,7 @@ _DEPTHS = (0, 1, 3, 7, 15, 1000)
 _FORGETTING = 0.98
 
 
-class MiningConfig(Settings):
+class MiningConfig(ForToolchain):
     portfolio: int = Field(48, ge=1)
     panel: int = Field(300, ge=1)
     """Programs on which sequences compete."""
@@ -52,9 +54,9 @@ class MiningConfig(Settings):
     """The sizes of program to learn from."""
 
 
-def discover(knowledge: Knowledge, seed: str, candidates: int, graph: StateGraph) -> bytes:
+def discover(knowledge: Knowledge, seed: str, candidates: int, graph: Graph[Any]) -> ActionSequence:
     best = refine(knowledge, Island(random.Random(seed), boldness=1), Allowance(candidates=candidates), graph).best
-    return minimise(best.sequence, math.inf, graph)[0] if best else b""
+    return minimise(best.sequence, math.inf, graph)[0] if best else ()
 
 
 class Miner(Agent[MiningConfig]):
@@ -65,9 +67,10 @@ class Miner(Agent[MiningConfig]):
 
     def __init__(self, config: MiningConfig, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)
-        self.knowledge, self._iteration = Knowledge.none(), 0
+        self.knowledge = Knowledge.none(config.table)
+        self._iteration = 0
 
-    def _children(self, winners: list[bytes], breeder: Breeder, rng: random.Random) -> list[bytes]:
+    def _children(self, winners: list[ActionSequence], breeder: Breeder, rng: random.Random) -> list[ActionSequence]:
         parents, children = list(self.knowledge.portfolio) or winners, []
         for _ in range(self.config.children):
             parent = parents[int(len(parents) * rng.random() ** 2)]
@@ -75,13 +78,15 @@ class Miner(Agent[MiningConfig]):
                 child = breeder.breed(parent, winners + parents)
             else:
                 # One program's best sequence is too lean for others, until a general one follows or precedes it.
-                child = b"".join(rng.sample([rng.choice(winners), parent], 2))
+                child = sum(rng.sample([rng.choice(winners), parent], 2), ())
                 start = rng.randrange(len(child) + 1)
                 child = child[:start] + child[start + max(0, len(child) - _MAX_LENGTH) :]
             children.append(child[:_MAX_LENGTH])
         return list(dict.fromkeys(children))
 
-    def _finalists(self, children: list[bytes], panel: Sequence[Program], rng: random.Random) -> list[bytes]:
+    def _finalists(
+        self, children: list[ActionSequence], panel: Sequence[Program], rng: random.Random
+    ) -> list[ActionSequence]:
         """Those that add most to the first few of the portfolio, for several meanings of "few" in turn."""
         columns = rng.sample(range(len(panel)), max(1, len(panel) // _HEAT_SHARE))
         savings, _ = compete(self.pool, children, [panel[column] for column in columns])
@@ -106,14 +111,14 @@ class Miner(Agent[MiningConfig]):
 
         searched = rng.sample(usable, min(config.searches, len(usable)))
         jobs = [Job(partial(discover, known, str(rng.random()), config.candidates), p) for p in searched]
-        winners = [outcome.value for outcome in self.pool.run(jobs) if outcome.value] or [b""]
+        winners = [outcome.value for outcome in self.pool.run(jobs) if outcome.value] or [()]
         follows = _FORGETTING * known.follows
         for winner in winners:
             for earlier, later in pairwise([START, *winner]):
                 follows[earlier, later] += 1
 
         finalists = self._finalists(
-            self._children(winners, Breeder(known.transitions(BOLD_EXPLORATION), rng), rng), panel, rng
+            self._children(winners, Breeder(known.transitions(BOLD_EXPLORATION, config.table), rng), rng), panel, rng
         )
         savings, trimmed = compete(self.pool, finalists, panel)
         rows = dict(zip([*known.portfolio, *trimmed], [*known.savings, *savings], strict=True))
@@ -132,7 +137,7 @@ class Miner(Agent[MiningConfig]):
         return self.knowledge.arrays()
 
     def load_weights(self, weights: Arrays) -> None:
-        self.knowledge = Knowledge.of(weights)
+        self.knowledge = Knowledge.of(weights, self.config.table)
 
     def training_state(self) -> Arrays:
         return {"iteration": np.array(self._iteration)}

@@ -1,24 +1,26 @@
 """Drops the passes that a sequence does not need. This runs inside sandboxes."""
 
 import math
+from typing import Any
 
+from passlab.compilers.actions import ActionSequence
+from passlab.compilers.graphs import Graph
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import StateGraph
 from passlab.system.clock import cpu_seconds
 
 
-def minimise(sequence: bytes, seconds: float, graph: StateGraph) -> tuple[bytes, bool]:
+def minimise(sequence: ActionSequence, seconds: float, graph: Graph[Any]) -> tuple[ActionSequence, bool]:
     """A sequence that costs no more, and whether there was time to show that none of its passes can go."""
     end = cpu_seconds() + seconds
 
-    def attempt(passes: bytes) -> tuple[float, bytes]:
+    def attempt(passes: ActionSequence) -> tuple[float, ActionSequence]:
         state = graph.start
         try:
             for action in passes:
                 if cpu_seconds() > end:
                     raise TimeoutError
                 state = graph.step(state, action)
-            return graph.cost(state), bytes(state.sequence)
+            return graph.cost(state), state.sequence
         except PassError:
             return math.inf, passes
 

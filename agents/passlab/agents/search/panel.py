@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import chain, pairwise
+from typing import Any
 
 import numpy as np
 
 from passlab.agents.agent import Matrix
+from passlab.compilers.actions import ActionSequence
+from passlab.compilers.graphs import Graph
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.modules import PassError
-from passlab.compilers.pass_graph import StateGraph
 from passlab.programs.program import Program
 
 SAVING_RANGE = -0.25, 0.35  # so that no odd program decides a portfolio
 _WHOLE_FLOOR = -3.0  # a short probe may leave far more than -Oz does
 
 
-def try_out(sequences: Sequence[bytes], whole: bool, graph: StateGraph) -> tuple[list[float], list[set[int]]]:
+def try_out(sequences: Sequence[ActionSequence], whole: bool, graph: Graph[Any]) -> tuple[list[float], list[set[int]]]:
     """What each sequence, `whole` or its best prefix, saves over -Oz, and the places of the passes that took part."""
     savings, active = [], []
     for sequence in sequences:
@@ -34,13 +36,13 @@ def try_out(sequences: Sequence[bytes], whole: bool, graph: StateGraph) -> tuple
 
 
 def compete(
-    pool: Pool, sequences: Sequence[bytes], programs: Sequence[Program], whole: bool = False
-) -> tuple[Matrix, list[bytes]]:
+    pool: Pool, sequences: Sequence[ActionSequence], programs: Sequence[Program], whole: bool = False
+) -> tuple[Matrix, list[ActionSequence]]:
     """Each sequence's saving on each program, and the sequences without the passes that never took part."""
     outcomes = pool.run([Job(partial(try_out, sequences, whole), program) for program in programs])
     done = [outcome.value or ([0.0] * len(sequences), [set()] * len(sequences)) for outcome in outcomes]
     trimmed = [
-        bytes(sequence[place] for place in sorted(set().union(*(active[row] for _, active in done))))
+        tuple(sequence[place] for place in sorted(set().union(*(active[row] for _, active in done))))
         for row, sequence in enumerate(sequences)
     ]
     floor = _WHOLE_FLOOR if whole else SAVING_RANGE[0]

@@ -6,7 +6,7 @@ from functools import partial
 
 from pydantic import Field
 
-from passlab.agents.agent import EITHER, Agent
+from passlab.agents.agent import Agent
 from passlab.agents.search.explorer import Explorer, SimpleConfig, solve_each
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
@@ -27,7 +27,6 @@ def search(config: RandomConfig, seed: int, explorer: Explorer) -> None:
 
 class RandomSearch(Agent[RandomConfig]):
     Config = RandomConfig
-    toolchains = EITHER
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         return solve_each(partial(search, self.config, self.seed), self.config.budget, programs, self.pool)

@@ -10,9 +10,8 @@ from cachetools import LRUCache
 from passlab.builds.elf import Image, read_image
 from passlab.builds.stages import Choices, CompileError, Stages, find_opt, of_kind
 from passlab.compilers.clang.choices import suits
-from passlab.compilers.clang.installation import options_of, path_of
+from passlab.compilers.clang.installation import Compiler, options_of, path_of
 from passlab.compilers.modules import PassError
-from passlab.programs.program import Compiler
 
 _OUTPUT_BYTES = 48 << 20
 _LEAST_SECONDS, _SLOWDOWN = 5.0, 10

@@ -5,14 +5,26 @@ import re
 import shutil
 import subprocess
 from pathlib import Path
+from typing import NamedTuple
 
 from passlab.builds.commands import identify
 from passlab.errors import InputError
-from passlab.programs.program import Compiler
 from passlab.system.installation import Installation, install_conda_packages
 
 CURRENT = "current"
 VERSION, OLDEST = "22.1.0", 15
+
+
+class Compiler(NamedTuple):
+    """A current clang, as one program needs it. Its `repr` is part of a program's digest, so it must not change."""
+
+    clang: str
+    """Its path, or `current` for the pinned one."""
+    version: str
+    arguments: tuple[str, ...] = ()
+    """Those of the program's flags that still matter once it is IR."""
+    stageable: bool = True
+    """False if its flags need the object to come from one command."""
 
 
 def _build(prefix: Path) -> None:

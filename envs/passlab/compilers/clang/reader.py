@@ -6,9 +6,8 @@ from pathlib import Path
 
 from passlab.builds.commands import Command
 from passlab.builds.stages import CompileError, front_end
-from passlab.compilers.clang.installation import path_of
+from passlab.compilers.clang.installation import Compiler, path_of
 from passlab.errors import InputError
-from passlab.programs.program import Compiler
 
 _DEFINITION = re.compile(
     rb"^(define .*\)(?: (?:local_)?unnamed_addr)?)(?=[^()\n]*(?: personality .*)?\{$)", re.MULTILINE

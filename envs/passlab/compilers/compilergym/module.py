@@ -10,7 +10,8 @@ import numpy as np
 
 from passlab.compilers.compilergym.installation import python_command
 from passlab.compilers.features import Features
-from passlab.compilers.modules import Level, PassError
+from passlab.compilers.llvm10.module import JUDGED_PASSES, LlvmModule
+from passlab.compilers.modules import Level, Module, PassError
 from passlab.compilers.passes import PASSES
 from passlab.errors import PasslabError
 from passlab.system import clock
@@ -45,13 +46,12 @@ class _Bridge:
         return value
 
 
-class CompilerGymModule:
-    """Implements `modules.Module`."""
-
+class CompilerGymModule(Module):
     _numbers = itertools.count()
 
-    def __init__(self, bitcode: bytes) -> None:
-        self._bitcode, self._number = bitcode, next(self._numbers)
+    def __init__(self, bitcode: bytes, names: bool = True) -> None:
+        self._bitcode = bitcode
+        self._number = next(self._numbers)
         self._actions: list[int] = []
         self._bridge: _Bridge | None = None
 
@@ -77,17 +77,25 @@ class CompilerGymModule:
             raise PassError(f"{PASSES[action]}: {error}") from None
         self._actions.append(action)
 
+    def run_and_judge(self, action: int, strict: bool) -> str:
+        """CompilerGym cannot give a second opinion, so a module in this process follows the same passes to give one."""
+        fault = ""
+        if action in JUDGED_PASSES:
+            twin = LlvmModule(self._bitcode)
+            for earlier in self._actions:
+                twin.run(earlier)
+            fault = twin.run_and_judge(action, strict)
+        self.run(action)
+        return fault
+
+    def optimized(self, level: Level, to_ship: bool = False) -> Module:
+        return LlvmModule(self._bitcode).optimized(level, to_ship)
+
     def features(self) -> Features:
         return np.concatenate(self._call("observe", "Autophase", "InstCount"), dtype=np.int32)
 
     def baseline(self, level: Level) -> int:
         return int(self._call("observe", f"IrInstructionCount{level}")[0])
-
-    def fingerprint(self) -> None:
-        return None
-
-    def snapshot(self) -> None:
-        return None
 
     def verify(self) -> None:
         """CompilerGym has verified the module after every pass that changed it."""

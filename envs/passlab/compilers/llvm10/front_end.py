@@ -8,8 +8,9 @@ import os
 from collections.abc import Sequence
 from ctypes import c_bool, c_char_p, c_size_t, c_void_p
 
+from passlab.compilers.bindings import binder
 from passlab.compilers.llvm10 import installation
-from passlab.compilers.llvm10.library import binder, reset_options
+from passlab.compilers.llvm10.library import reset_options
 from passlab.system.memory_files import memory_file
 
 _function = binder(ctypes.CDLL(str(installation.library("clang-cpp"))))

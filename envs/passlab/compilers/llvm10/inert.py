@@ -2,7 +2,6 @@
 
 from cachetools import LRUCache, cached
 
-from passlab.compilers.jobs import Setup
 from passlab.compilers.passes import actions_of
 from passlab.programs.program import Program
 
@@ -21,12 +20,7 @@ _UNLESS_DECLARED = {
 
 
 @cached(LRUCache(10_000), key=lambda program: program.digest)
-def _inert(program: Program) -> frozenset[int]:
+def inert_passes(program: Program) -> frozenset[int]:
     # Bitcode holds the names of functions as plain bytes.
-    idle = [passes for prefix, passes in _UNLESS_DECLARED.items() if prefix not in program.bitcode]
+    idle = [passes for prefix, passes in _UNLESS_DECLARED.items() if prefix not in program.ir]
     return frozenset(actions_of(" ".join([_ALWAYS, *idle]).split()))
-
-
-def inert_passes(program: Program, setup: Setup) -> frozenset[int]:
-    """None are skipped in CompilerGym, whose part is to be the reference."""
-    return _inert(program) if setup.skip and setup.sandbox == "clang" and not program.compiler else frozenset()

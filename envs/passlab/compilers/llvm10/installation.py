@@ -19,7 +19,6 @@ _PACKAGES = (
     f"libgcc-devel_linux-64 =={_GCC}",
     f"libstdcxx-devel_linux-64 =={_GCC}",
     "ld_impl_linux-64 2.46.*",
-    "bubblewrap 0.11.*",
 )
 
 

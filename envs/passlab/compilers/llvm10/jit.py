@@ -15,7 +15,7 @@ class RunnableModule(LlvmModule):
         """The address of a function's machine code, generated at optimisation level 0 to 3."""
         llvm.prepare_jit()
         engine, message = ctypes.c_void_p(), ctypes.c_void_p()
-        if llvm.engine_create(engine, llvm.module_clone(self._module), level, message):  # which owns the clone
+        if llvm.engine_create(engine, llvm.module_clone(self.address), level, message):  # which owns the clone
             raise InvalidModuleError(llvm.take_message(message.value))
         try:
             yield llvm.engine_function(engine, symbol.encode())

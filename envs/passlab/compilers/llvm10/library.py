@@ -2,94 +2,83 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Iterator
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
+from passlab.compilers.bindings import binder
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.passes import PASSES
 
-_library = ctypes.CDLL(str(installation.library("LLVM-10")))
+LIBRARY = ctypes.CDLL(str(installation.library("LLVM-10")))
 _new = ctypes.CDLL(None).malloc  # LLVM deletes passes with the default operator, which is free()
 _new.restype, _new.argtypes = c_void_p, [c_size_t]
 _P = c_void_p
 _OUT = POINTER(c_void_p)
 
 
-def binder(library: ctypes.CDLL) -> Callable[..., Any]:
-    def bind(symbol: str, result: Any, *arguments: Any) -> Any:
-        function = library[symbol]
-        function.restype, function.argtypes = result, arguments
-        return function
-
-    return bind
-
-
-_function = binder(_library)
+bind = binder(LIBRARY)
 
 
 def address(symbol: str) -> int:
-    return ctypes.cast(_library[symbol], c_void_p).value or 0
+    return ctypes.cast(LIBRARY[symbol], c_void_p).value or 0
 
 
-context_create = _function("LLVMContextCreate", _P)
-context_dispose = _function("LLVMContextDispose", None, _P)
-discard_value_names = _function("LLVMContextSetDiscardValueNames", None, _P, c_int)
-buffer_create = _function("LLVMCreateMemoryBufferWithMemoryRangeCopy", _P, c_char_p, c_size_t, c_char_p)
-parse = _function("LLVMParseIRInContext", c_int, _P, _P, _OUT, _OUT)
-verify = _function("LLVMVerifyModule", c_int, _P, c_int, _OUT)
-message_dispose = _function("LLVMDisposeMessage", None, _P)
-module_text = _function("LLVMPrintModuleToString", _P, _P)
-module_clone = _function("LLVMCloneModule", _P, _P)
-module_dispose = _function("LLVMDisposeModule", None, _P)
-module_triple = _function("LLVMGetTarget", c_char_p, _P)
-set_source_name = _function("LLVMSetSourceFileName", None, _P, c_char_p, c_size_t)
-strip_debug_info = _function("LLVMStripModuleDebugInfo", c_int, _P)
-first_named_metadata = _function("LLVMGetFirstNamedMetadata", _P, _P)
-named_function = _function("LLVMGetNamedFunction", _P, _P, c_char_p)
-is_declaration = _function("LLVMIsDeclaration", c_int, _P)
-FIRST_AND_NEXT = {
-    kind: (_function(f"LLVMGetFirst{kind}", _P, _P), _function(f"LLVMGetNext{kind}", _P, _P))
-    for kind in ("Function", "Global", "GlobalAlias")
-}
-first_function, next_function = FIRST_AND_NEXT["Function"]
-value_name = _function("LLVMGetValueName2", _P, _P, POINTER(c_size_t))
-is_constant = _function("LLVMIsGlobalConstant", c_int, _P)
-linkage = _function("LLVMGetLinkage", c_int, _P)
-set_linkage = _function("LLVMSetLinkage", None, _P, c_int)
-set_comdat = _function("LLVMSetComdat", None, _P, _P)
-aliasee = _function("LLVMAliasGetAliasee", _P, _P)
-replace_uses = _function("LLVMReplaceAllUsesWith", None, _P, _P)
-delete_global = _function("LLVMDeleteGlobal", None, _P)
-manager_create = _function("LLVMCreatePassManager", _P)
-manager_run = _function("LLVMRunPassManager", c_int, _P, _P)
-manager_dispose = _function("LLVMDisposePassManager", None, _P)
-function_manager_create = _function("LLVMCreateFunctionPassManagerForModule", _P, _P)
-function_manager_initialize = _function("LLVMInitializeFunctionPassManager", c_int, _P)
-function_manager_run = _function("LLVMRunFunctionPassManager", c_int, _P, _P)
-function_manager_finalize = _function("LLVMFinalizeFunctionPassManager", c_int, _P)
-engine_create = _function("LLVMCreateJITCompilerForModule", c_int, _OUT, _P, c_uint, _OUT)
-engine_function = _function("LLVMGetFunctionAddress", _P, _P, c_char_p)
-engine_dispose = _function("LLVMDisposeExecutionEngine", None, _P)
-builder_create = _function("LLVMPassManagerBuilderCreate", _P)
-builder_dispose = _function("LLVMPassManagerBuilderDispose", None, _P)
-builder_level = _function("LLVMPassManagerBuilderSetOptLevel", None, _P, c_uint)
-builder_size_level = _function("LLVMPassManagerBuilderSetSizeLevel", None, _P, c_uint)
-builder_inliner = _function("LLVMPassManagerBuilderUseInlinerWithThreshold", None, _P, c_uint)
-builder_populate_functions = _function("LLVMPassManagerBuilderPopulateFunctionPassManager", None, _P, _P)
-builder_populate_module = _function("LLVMPassManagerBuilderPopulateModulePassManager", None, _P, _P)
+context_create = bind("LLVMContextCreate", _P)
+context_dispose = bind("LLVMContextDispose", None, _P)
+discard_value_names = bind("LLVMContextSetDiscardValueNames", None, _P, c_int)
+buffer_create = bind("LLVMCreateMemoryBufferWithMemoryRangeCopy", _P, c_char_p, c_size_t, c_char_p)
+parse = bind("LLVMParseIRInContext", c_int, _P, _P, _OUT, _OUT)
+verify = bind("LLVMVerifyModule", c_int, _P, c_int, _OUT)
+message_dispose = bind("LLVMDisposeMessage", None, _P)
+module_text = bind("LLVMPrintModuleToString", _P, _P)
+module_clone = bind("LLVMCloneModule", _P, _P)
+module_dispose = bind("LLVMDisposeModule", None, _P)
+module_triple = bind("LLVMGetTarget", c_char_p, _P)
+set_source_name = bind("LLVMSetSourceFileName", None, _P, c_char_p, c_size_t)
+strip_debug_info = bind("LLVMStripModuleDebugInfo", c_int, _P)
+first_named_metadata = bind("LLVMGetFirstNamedMetadata", _P, _P)
+named_function = bind("LLVMGetNamedFunction", _P, _P, c_char_p)
+is_declaration = bind("LLVMIsDeclaration", c_int, _P)
+module_context = bind("LLVMGetModuleContext", _P, _P)
+operand = bind("LLVMGetOperand", _P, _P, c_uint)
+value_name = bind("LLVMGetValueName2", _P, _P, POINTER(c_size_t))
+is_constant = bind("LLVMIsGlobalConstant", c_int, _P)
+linkage = bind("LLVMGetLinkage", c_int, _P)
+set_linkage = bind("LLVMSetLinkage", None, _P, c_int)
+set_comdat = bind("LLVMSetComdat", None, _P, _P)
+aliasee = bind("LLVMAliasGetAliasee", _P, _P)
+replace_uses = bind("LLVMReplaceAllUsesWith", None, _P, _P)
+delete_global = bind("LLVMDeleteGlobal", None, _P)
+manager_create = bind("LLVMCreatePassManager", _P)
+manager_run = bind("LLVMRunPassManager", c_int, _P, _P)
+manager_dispose = bind("LLVMDisposePassManager", None, _P)
+function_manager_create = bind("LLVMCreateFunctionPassManagerForModule", _P, _P)
+function_manager_initialize = bind("LLVMInitializeFunctionPassManager", c_int, _P)
+function_manager_run = bind("LLVMRunFunctionPassManager", c_int, _P, _P)
+function_manager_finalize = bind("LLVMFinalizeFunctionPassManager", c_int, _P)
+engine_create = bind("LLVMCreateJITCompilerForModule", c_int, _OUT, _P, c_uint, _OUT)
+engine_function = bind("LLVMGetFunctionAddress", _P, _P, c_char_p)
+engine_dispose = bind("LLVMDisposeExecutionEngine", None, _P)
+builder_create = bind("LLVMPassManagerBuilderCreate", _P)
+builder_dispose = bind("LLVMPassManagerBuilderDispose", None, _P)
+builder_level = bind("LLVMPassManagerBuilderSetOptLevel", None, _P, c_uint)
+builder_size_level = bind("LLVMPassManagerBuilderSetSizeLevel", None, _P, c_uint)
+builder_inliner = bind("LLVMPassManagerBuilderUseInlinerWithThreshold", None, _P, c_uint)
+builder_populate_functions = bind("LLVMPassManagerBuilderPopulateFunctionPassManager", None, _P, _P)
+builder_populate_module = bind("LLVMPassManagerBuilderPopulateModulePassManager", None, _P, _P)
 
-instruction_count = _function("_ZNK4llvm8Function19getInstructionCountEv", c_uint, _P)
-erase_named_metadata = _function("_ZN4llvm6Module18eraseNamedMetadataEPNS_11NamedMDNodeE", None, _P, _P)
-reset_options = _function("_ZN4llvm2cl25ResetAllOptionOccurrencesEv", None)
-_add_pass = _function("_ZN4llvm6legacy11PassManager3addEPNS_4PassE", None, _P, _P)
-_pass_info = _function("_ZNK4llvm12PassRegistry11getPassInfoENS_9StringRefE", _P, _P, c_char_p, c_size_t)
-_triple = _function("_ZN4llvm6TripleC1ERKNS_5TwineE", None, _P, _P)
-_library_info = _function("_ZN4llvm21TargetLibraryInfoImplC1ERKNS_6TripleE", None, _P, _P)
-_library_pass = _function("_ZN4llvm28TargetLibraryInfoWrapperPassC1ERKNS_21TargetLibraryInfoImplE", None, _P, _P)
-_stream_open = _function("_ZN4llvm14raw_fd_ostreamC1Eibb", None, _P, c_int, c_bool, c_bool)
-_stream_close = _function("_ZN4llvm14raw_fd_ostreamD1Ev", None, _P)
-_write_bitcode = _function(
+instruction_count = bind("_ZNK4llvm8Function19getInstructionCountEv", c_uint, _P)
+erase_named_metadata = bind("_ZN4llvm6Module18eraseNamedMetadataEPNS_11NamedMDNodeE", None, _P, _P)
+reset_options = bind("_ZN4llvm2cl25ResetAllOptionOccurrencesEv", None)
+_add_pass = bind("_ZN4llvm6legacy11PassManager3addEPNS_4PassE", None, _P, _P)
+_pass_info = bind("_ZNK4llvm12PassRegistry11getPassInfoENS_9StringRefE", _P, _P, c_char_p, c_size_t)
+_triple = bind("_ZN4llvm6TripleC1ERKNS_5TwineE", None, _P, _P)
+_library_info = bind("_ZN4llvm21TargetLibraryInfoImplC1ERKNS_6TripleE", None, _P, _P)
+_library_pass = bind("_ZN4llvm28TargetLibraryInfoWrapperPassC1ERKNS_21TargetLibraryInfoImplE", None, _P, _P)
+_stream_open = bind("_ZN4llvm14raw_fd_ostreamC1Eibb", None, _P, c_int, c_bool, c_bool)
+_stream_close = bind("_ZN4llvm14raw_fd_ostreamD1Ev", None, _P)
+_write_bitcode = bind(
     "_ZN4llvm18WriteBitcodeToFileERKNS_6ModuleERNS_11raw_ostreamEbPKNS_18ModuleSummaryIndexEbPSt5arrayIjLm5EE",
     *(None, _P, _P, c_bool, _P, c_bool, _P),
 )
@@ -112,16 +101,18 @@ NATIVE = {
 
 _OBJECT_BYTES = 1000  # more than any C++ object that is constructed here
 _PASS_INFO_CONSTRUCTOR = 72  # offsetof(PassInfo, NormalCtor)
+_OPTION_VALUE = 136  # sizeof(cl::Option), after which its value lies
+EXTERNAL, AVAILABLE_EXTERNALLY, LINK_ONCE_ODR, APPENDING, INTERNAL, PRIVATE = 0, 1, 3, 7, 8, 9  # LLVMLinkage
 
 
 def _pass_constructors() -> list[Any]:
-    registry = _function("LLVMGetGlobalPassRegistry", _P)()
+    registry = bind("LLVMGetGlobalPassRegistry", _P)()
     for group in (
         *("Core", "TransformUtils", "ScalarOpts", "ObjCARCOpts", "Vectorization", "InstCombine"),
         *("AggressiveInstCombiner", "IPO", "Instrumentation", "Analysis", "IPA", "CodeGen", "Target"),
     ):
-        _function(f"LLVMInitialize{group}", None, _P)(registry)
-    _function("_ZN4llvm20initializeCoroutinesERNS_12PassRegistryE", None, _P)(registry)
+        bind(f"LLVMInitialize{group}", None, _P)(registry)
+    bind("_ZN4llvm20initializeCoroutinesERNS_12PassRegistryE", None, _P)(registry)
     infos = [_pass_info(registry, flag[1:].encode(), len(flag) - 1) for flag in PASSES]
     return [ctypes.CFUNCTYPE(_P)(c_size_t.from_address(info + _PASS_INFO_CONSTRUCTOR).value) for info in infos]
 
@@ -133,8 +124,8 @@ _constructors = _pass_constructors()
 def prepare_jit() -> None:
     """Passes need no target machine, so one is only set up for code that is to run in this process."""
     for part in ("TargetInfo", "Target", "TargetMC", "AsmPrinter"):
-        _function(f"LLVMInitializeX86{part}", None)()
-    _function("LLVMLinkInMCJIT", None)()
+        bind(f"LLVMInitializeX86{part}", None)()
+    bind("LLVMLinkInMCJIT", None)()
 
 
 class _Twine(ctypes.Structure):
@@ -172,6 +163,29 @@ def write_bitcode(module: int, descriptor: int, use_order: bool) -> None:
     _stream_open(stream, descriptor, False, False)
     _write_bitcode(module, stream, use_order, None, False, None)
     _stream_close(stream)
+
+
+def members(kind: str, owner: int) -> Iterator[int]:
+    """A module's `Function`s or `Global`s, a function's `BasicBlock`s, and so on. The caller may delete each."""
+    following = bind(f"LLVMGetNext{kind}", _P, _P)
+    upcoming = bind(f"LLVMGetFirst{kind}", _P, _P)(owner)
+    while member := upcoming:
+        upcoming = following(member)
+        yield member
+
+
+def name_of(value: int) -> str:
+    size = c_size_t()
+    return ctypes.string_at(value_name(value, size), size.value).decode(errors="surrogateescape")
+
+
+def boolean_option(name: bytes) -> c_bool:
+    """The variable behind one of LLVM's command-line options. Parsing a command line would take half a millisecond."""
+    top_level = c_size_t.from_address(address("_ZN4llvm2cl18TopLevelSubCommandE")).value
+    options = bind("_ZN4llvm2cl20getRegisteredOptionsERNS0_10SubCommandE", _P, _P)(top_level)
+    find = bind("_ZNK4llvm13StringMapImpl7FindKeyENS_9StringRefE", c_int, _P, c_char_p, c_size_t)
+    entry = POINTER(POINTER(c_size_t)).from_address(options)[find(options, name, len(name))]
+    return c_bool.from_address(entry[1] + _OPTION_VALUE)
 
 
 def take_message(pointer: int | None) -> str:

@@ -1,24 +1,29 @@
 """An LLVM module in a context of its own."""
 
 import ctypes
+from typing import Self
 
-from passlab.compilers.features import INSTRUCTIONS, Features
+from passlab.compilers.features import Features
+from passlab.compilers.llvm10 import endless_loops, newgvn
 from passlab.compilers.llvm10 import library as llvm
 from passlab.compilers.llvm10.checksum import checksum
 from passlab.compilers.llvm10.feature_counter import count_features
 from passlab.compilers.llvm10.fingerprint import fingerprint
-from passlab.compilers.modules import InvalidModuleError, Level
-from passlab.errors import PasslabError
+from passlab.compilers.modules import InvalidModuleError, Level, Module
+from passlab.compilers.passes import action_of, actions_of
 from passlab.system.memory_files import memory_file
 
 # (optimisation level, size level, inlining threshold), as CompilerGym sets its baselines.
 _LEVELS = {"Oz": (2, 2, 5), "O3": (3, 0, 250)}
 _RETURN_STATUS = 2  # LLVMVerifierFailureAction
+_FUNCTION_ATTRIBUTES = action_of("-functionattrs")
+JUDGED_PASSES = (newgvn.NEWGVN, _FUNCTION_ATTRIBUTES)
+"""The passes that are known to miscompile, and that `run_and_judge` therefore checks."""
+# These remove the stores that -Oz would remove before it looks at whether a function writes memory.
+_EXPOSE_LOOPS = actions_of(["-globalopt", "-ipsccp", "-sroa", "-instcombine", "-simplifycfg"])
 
 
-class LlvmModule:
-    """Implements `modules.Module`."""
-
+class LlvmModule(Module):
     def __init__(self, data: bytes, names: bool = True) -> None:
         """Parses IR text or bitcode. Passes run faster on a module without the `names` of local values."""
         self._context = llvm.context_create()
@@ -26,80 +31,105 @@ class LlvmModule:
         module, message = ctypes.c_void_p(), ctypes.c_void_p()
         if llvm.parse(self._context, llvm.buffer_create(data, len(data), b""), module, message):
             raise InvalidModuleError(llvm.take_message(message.value))
-        self._module = module.value or 0
-        self._library_info = llvm.library_info(llvm.module_triple(self._module))
-        self._objects, self._fingerprint = len(data) // 8, 0
+        self.address = module.value or 0
+        self._library_info = llvm.library_info(llvm.module_triple(self.address))
+        self._objects = len(data) // 8
+        self._fingerprint = 0
         self._checksum: int | None = None
         """What it was when the fingerprint was taken, unless a pass has claimed a change since."""
 
     def normalise(self) -> None:
         """Removes what CompilerGym removes from a benchmark."""
-        llvm.set_source_name(self._module, b"-", 1)
-        llvm.strip_debug_info(self._module)
-        while metadata := llvm.first_named_metadata(self._module):
-            llvm.erase_named_metadata(self._module, metadata)
+        llvm.set_source_name(self.address, b"-", 1)
+        llvm.strip_debug_info(self.address)
+        while metadata := llvm.first_named_metadata(self.address):
+            llvm.erase_named_metadata(self.address, metadata)
 
     @property
     def triple(self) -> str:
-        return llvm.module_triple(self._module).decode()
+        return llvm.module_triple(self.address).decode()
 
     def defines(self, name: str) -> bool:
-        function = llvm.named_function(self._module, name.encode())
+        function = llvm.named_function(self.address, name.encode())
         return bool(function) and not llvm.is_declaration(function)
 
     def run(self, action: int) -> None:
-        if llvm.run_pass(self._module, self._library_info, action):
+        if self._run_on(self.address, action):
             self._checksum = None
 
-    def run_baseline(self, level: Level) -> None:
+    def run_and_judge(self, action: int, strict: bool) -> str:
+        if action == newgvn.NEWGVN:
+            self._checksum = None
+            return newgvn.run_with_second_opinion(self.address, self._run_on, strict)
+        if action not in JUDGED_PASSES:
+            self.run(action)
+            return ""
+        for name in self._mark_functions(strict):
+            return f"-functionattrs marks {name}, which can loop for ever, as safe to delete"
+        return ""
+
+    def _run_on(self, module: int, action: int) -> bool:
+        return llvm.run_pass(module, self._library_info, action)
+
+    def _mark_functions(self, strict: bool) -> list[str]:
+        """Runs -functionattrs, and gives the endless functions that it has marked as removable."""
+        before = endless_loops.removable_functions(self.address)
+        self.run(_FUNCTION_ATTRIBUTES)
+        marked = endless_loops.removable_functions(self.address) - before
+        return sorted(llvm.name_of(function) for function in marked if endless_loops.is_endless(function, strict))
+
+    def _protect_endless_loops(self) -> None:
+        trial = LlvmModule(self.bitcode(), names=False)
+        for action in _EXPOSE_LOOPS:
+            trial.run(action)
+        endless_loops.protect(self.address, trial._mark_functions(strict=True))
+
+    def optimized(self, level: Level, to_ship: bool = False) -> Self:
+        if to_ship:
+            self._protect_endless_loops()
         # CompilerGym optimises a clone, whose uses are in another order, and runs the module passes first.
-        original, self._module = self._module, llvm.module_clone(self._module)
+        original, self.address = self.address, llvm.module_clone(self.address)
         llvm.module_dispose(original)
         builder, manager = llvm.builder_create(), llvm.manager_create()
-        functions = llvm.function_manager_create(self._module)
+        functions = llvm.function_manager_create(self.address)
         speed, size, threshold = _LEVELS[level]
         llvm.builder_level(builder, speed)
         llvm.builder_size_level(builder, size)
         llvm.builder_inliner(builder, threshold)
         llvm.builder_populate_functions(builder, functions)
         llvm.builder_populate_module(builder, manager)
-        llvm.manager_run(manager, self._module)
+        llvm.manager_run(manager, self.address)
         llvm.function_manager_initialize(functions)
-        function = llvm.first_function(self._module)
-        while function:
+        for function in llvm.members("Function", self.address):
             llvm.function_manager_run(functions, function)
-            function = llvm.next_function(function)
         llvm.function_manager_finalize(functions)
         llvm.manager_dispose(functions)
         llvm.manager_dispose(manager)
         llvm.builder_dispose(builder)
-
-    def baseline(self, level: Level) -> int:
-        self.run_baseline(level)
-        return int(self.features()[INSTRUCTIONS])
+        return self
 
     def features(self) -> Features:
-        return count_features(self._module)
+        return count_features(self.address)
 
     def fingerprint(self) -> int:
-        if (current := checksum(self._module)) != self._checksum:
-            self._fingerprint, self._objects = fingerprint(self._module, self._objects)
+        if (current := checksum(self.address)) != self._checksum:
+            self._fingerprint, self._objects = fingerprint(self.address, self._objects)
             self._checksum = current
         return self._fingerprint
 
     def verify(self) -> None:
         message = ctypes.c_void_p()
-        broken = llvm.verify(self._module, _RETURN_STATUS, message)
+        broken = llvm.verify(self.address, _RETURN_STATUS, message)
         text = llvm.take_message(message.value)
         if broken:
             raise InvalidModuleError(text)
 
     def text(self) -> str:
-        return llvm.take_message(llvm.module_text(self._module))
+        return llvm.take_message(llvm.module_text(self.address))
 
     def bitcode(self, use_order: bool = False) -> bytes:
         with memory_file() as file:
-            llvm.write_bitcode(self._module, file.fileno(), use_order)
+            llvm.write_bitcode(self.address, file.fileno(), use_order)
             file.seek(0)
             return file.read()
 
@@ -108,9 +138,6 @@ class LlvmModule:
         data = self.bitcode(use_order=True)
         copy = LlvmModule(data, names=False)
         return (data, copy) if copy.fingerprint() == self.fingerprint() else None
-
-    def observe(self, name: str) -> object:
-        raise PasslabError(f"the {name} observation needs sandbox=compilergym")
 
     def __del__(self) -> None:
         llvm.context_dispose(self._context)  # which owns the module

@@ -8,19 +8,16 @@ import subprocess
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
 
-from passlab.compilers.clang.reader import read_ir
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.forks import call_apart
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.modules import InvalidModuleError, PassError
+from passlab.compilers.toolchains import Reading
+from passlab.compilers.tools import run_tool
 from passlab.errors import InputError
-from passlab.measure.size import run_tool
-from passlab.programs.dataset import SUFFIXES, Source
+from passlab.programs.dataset import Source
 from passlab.system.clock import cpu_seconds
-
-MOST_MEGABYTES = 256
 
 # CompilerGym's meaning of "unoptimised": the IR that the optimiser would be given, without `optnone`.
 UNOPTIMISED = ("-O1", "-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-llvm-optzns")
@@ -31,12 +28,6 @@ _BATCH_SECONDS, _MOST_BATCH_SECONDS = 4, 20
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _NEWER_IR = re.compile(r"\b(ptr|noundef|poison|mustprogress|memory\(|sret\(|Producer: '\D*(1[1-9]|[2-9]\d))")
 _FOR_NEWER_IR = f"it is from a newer LLVM than {installation.VERSION}, so give passlab the C or C++ source instead"
-
-
-class Reading(NamedTuple):
-    bitcode: bytes
-    instructions: int
-    seconds: float
 
 
 def _wherever(path: Path) -> str:
@@ -74,8 +65,6 @@ def _compile_in_fork(path: Path, flags: tuple[str, ...]) -> bytes:
 def _contents(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes]) -> bytes:
     path = source.path
     try:
-        if path.stat().st_size > MOST_MEGABYTES << 20:
-            raise InputError(f"it is larger than the limit of {MOST_MEGABYTES} MB: split it")
         if path.suffix in _IR_SUFFIXES:
             return path.read_bytes().removeprefix(codecs.BOM_UTF8)
         return compile(path, source.flags)
@@ -97,46 +86,40 @@ def _explain(message: str, data: bytes) -> str:
     return f"it is not valid LLVM 10 IR ({cause}); correct it, or give passlab the C or C++ source"
 
 
-def _normalise(data: bytes, may_be_empty: bool) -> tuple[bytes, int]:
+def _normalise(data: bytes, may_be_empty: bool) -> Reading:
+    from passlab.compilers.llvm10.exports import read_flags
     from passlab.compilers.llvm10.module import LlvmModule
 
     try:
         module = LlvmModule(data)
+        flags = read_flags(module.address)
         module.normalise()
         module.verify()
     except InvalidModuleError as error:
         raise InputError(_explain(str(error), data)) from None
     if not (instructions := int(module.features()[INSTRUCTIONS])) and not may_be_empty:
         raise InputError("the module is empty; give one that defines a function (clang drops unused static ones)")
-    return module.bitcode(), instructions
+    return Reading(module.bitcode(), instructions, export_options=flags)
 
 
-def read(source: Source, folder: Path, compile: Callable[[Path, tuple[str, ...]], bytes] = compile_source) -> Reading:
-    """Raises InputError with the cause and the fix. Relative -I flags start from `folder`."""
-    os.chdir(folder)
-    began = cpu_seconds()
-    if source.path.suffix not in SUFFIXES:
-        raise InputError(f"its name must end in one of {', '.join(SUFFIXES)}, in small letters")
-    if source.compiler:
-        bitcode, instructions = read_ir(source.path, source.compiler.clang, source.flags)
-    else:
-        bitcode, instructions = _normalise(_contents(source, compile), source.may_be_empty)
-    return Reading(bitcode, instructions, cpu_seconds() - began)
+def read(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes] = compile_source) -> Reading:
+    """Raises InputError with the cause and the fix."""
+    return _normalise(_contents(source, compile), source.may_be_empty)
 
 
-def read_many(sources: Sequence[Source], folder: Path) -> dict[int, Reading]:
+def read_many(sources: Sequence[Source]) -> dict[int, Reading]:
     """By their places, those that are quickly read without a fault. `read` can say what is wrong with the others."""
 
     def read_all() -> dict[int, Reading]:
-        readings, end = {}, cpu_seconds() + _BATCH_SECONDS
+        readings = {}
+        end = cpu_seconds() + _BATCH_SECONDS
         for place, source in enumerate(sources):
             with suppress(InputError):
-                readings[place] = read(source, folder, _compile_in_fork)
+                readings[place] = read(source, _compile_in_fork)
             if cpu_seconds() > end:
                 break
         return readings
 
-    os.chdir(folder)
     for source in (source for source in sources if source.path.suffix not in _IR_SUFFIXES):
         _front_end_arguments(source.path.suffix != ".c", source.flags)  # here, where it is remembered
     return call_apart(read_all, _MOST_BATCH_SECONDS)

@@ -15,7 +15,5 @@ def _build(folder: Path) -> None:
 
 _SOURCES = Installation("datasets/sources-v1", "the training set (a few minutes)", _build)
 _LICENCE = "various, all permissive"
-TRAINING_SET: tuple[Dataset, Dataset] = (
-    Dataset("sources-train", "Files and functions of C and C++ libraries", _SOURCES, "train", _LICENCE),
-    Dataset("sources-validation", "The same, from other libraries", _SOURCES, "validation", _LICENCE),
-)
+TRAIN = Dataset("sources-train", "Files and functions of C and C++ libraries", _SOURCES, "train", _LICENCE)
+VALIDATION = Dataset("sources-validation", "The same, from other libraries", _SOURCES, "validation", _LICENCE)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from passlab.apps.optimize.optimize import Answer
+from passlab.files import write_together
 from passlab.programs.sources import path_in
 
 
@@ -24,10 +25,12 @@ def write_answers(folder: Path, answers: Sequence[Answer]) -> dict[str, Path]:
     modules = {}
     answers = [answer for answer in answers if answer.bitcode]
     for answer, stem in zip(answers, _stems(answers) if answers else [], strict=True):
-        modules[answer.uri] = module = folder / f"{stem}.optimized.bc"
-        module.parent.mkdir(parents=True, exist_ok=True)
-        module.write_bytes(answer.bitcode)
-        module.with_suffix(".passes").write_text(
-            "".join(f"{p}\n" for p in (answer.passes if answer.beats_oz else ["-Oz"]))
-        )
+        passes = [answer.baseline] if answer.uses_oz else answer.passes
+        files = answer.files | {".passes": "".join(f"{name}\n" for name in passes).encode()}
+        if answer.pipeline is not None and not answer.uses_oz:
+            files[".pipeline"] = f"{answer.pipeline}\n".encode()
+        paths = {folder / f"{stem}.optimized{suffix}": data for suffix, data in files.items()}
+        modules[answer.uri] = next(iter(paths))
+        modules[answer.uri].parent.mkdir(parents=True, exist_ok=True)
+        write_together(paths)
     return modules

@@ -1,12 +1,16 @@
-"""Turns a search's best sequence into a module that has been checked. This runs inside sandboxes."""
+"""Turns a search's best sequence, or -Oz, into files that are fit to ship. This runs inside sandboxes."""
 
-from typing import NamedTuple
+from contextlib import suppress
+from functools import partial
+from typing import Any, NamedTuple
 
 from passlab.agents.search.island import SECONDS_PER_INSTRUCTION
 from passlab.agents.search.minimiser import minimise
-from passlab.compilers.features import INSTRUCTIONS
-from passlab.compilers.modules import PassError, open_module
-from passlab.compilers.pass_graph import StateGraph
+from passlab.compilers.actions import ActionSequence
+from passlab.compilers.graphs import Build, Graph
+from passlab.compilers.modules import PassError
+from passlab.compilers.toolchains import find_toolchain
+from passlab.measure.behaviour import Check, check_behaviour
 from passlab.measure.replay import mend
 from passlab.measure.scores import Result
 from passlab.measure.size import object_size
@@ -14,34 +18,43 @@ from passlab.measure.size import object_size
 MINIMISING_SECONDS = 10.0
 
 
-class Compiled(NamedTuple):
-    bitcode: bytes
+class Exported(NamedTuple):
+    artifact: bytes
     cost: int
     instructions: int
     object_bytes: int | None
-    """None if LLVM cannot generate code for it."""
+    """None if the toolchain cannot generate code for it."""
 
 
-def _compiled(bitcode: bytes, cost: int, instructions: int, graph: StateGraph) -> Compiled:
+def _export(build: Build, export_options: Any, graph: Graph[Any]) -> Exported:
     graph.beat()
-    try:
-        return Compiled(bitcode, cost, instructions, object_size(bitcode))
-    except PassError:
-        return Compiled(bitcode, cost, instructions, None)
+    artifact = find_toolchain(graph.program.toolchain).export(build.artifact(), export_options)
+    size = None
+    with suppress(PassError):
+        size = object_size(artifact, graph.program)
+    return Exported(artifact, int(build.cost), build.instructions, size)
 
 
-def build_answer(sequence: tuple[int, ...], graph: StateGraph) -> tuple[Result, Compiled, bool]:
-    """The result, which lacks -Oz's cost; its module; and whether no pass can be dropped."""
+def build_answer(sequence: ActionSequence, export_options: Any, graph: Graph[Any]) -> tuple[Result, Exported, bool]:
+    """The checked result, which lacks -Oz's cost; its build; and whether it was shown that no pass can be dropped."""
+    minimal = False
     # Trying without a pass takes about half a replay, so a huge module would only lose the time.
-    hopeless = len(sequence) * graph.program.instructions * SECONDS_PER_INSTRUCTION > MINIMISING_SECONDS / 2
-    passes, minimal = (bytes(sequence), False) if hopeless else minimise(bytes(sequence), MINIMISING_SECONDS, graph)
-    result, module = mend(passes, True, graph)
-    built = _compiled(module.bitcode(), result.cost, int(module.features()[INSTRUCTIONS]), graph)
-    return result, built, minimal and len(result.sequence) == len(passes)
+    if len(sequence) * graph.program.instructions * SECONDS_PER_INSTRUCTION <= MINIMISING_SECONDS / 2:
+        sequence, minimal = minimise(sequence, MINIMISING_SECONDS, graph)
+    export = partial(find_toolchain(graph.program.toolchain).export, export_options=export_options)
+    result, build = mend(sequence, True, graph, export)
+    return result, _export(build, export_options, graph), minimal and len(result.passes) == len(sequence)
 
 
-def build_oz(graph: StateGraph) -> Compiled:
-    bitcode = graph.baseline_bitcode()
-    instructions = int(open_module("clang", bitcode).features()[INSTRUCTIONS])
-    cost = instructions if graph.by_count else int(graph.measure(bitcode))
-    return _compiled(bitcode, cost, instructions, graph)
+def build_oz(export_options: Any, graph: Graph[Any]) -> tuple[Exported, dict[str, int]]:
+    """-Oz's build, and the costs of the toolchain's other baselines."""
+    return _export(graph.build_baseline(), export_options, graph), graph.other_baselines()
+
+
+def check_oz(artifact: bytes, graph: Graph[Any]) -> Check:
+    """Raises PassError if -Oz's build behaves differently from its program."""
+    return check_behaviour(graph.program, lambda: artifact, lambda: graph.artifact(graph.start))
+
+
+def answer_files(artifact: bytes, graph: Graph[Any]) -> dict[str, bytes]:
+    return find_toolchain(graph.program.toolchain).answer_files(artifact, graph)

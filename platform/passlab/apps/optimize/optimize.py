@@ -1,6 +1,7 @@
 """Finds the best passes for programs now, with no training."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -8,19 +9,21 @@ from typing import Any
 from passlab import progress
 from passlab.agents.search.agent import Search, SearchConfig
 from passlab.apps.interrupts import stopping_on_ctrl_c
-from passlab.apps.optimize.final_build import build_answer, build_oz
+from passlab.apps.optimize.final_build import Exported, answer_files, build_answer, build_oz, check_oz
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.jobs import Job
 from passlab.compilers.loading import load_and_report
 from passlab.compilers.setups import SetupConfig
+from passlab.compilers.toolchains import find_toolchain
 from passlab.experiments.policies import Policy, find_policy
 from passlab.measure.replay import Proposal, credit, failure
 from passlab.measure.scores import Result
 from passlab.programs.invocations import InvocationConfig, with_invocations
-from passlab.programs.program import Program
+from passlab.programs.program import DEFAULT_TOOLCHAIN, Program
 from passlab.programs.sources import ProgramNames, find_sources
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Limits
 from passlab.system.cores import core_count
 
 DEFAULT_BUDGET = 3.0
@@ -39,46 +42,75 @@ class Answer(Result):
     oz_object_bytes: int | None = None
     check_seconds: float = 0.0
     """CPU time outside the budget: minimising, replaying and running the answer, -Oz, and the object sizes."""
+    uses_oz: bool = False
+    """Whether the module to use is -Oz's, because the passes do not beat it and it has passed the check itself."""
+    baseline: str = "-Oz"
+    """The name of the standard pipeline whose cost is `oz`."""
+    pipeline: str | None = None
+    """The passes as a text for `opt -passes=`, on a toolchain where that reproduces them."""
     bitcode: bytes = field(default=b"", repr=False)
-    """The module to use: the passes' if they beat -Oz, and otherwise -Oz's."""
+    """The module to use."""
+    files: dict[str, bytes] = field(default_factory=dict, repr=False)
+    """The same in each form that the toolchain writes, by suffix."""
 
     @property
     def beats_oz(self) -> bool:
         return self.cost < self.oz
 
 
-def _finish(programs: Sequence[Program], proposals: Sequence[Proposal], pool: Pool) -> list[Answer]:
-    pairs = [(program, proposal) for program, proposal in zip(programs, proposals, strict=True) if not proposal.error]
-    jobs: list[Job[Any]] = [Job(partial(build_answer, found.sequence), program, work=4) for program, found in pairs]
-    outcomes = pool.run(jobs + [Job(build_oz, program) for program, _ in pairs])
-    built = {program.uri: outcomes[index :: len(pairs)] for index, (program, _) in enumerate(pairs)}
-    answers = []
-    for program, proposal in zip(programs, proposals, strict=True):
-        if error := proposal.error or next((outcome.error for outcome in built[program.uri] if outcome.error), ""):
-            answers.append(Answer(**vars(failure(program, error))))
-            continue
-        (result, ours, minimal), oz = (outcome.unwrap() for outcome in built[program.uri])
-        result = credit(replace(result, oz=oz.cost), program, proposal)
-        answers.append(
-            Answer(
-                **vars(result),
-                instructions=ours.instructions,
-                minimal=minimal,
-                object_bytes=ours.object_bytes,
-                oz_object_bytes=oz.object_bytes,
-                check_seconds=sum(outcome.cpu_seconds for outcome in built[program.uri]),
-                bitcode=(ours if result.cost < result.oz else oz).bitcode,
-            )
-        )
-    return answers
+def _fall_back_on_oz(answer: Answer, oz: Exported, program: Program, pool: MeteredPool) -> Answer:
+    [outcome] = pool.run([Job(partial(check_oz, oz.artifact), program)])
+    if outcome.value is None:
+        note = f"nothing beat {answer.baseline}, but its module was not used, since {outcome.error}"
+        return replace(answer, note="; ".join(filter(None, [answer.note, note])))
+    return replace(answer, uses_oz=True, bitcode=oz.artifact, checked=outcome.value.checked)
+
+
+def _answer(program: Program, proposal: Proposal, pool: MeteredPool) -> Answer:
+    """Minimises, replays and checks a proposal, while another sandbox builds -Oz's module."""
+    if proposal.error:
+        return Answer(**vars(failure(program, proposal.error)))
+    tasks = partial(build_answer, proposal.sequence, program.export_options), partial(build_oz, program.export_options)
+    outcomes = pool.run([Job[Any](task, program) for task in tasks])
+    for outcome in outcomes:
+        if outcome.error:
+            return Answer(**vars(failure(program, outcome.error)))
+    (result, ours, minimal), (oz, other_baselines) = (outcome.unwrap() for outcome in outcomes)
+    toolchain = find_toolchain(program.toolchain)
+    answer = Answer(
+        **vars(credit(replace(result, oz=oz.cost, other_baselines=other_baselines), program, proposal)),
+        instructions=ours.instructions,
+        minimal=minimal,
+        object_bytes=ours.object_bytes,
+        oz_object_bytes=oz.object_bytes,
+        check_seconds=sum(outcome.cpu_seconds for outcome in outcomes),
+        pipeline=toolchain.pipeline(result.passes),
+        bitcode=ours.artifact,
+        baseline=toolchain.baseline_name(pool.setup.reward),
+    )
+    if not answer.beats_oz:
+        answer = _fall_back_on_oz(answer, oz, program, pool)
+    [files] = pool.run([Job(partial(answer_files, answer.bitcode), program)])
+    if files.value is None:
+        return Answer(**vars(failure(program, files.error)))
+    return replace(answer, files=files.value)
+
+
+def _finish(programs: Sequence[Program], proposals: Sequence[Proposal], pool: MeteredPool) -> list[Answer]:
+    threads = ThreadPoolExecutor(pool.size)
+    try:
+        return list(threads.map(partial(_answer, pool=pool), programs, proposals))
+    finally:
+        threads.shutdown(wait=False, cancel_futures=True)  # so that a second Ctrl-C is not kept waiting
 
 
 def _optimize(policy: Policy, programs: Sequence[Program], pool: MeteredPool, budget: float, seed: int) -> list[Answer]:
-    search, guide = Search(SearchConfig(budget=budget), pool, seed), None
-    if policy.spec.name not in ("search", "miner"):
-        guide = (policy.with_options({"budget": _GUIDE_SHARE * budget}) if policy.takes_budget else policy).build(
-            pool, seed
-        )
+    search = Search(SearchConfig(budget=budget), pool, seed)
+    guide = None
+    if policy.spec.name not in ("search", find_toolchain(policy.spec.toolchain).miner):
+        if policy.takes_budget:
+            policy = policy.with_options({"budget": _GUIDE_SHARE * budget})
+        guide = policy.build(pool, seed)
     elif policy.weights:
         search.load_weights(policy.weights)
     answers = []
@@ -96,7 +128,8 @@ def optimize(
     *,
     agent: str = "search",
     seed: int = 0,
-    reward: str = "instructions",
+    toolchain: str = DEFAULT_TOOLCHAIN,
+    reward: str | None = None,
     sandbox: str = "clang",
     no_exceptions: bool = False,
     flags: Sequence[str] = (),
@@ -107,10 +140,13 @@ def optimize(
     Raises InputError for a bad file that is named by itself. One in a folder gets an answer that has `failed`.
     """
     SearchConfig.parse({"budget": budget})
-    sources = find_sources(programs, flags)
-    config = SetupConfig.parse({"reward": reward, "sandbox": sandbox, "no_exceptions": no_exceptions})
-    policy, setup = find_policy(agent, config), config.prepare()
-    with LocalPool(core_count(most=len(sources) * max(2, int(4 * budget)))) as local:
+    config = SetupConfig.parse(
+        {"toolchain": toolchain, "reward": reward, "sandbox": sandbox, "no_exceptions": no_exceptions}
+    )
+    sources = find_sources(programs, flags, toolchain)
+    policy = find_policy(agent, config)
+    setup = config.prepare()
+    with LocalPool(core_count(most=len(sources) * max(2, int(4 * budget))), Limits(toolchains=(toolchain,))) as local:
         loaded, faults = load_and_report(sources, local)
         loaded = with_invocations(loaded, invocations or {})
         with widest_pool(local, config, budget * len(loaded)) as pool:

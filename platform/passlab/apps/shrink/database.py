@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from passlab.builds.commands import C_SUFFIXES, Command, expand, split_compiler
-from passlab.compilers.clang.installation import CURRENT, find_clang, usable
+from passlab.compilers.clang.installation import CURRENT, Compiler, find_clang, usable
 from passlab.errors import InputError
 from passlab.files import read_within
-from passlab.programs.program import Compiler
-from passlab.programs.sources import ProgramNames
+from passlab.programs.sources import ProgramNames, as_list
 
 _MOST_MEGABYTES = 256
 _CROSS = re.compile(r"(\w+(?:-\w+){1,3})-(?:gcc|g\+\+|cc|c\+\+)(?:-[\d.]+)?")
@@ -93,7 +92,7 @@ def _database(path: Path, clang: Compiler | None) -> list[Unit]:
 def read_units(paths: ProgramNames, flags: Sequence[str], clang: str | None) -> list[Unit]:
     """Each path is a compilation database, a folder that holds one, or a source file. Equal entries count once."""
     chosen, units = find_clang(clang) if clang else None, []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in map(Path, as_list(paths)):
         if path.is_dir() or path.suffix.lower() == ".json":
             if flags:
                 raise InputError(f"{path} gives each file its flags: --flags, -I and -D are for plain source files")

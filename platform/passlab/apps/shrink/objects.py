@@ -10,9 +10,9 @@ from passlab.builds import stages
 from passlab.builds.commands import identify, target_options
 from passlab.builds.elf import read_image
 from passlab.builds.stages import Choices, CompileError, Stages
-from passlab.compilers.clang.installation import path_of
+from passlab.compilers.clang.installation import Compiler, path_of
 from passlab.compilers.clang.reader import count_instructions, for_command
-from passlab.programs.program import Compiler, Program
+from passlab.programs.program import Program
 
 
 class Baseline(NamedTuple):
@@ -56,7 +56,13 @@ def prepare(unit: Unit) -> Baseline:
         ir = stages.front_end([*_command(unit), "-g0"], unit.folder)
         compiler = for_command(cast(Compiler, unit.compiler), command)
         program = Program(
-            unit.source, Path(unit.source).as_uri(), "", ir, max(count_instructions(ir), 1), compiler=compiler
+            unit.source,
+            Path(unit.source).as_uri(),
+            "",
+            ir,
+            max(count_instructions(ir), 1),
+            toolchain=compiler.clang,
+            options=compiler,
         )
     return Baseline(built, image.size, _target(_clang(unit), *target_options(command)), program)
 

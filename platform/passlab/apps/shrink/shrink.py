@@ -12,7 +12,7 @@ from pydantic import PositiveFloat
 
 from passlab import progress
 from passlab.agents.descent.campaign import Effort, search
-from passlab.agents.descent.priors import Priors
+from passlab.agents.search.priors import Priors
 from passlab.apps.interrupts import stopping_on_ctrl_c
 from passlab.apps.shrink import outputs
 from passlab.apps.shrink.database import Unit, read_units
@@ -24,8 +24,8 @@ from passlab.cluster.pools import widest_pool
 from passlab.compilers.clang.installation import CURRENT, OLDEST, VERSION, path_of, usable
 from passlab.compilers.jobs import Job, Outcome, Pool, T
 from passlab.compilers.setups import SetupConfig
+from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import PasslabError
-from passlab.programs.program import toolchain_name
 from passlab.programs.sources import ProgramNames
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.sandbox import Limits
@@ -34,7 +34,7 @@ from passlab.system.cores import core_count
 from passlab.tracking.store import connect_later
 
 DEFAULT_BUDGET = 5.0
-_LIMITS = Limits(deadline=900, memory_mb=16384, llvm_10=False)
+_LIMITS = Limits(deadline=900, memory_mb=16384, toolchains=())
 # The last build of a file costs about this many times what preparing it did, and is set aside from the budget.
 _LAST_BUILD = 0.8
 _FIRST_FILES = 32  # for each sandbox
@@ -61,7 +61,7 @@ def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Buil
         result.note, result.cpu_seconds, result.toolchain = (
             outcome.error,
             outcome.cpu_seconds,
-            toolchain_name(unit.compiler),
+            find_toolchain(unit.compiler.clang).label if unit.compiler else "",
         )
         if baseline := outcome.value:
             result.status, result.target = "same", baseline.target

@@ -10,17 +10,23 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 
 from passlab.agents import registry
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.setups import DEFAULT_TOOLCHAIN, SetupConfig
+from passlab.agents.synthesizer import Synthesizer
+from passlab.compilers.setups import SetupConfig
 from passlab.envs.synthesis.tasks import SynthesisTask, parse_task
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.settings import Settings
 
-AgentField = Annotated[AgentSpec, PlainValidator(AgentSpec.parse), PlainSerializer(AgentSpec.dump)]
+
+def _parse_agent(data: object, info: ValidationInfo) -> AgentSpec:
+    return AgentSpec.parse(data, info.context or DEFAULT_TOOLCHAIN)
+
+
+AgentField = Annotated[AgentSpec, PlainValidator(_parse_agent), PlainSerializer(AgentSpec.dump)]
 Seed = Annotated[NonNegativeInt, Field(lt=2**31)]
 DEFAULT_ITERATIONS = 20
 
@@ -33,7 +39,7 @@ class Budget(Settings):
     cpu_seconds: PositiveFloat | None = None
     """In the trial and in the sandboxes together."""
     passes: PositiveInt | None = None
-    """Passes that LLVM really ran."""
+    """Passes that the trial would have had to run if it were alone. Taking one again from the same module is free."""
 
 
 class Stage(Settings):
@@ -73,16 +79,6 @@ class TrialConfig(SetupConfig):
     evaluate_every: PositiveInt = 5
     """Iterations between one evaluation and checkpoint and the next."""
 
-    @field_validator("agent")
-    @classmethod
-    def _fit_agent(cls, agent: AgentSpec, info: ValidationInfo) -> AgentSpec:
-        return agent.on(info.data.get("toolchain", DEFAULT_TOOLCHAIN))
-
-    @field_validator("schedule")
-    @classmethod
-    def _fit_stages(cls, stages: tuple[Stage, ...], info: ValidationInfo) -> tuple[Stage, ...]:
-        return tuple(s.model_copy(update={"agent": s.agent and cls._fit_agent(s.agent, info)}) for s in stages)
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.train and self.schedule:
@@ -94,7 +90,7 @@ class TrialConfig(SetupConfig):
             raise ValueError("a schedule of synthesis tasks takes no programs: remove them, and validation and test")
         for index, stage in enumerate(self.stages):
             name = self.agent_of(index).name
-            if stage.environment and not hasattr(registry.find(name), "practise"):
+            if stage.environment and not issubclass(registry.find(name), Synthesizer):
                 raise ValueError(f"{name} cannot write programs: use ppo, reinforce or actor-critic")
             if self.schedule and registry.find(name).ends:
                 raise ValueError(f"{name} ends by itself, and takes `train` and no schedule")

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import logging
-import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,12 +11,15 @@ from statistics import fmean
 
 from passlab import paths, progress
 from passlab.cluster.pools import widest_pool
+from passlab.compilers.jobs import Setup
 from passlab.compilers.loading import load_and_report
 from passlab.compilers.setups import SetupConfig
+from passlab.compilers.toolchains import Toolchain
 from passlab.experiments.policies import Policy, find_policy
 from passlab.experiments.scoring import leaderboard
 from passlab.experiments.scoring.journal import Journal
 from passlab.experiments.scoring.statistics import ALL, SCORES, Seeds, summarise_suites
+from passlab.files import write_whole
 from passlab.measure.replay import confirm, failure
 from passlab.measure.scores import Result
 from passlab.programs.dataset import Source
@@ -25,6 +27,7 @@ from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.program import Program, corpus_hash
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Limits
 from passlab.tracking.runs import Run, safe_name
 from passlab.tracking.store import connect
 
@@ -59,6 +62,11 @@ def _identity(policies: Mapping[str, Policy], programs: Sequence[Program], *othe
     return digest.hexdigest()[:16]
 
 
+def _stored_form(setup: Setup) -> list[object]:
+    """The setup as the names of stored journals have it."""
+    return [setup.sandbox, setup.reward, setup.max_growth, setup.no_exceptions, True, ""]
+
+
 def _solve(
     label: str, policy: Policy, seed: int, programs: Sequence[Program], pool: MeteredPool, journal: Journal, total: int
 ) -> None:
@@ -68,7 +76,7 @@ def _solve(
         journal.add(label, seed, confirm(pool, part, agent.solve(part), run=True))
 
 
-def _record(run: Run, folder: Path, results: Mapping[str, Seeds]) -> None:
+def _record(run: Run, folder: Path, results: Mapping[str, Seeds], toolchain: Toolchain) -> None:
     from passlab.experiments.scoring.plots import plot_budgets
 
     label, seeds = next(iter(results.items()))
@@ -80,10 +88,12 @@ def _record(run: Run, folder: Path, results: Mapping[str, Seeds]) -> None:
             metrics |= {prefix + key: summary[key] for key in (*SCORES, "failed", "cpu_seconds", "passes_run")}
     with tempfile.TemporaryDirectory() as name:
         made = Path(name)
-        leaderboard.write_with_details(made / CSV, [result for each in seeds for result in each])
+        leaderboard.write(made / CSV, [result for each in seeds for result in each], toolchain)
         (made / "scores.json").write_text(json.dumps({k: summarise_suites(v) for k, v in results.items()}, indent=1))
         plot_budgets(made / "score_against_budget.png", results)
-        shutil.copytree(made, folder, dirs_exist_ok=True, copy_function=shutil.copyfile)
+        folder.mkdir(parents=True, exist_ok=True)
+        for path in made.iterdir():
+            write_whole(folder / path.name, path.read_bytes())
         run.log([(0, metrics)])
         run.attach(made)
 
@@ -100,15 +110,16 @@ def evaluate(
 ) -> Evaluation:
     """The same call after an interruption goes on from there."""
     setup = setup_config.prepare()
+    toolchain = setup_config.find_toolchain()
     policies = {policy.spec.name: policy} | (_rivals(policy, setup_config) if baselines else {})
     plan = [(label, seed) for label in policies for seed in (seeds[:1] if label == "greedy" else seeds)]
-    with LocalPool() as local:
+    with LocalPool(limits=Limits(toolchains=(toolchain.name,))) as local:
         programs, faults = load_and_report(sources, local)
         programs = with_invocations(programs, invocations or {})
         (home := paths.home() / "evaluations").mkdir(exist_ok=True)
-        path = home / f"{_identity(policies, programs, plan, setup)}.journal"
+        path = home / f"{_identity(policies, programs, plan, _stored_form(setup))}.journal"
         with paths.exclusively(str(path), "the same evaluation"):
-            journal = Journal(path)
+            journal = Journal(path, toolchain.actions)
             if journal.results:
                 logger.warning("going on from %d results of an interrupted evaluation", len(journal.results))
             run = Run.open(connect(), journal.key, f"evaluate {policy.spec.name}")
@@ -121,20 +132,19 @@ def evaluate(
             }
             run.describe(
                 config | {"suites": sorted({s.suite for s in sources})},
-                {"corpus.test": corpus_hash(programs), "toolchain": programs[0].toolchain},
+                {"corpus.test": corpus_hash(programs), "toolchain": toolchain.label},
             )
             with run.ending():
                 each_seconds = fmean(getattr(p.spec.config, "budget", None) or 0.1 for p in policies.values())
                 with widest_pool(local, setup_config, each_seconds * len(plan) * len(programs)) as pool:
                     for label, seed in plan:
-                        # A setup of its own gives each a graph of its own, so none gains from another's passes.
-                        alone = MeteredPool(pool, setup._replace(owner=f"{label} {seed}"))
+                        alone = MeteredPool(pool, setup)
                         _solve(label, policies[label], seed, programs, alone, journal, len(plan) * len(programs))
                 results: dict[str, list[list[Result]]] = {label: [] for label in policies}
                 for label, seed in plan:
                     found = [journal.results[label, seed, program.uri] for program in programs]
                     results[label].append(found + [failure(source, fault) for source, fault in faults.items()])
                 folder = folder or home / run.id
-                _record(run, folder, results)
+                _record(run, folder, results, toolchain)
             journal.discard()
     return Evaluation(run.id, folder, dict(results))

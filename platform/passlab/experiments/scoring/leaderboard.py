@@ -4,14 +4,13 @@ import csv
 import io
 import json
 import math
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from passlab.compilers.passes import actions_of, names_of
+from passlab.compilers.toolchains import Toolchain
 from passlab.errors import InputError
-from passlab.files import read_within
+from passlab.files import read_within, write_whole
 from passlab.measure.scores import Result
 
 COLUMNS = ("benchmark", "reward", "walltime", "commandline")
@@ -27,26 +26,23 @@ class Row(NamedTuple):
     sequence: tuple[int, ...]
 
 
-def commandline(sequence: Sequence[int]) -> str:
-    """How the leaderboard writes a sequence. `opt` itself shares analyses between passes, and may differ."""
-    return " ".join(["opt", *names_of(sequence), "input.bc", "-o", "output.bc"])
+def commandline(passes: Sequence[str], toolchain: Toolchain) -> str:
+    """How the leaderboard writes a sequence."""
+    return " ".join(["opt", *toolchain.command_words(passes), "input.bc", "-o", "output.bc"])
 
 
-def write(path: Path, results: Iterable[Result]) -> None:
-    with path.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file)
-        writer.writerow(COLUMNS)
-        writer.writerows((r.uri, r.reward, r.cpu_seconds, commandline(r.sequence)) for r in results)
+def write(path: Path, results: Sequence[Result], toolchain: Toolchain) -> None:
+    """Writes the CSV and, in a JSON file beside it, what the CSV has no column for, such as each result's check."""
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(COLUMNS)
+    writer.writerows((r.uri, r.reward, r.cpu_seconds, commandline(r.passes, toolchain)) for r in results)
+    write_whole(path, text.getvalue().encode())
+    records = [{"sequence" if key == "passes" else key: value for key, value in vars(r).items()} for r in results]
+    write_whole(path.with_suffix(".json"), ("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n").encode())
 
 
-def write_with_details(path: Path, results: Sequence[Result]) -> None:
-    """Also writes what the CSV has no column for, such as each result's check, to a JSON file beside it."""
-    write(path, results)
-    records = [asdict(result) | {"sequence": result.passes} for result in results]
-    path.with_suffix(".json").write_text("[\n" + ",\n".join(map(json.dumps, records)) + "\n]\n")
-
-
-def _row(line: int, benchmark: str, reward: str, command: str) -> Row:
+def _row(line: int, benchmark: str, reward: str, command: str, toolchain: Toolchain) -> Row:
     if not benchmark:
         raise InputError("the benchmark is empty")
     try:
@@ -57,12 +53,10 @@ def _row(line: int, benchmark: str, reward: str, command: str) -> Row:
     words = command.split()
     if words[:1] != ["opt"] or words[-3:] != ["input.bc", "-o", "output.bc"]:
         raise InputError(f"the commandline {command[:40]!r} is not of the form `opt -sroa ... input.bc -o output.bc`")
-    if any(":" in word for word in words[1:-3]):
-        raise InputError("it holds the choices of a current clang, and only LLVM 10's passes can be validated")
-    return Row(line, benchmark, reward, actions_of(words[1:-3]))
+    return Row(line, benchmark, reward, toolchain.parse_command_words(words[1:-3]))
 
 
-def read(path: Path) -> list[Row]:
+def read(path: Path, toolchain: Toolchain) -> list[Row]:
     try:
         text = read_within(path, _MOST_MEGABYTES).decode("utf-8-sig")
     except UnicodeDecodeError:
@@ -86,7 +80,7 @@ def read(path: Path) -> list[Row]:
                 raise InputError(f"it has {len(record)} cells, and the header has {len(header)}")
             cells = dict(zip(header, record, strict=False))
             benchmark, reward, command = (cells.get(name, "") for name in _NEEDED)
-            rows.append(_row(reader.line_num, benchmark, reward.replace(",", "."), command))
+            rows.append(_row(reader.line_num, benchmark, reward.replace(",", "."), command, toolchain))
         except InputError as error:
             raise InputError(f"{path}, line {reader.line_num}: {error}") from None
     if not rows:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from passlab.measure.scores import Result, by_suite, score
+from passlab.measure.scores import Result, by_suite, savings_over_others, score
 
 ALL = "all"
 SCORES = ("R", "M", "oz_ratio")
@@ -30,15 +30,15 @@ def interval(values: Sequence[float]) -> tuple[float, float] | None:
 
 def summarise(seeds: Seeds) -> dict[str, Any]:
     """Means over the seeds. The costs are for one program."""
-    scores, results = (
-        [score(results) for results in seeds],
-        [result for results in seeds for result in results],
-    )
+    scores = [score(results) for results in seeds]
+    results = [result for results in seeds for result in results]
     summary: dict[str, Any] = {"programs": len(seeds[0])}
     summary["failed"] = len({result.uri for result in results if result.checked == "failed"})
     for name in SCORES:
         values = [each[name] for each in scores]
         summary |= {name: fmean(values), f"{name}_interval": interval(values)}
+    if others := savings_over_others(results):
+        summary["M_against"] = others
     return summary | {name: fmean(getattr(r, name) for r in results) for name in ("cpu_seconds", "passes_run")}
 
 

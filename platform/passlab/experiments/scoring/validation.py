@@ -6,8 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from passlab import progress
-from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.jobs import Job
 from passlab.compilers.loading import load_sources
+from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError
 from passlab.experiments.scoring.leaderboard import Row
 from passlab.measure.replay import replay, with_oz
@@ -48,14 +49,14 @@ def _reward_fault(claim: str, result: Result) -> str:
 def validate(
     rows: Sequence[Row],
     local: LocalPool,
-    setup: Setup,
+    config: SetupConfig,
     flags: Sequence[str],
     invocations: Mapping[str, InvocationConfig],
 ) -> list[Verdict]:
     """A row whose program is missing or broken fails, and the others go on."""
     sources: dict[str, Source] = {}
     faults: dict[str, str] = {}
-    find = find_each(flags)
+    find = find_each(flags, config.toolchain)
     for benchmark in dict.fromkeys(row.benchmark for row in rows):
         try:
             source, *others = find(benchmark)
@@ -67,7 +68,8 @@ def validate(
     loaded, broken = load_sources(list(sources.values()), local)
     if any(program.instructions > _WORTH_TWO_SANDBOXES for program in loaded):
         local.resize(core_count(most=2 * len(rows)))
-    pool = MeteredPool(local, setup)
+    # A row is another's work, so it is replayed as CompilerGym would, and fails only for a fault that is shown.
+    pool = MeteredPool(local, config.prepare()._replace(exact=True))
     programs = {program.uri: program for program in with_invocations(loaded, invocations)}
     faults |= {benchmark: broken[source] for benchmark, source in sources.items() if source in broken}
 

@@ -27,7 +27,7 @@ def specs_of(config: SweepConfig) -> list[str]:
 
 
 def load_specs(config: SweepConfig, specs: Iterable[str]) -> Corpus:
-    settings, find = config.settings, find_each(config.settings.flags, config.examples[0].compiler)
+    settings, find = config.settings, find_each(config.settings.flags, config.examples[0].toolchain)
     if not (sources := {spec: find(spec) for spec in specs}):
         return {}
     with LocalPool(core_count(most=sum(map(len, sources.values()))), settings.pool.limits) as pool:
@@ -35,7 +35,7 @@ def load_specs(config: SweepConfig, specs: Iterable[str]) -> Corpus:
         invoked = iter(with_invocations([program for group in groups for program in group], settings.invocations))
         corpus = {spec: list(islice(invoked, len(group))) for spec, group in zip(sources, groups, strict=True)}
         programs = programs_of(corpus, list(corpus))
-        for reward in {trial.reward for trial in config.examples} - {rewards.DEFAULT}:
+        for reward in {trial.reward for trial in config.examples} - {rewards.INSTRUCTION_COUNT}:
             errors = (pool.run([Job(first_cost, program, Setup(reward=reward))])[0].error for program in programs)
             if (first := next(errors)) and all(errors):
                 raise InputError(f"{programs[0].name}: {first}; choose another reward or program")

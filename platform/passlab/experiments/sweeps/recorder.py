@@ -18,7 +18,7 @@ from passlab.experiments.sweeps.inheritance import best_of
 from passlab.experiments.trials import checkpoints
 from passlab.experiments.trials.summaries import TrialSummary, headlines
 from passlab.experiments.trials.training import ARTIFACTS, Corpus, programs_of
-from passlab.programs.program import corpus_hash, toolchain_name
+from passlab.programs.program import corpus_hash
 from passlab.tracking.models import register
 from passlab.tracking.outbox import Outbox
 from passlab.tracking.runs import Run, Status
@@ -73,7 +73,7 @@ class Recorder:
             }
             run.describe(
                 config.model_dump(mode="json"),
-                tags | {"passlab.step": str(step), "toolchain": toolchain_name(config.compiler)},
+                tags | {"passlab.step": str(step), "toolchain": config.find_toolchain().label},
             )
 
     def _log(self, summary: TrialSummary) -> None:

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from passlab.agents.agent import Agent, Step
+from passlab.agents.synthesizer import Synthesizer
+from passlab.compilers.toolchains import find_toolchain
 from passlab.envs.synthesis.tasks import SynthesisTask
 from passlab.experiments.scoring import leaderboard
 from passlab.measure.replay import confirm
@@ -50,7 +52,7 @@ class PhaseOrdering:
 
     def write(self, folder: Path) -> None:
         for split, results in self.results.items():
-            leaderboard.write_with_details(folder / f"{split}.csv", results)
+            leaderboard.write(folder / f"{split}.csv", results, find_toolchain(self._programs[0].toolchain))
 
 
 class Modelling:
@@ -76,14 +78,14 @@ class Synthesis:
         self._task = task
         self._examples: list[str] = []
 
-    def train(self, agent: Any) -> Mapping[str, float]:
-        metrics: Mapping[str, float] = agent.practise(self._task, self.memory)
+    def train(self, agent: Synthesizer) -> Mapping[str, float]:
+        metrics = agent.practise(self._task, self.memory)
         return {
             **metrics,
             **{name: self.memory[name] for name in ("episodes", "cases") if name in self.memory},
         }
 
-    def evaluate(self, agent: Any, thorough: bool) -> Metrics:
+    def evaluate(self, agent: Synthesizer, thorough: bool) -> Metrics:
         metrics, self._examples = agent.assess(self._task, thorough)
         return {f"synthesis/{name}": value for name, value in metrics.items()}
 

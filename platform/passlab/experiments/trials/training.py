@@ -1,6 +1,5 @@
 """One trial: an agent that is trained, evaluated and checkpointed. Nothing here needs Tune."""
 
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import accumulate
@@ -10,12 +9,13 @@ from typing import NamedTuple
 
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance, Step
-from passlab.compilers.jobs import Pool
+from passlab.compilers.jobs import Job, Pool
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.trials.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis
-from passlab.programs.program import Program, toolchain_name
+from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.system import clock
 
 ARTIFACTS = "artifacts"
 STATE = "training.safetensors"
@@ -29,6 +29,11 @@ def programs_of(corpus: Corpus, specs: Sequence[str]) -> list[Program]:
     return list({program.uri: program for spec in specs for program in corpus[spec]}.values())
 
 
+def read_tables(artifacts: Path) -> tuple[bytes, ...]:
+    """The Parquet files that a pipeline's step has made."""
+    return tuple(path.read_bytes() for path in sorted(artifacts.glob("*.parquet")))
+
+
 class Progress(NamedTuple):
     history: History
     """Each iteration since the last report. The last one has the evaluation too."""
@@ -37,7 +42,9 @@ class Progress(NamedTuple):
 
 class Training:
     def __init__(self, config: TrialConfig, pool: Pool, corpus: Corpus, inheritance: Inheritance | None = None) -> None:
-        self.config, self._corpus, self._inheritance = config, corpus, inheritance or Inheritance()
+        self.config = config
+        self._corpus = corpus
+        self._inheritance = inheritance or Inheritance()
         self._pool = MeteredPool(pool, config.setup)
         self._ends = list(accumulate(stage.iterations or inf for stage in config.stages))
         self._spent = {"iterations": 0.0, "seconds": 0.0, "cpu_seconds": 0.0, "passes": 0.0}
@@ -45,8 +52,8 @@ class Training:
         self._spec = config.agent_of(0)
         self.agent = self._spec.build(self._pool, config.seed)
         self._begun: object = None
-        with self._spending(iterations=0):
-            self._enter(0 if self.agent.learns else len(config.stages) - 1)
+        pool.run([Job(int)] * pool.size)  # so that the wait for sandboxes to start is not part of the first iteration
+        self._enter(0 if self.agent.learns else len(config.stages) - 1)
 
     @property
     def set_aside(self) -> dict[str, str]:
@@ -66,11 +73,13 @@ class Training:
         return spent or self.iteration >= self._ends[-1] or self.agent.finished
 
     def _enter(self, index: int) -> None:
-        config, self._stage = self.config, index
+        config = self.config
+        self._stage = index
         stage = config.stages[index]
         if (spec := config.agent_of(index)) is not self._spec:
             self.agent.close()
-            self._spec, self.agent = spec, spec.build(self._pool, config.seed)
+            self._spec = spec
+            self.agent = spec.build(self._pool, config.seed)
         self._exercise: Exercise
         if stage.environment:
             self._exercise = Synthesis(stage.environment)
@@ -85,13 +94,13 @@ class Training:
             self._begun = self.agent
 
     @contextmanager
-    def _spending(self, iterations: int = 1) -> Iterator[None]:
+    def _spending(self) -> Iterator[None]:
         def meters() -> Metrics:
-            cpu_seconds = time.process_time() + self._pool.cpu_seconds
-            return {"seconds": time.monotonic(), "cpu_seconds": cpu_seconds, "passes": self._pool.passes}
+            own = clock.working_time()
+            return own | {"cpu_seconds": own["cpu_seconds"] + self._pool.cpu_seconds, "passes": self._pool.passes}
 
         before = meters()
-        self._spent["iterations"] += iterations
+        self._spent["iterations"] += 1
         yield
         for name, value in meters().items():
             self._spent[name] += value - before[name]
@@ -137,10 +146,13 @@ class Training:
         for name in (name for name in self._files if "/" in name):
             (artifacts / name).parent.mkdir(exist_ok=True)
             (artifacts / name).write_bytes(self._files[name])
-        storage.save_agent(artifacts / storage.WEIGHTS, self._spec, self.agent, toolchain_name(self.config.compiler))
+        storage.save_agent(artifacts / storage.WEIGHTS, self._spec, self.agent)
         facts = {"spent": self._spent, "stage": self._stage, "memory": self._exercise.memory}
         storage.save(folder / STATE, self.agent.training_state(), facts)
         self._exercise.write(artifacts)
+        if isinstance(self.agent, Step):
+            for number, table in enumerate(self.agent.tables):
+                (artifacts / f"samples-{number:04}.parquet").write_bytes(table)
         if self.done:
             stages = [programs_of(self._corpus, stage.programs) for stage in self.config.stages]
             self.agent.write_artifacts(artifacts, stages)
@@ -156,5 +168,7 @@ class Training:
         self._enter(facts["stage"])
         self._spent, self._exercise.memory = facts["spent"], facts["memory"]
         self.agent.load_weights(storage.load(folder / ARTIFACTS / storage.WEIGHTS)[0])
+        if isinstance(self.agent, Step):
+            self.agent.tables = list(read_tables(folder / ARTIFACTS))
         self.agent.load_training_state(state)
         self._read_files(folder / ARTIFACTS)

@@ -25,7 +25,7 @@ def families(draw):
 
 @given(index=st.integers(0, 3), family=families())
 def test_skipping_equals_replay(pool, small, index, family):
-    [outcome] = pool.run([Job(partial(tasks.skipped_and_replayed, family), small[index])])
+    [outcome] = pool.run([Job(partial(tasks.skipped_and_replayed, family), small[index], Setup(exact=True))])
     for skipped, replayed, shortened in outcome.unwrap():
         assert skipped == replayed == shortened
 
@@ -33,7 +33,7 @@ def test_skipping_equals_replay(pool, small, index, family):
 @given(index=st.integers(0, 3), family=families())
 def test_snapshots_and_eviction_change_nothing(pool, small, index, family):
     task = partial(tasks.with_small_caches, partial(tasks.skipped_and_replayed, family))
-    triples, held = pool.run([Job(task, small[index], Setup(max_growth=49))])[0].unwrap()
+    triples, held = pool.run([Job(task, small[index], Setup(max_growth=49, exact=True))])[0].unwrap()
     assert held <= 60_000
     for skipped, replayed, shortened in triples:
         assert skipped == replayed == shortened
@@ -41,7 +41,7 @@ def test_snapshots_and_eviction_change_nothing(pool, small, index, family):
 
 def test_known_edges_run_no_pass(small):
     def passes_run(*names):
-        return sandbox.run([Job(partial(tasks.trace, actions_of(names)), small[0])])[0].passes
+        return sandbox.run([Job(partial(tasks.trace, actions_of(names)), small[0], Setup(exact=True))])[0].passes
 
     with Sandbox() as sandbox:
         assert passes_run("sroa", "loweratomic", "loweratomic", "instcombine", "barrier") == 3

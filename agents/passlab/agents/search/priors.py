@@ -34,4 +34,4 @@ class Priors:
     @classmethod
     def shipped(cls) -> "Priors":
         """They are hints about choices by name, so they serve any version of clang."""
-        return cls.of(storage.load(storage.shipped(MINER))[0])
+        return cls.of(storage.load(storage.shipped(MINER, "current"))[0])

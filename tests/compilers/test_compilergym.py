@@ -76,7 +76,7 @@ def test_an_agent_gets_the_same_results_on_both(sandbox, small):
 @settings(max_examples=25)
 @given(index=st.integers(0, 31), sequence=st.lists(st.integers(0, len(PASSES) - 1), min_size=20, max_size=60))
 def test_both_kinds_agree_on_random_sequences(sandbox, built_in, index, sequence):
-    setups = [SetupConfig(sandbox=kind).prepare() for kind in KINDS]
+    setups = [SetupConfig(sandbox=kind).prepare()._replace(exact=True) for kind in KINDS]
     ours, theirs = sandbox.run([Job(partial(tasks.trace, sequence), built_in[index], setup) for setup in setups])
     assert ours.unwrap() == theirs.unwrap()
 
@@ -111,10 +111,17 @@ def test_the_service_is_cut_off_from_the_network_and_dies_with_the_sandbox(small
 
 
 def test_it_is_refused_where_it_cannot_be_confined(monkeypatch):
-    monkeypatch.setattr(confinement, "confined", lambda: ["sh", "-c", "echo No permissions >&2; exit 1"])
-    confinement.obstacle.cache_clear()
-    try:
-        with pytest.raises(PasslabError, match=r"Use sandbox=clang.*No permissions"):
-            SetupConfig(sandbox="compilergym").prepare()
-    finally:
-        confinement.obstacle.cache_clear()
+    monkeypatch.setattr(confinement, "_find_bwrap", lambda: ("bwrap", "No permissions"))
+    with pytest.raises(PasslabError, match=r"Use sandbox=clang.*No permissions"):
+        SetupConfig(sandbox="compilergym").prepare()
+
+
+def test_the_systems_bubblewrap_is_used_where_only_it_is_allowed(monkeypatch, tmp_path):
+    pinned = confinement.BUBBLEWRAP.ensure() / "bin" / "bwrap"
+    (tmp_path / "bwrap").symlink_to(pinned)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    real = confinement._refusal
+    monkeypatch.setattr(
+        confinement, "_refusal", lambda path: "Permission denied" if path == str(pinned) else real(path)
+    )
+    assert confinement._find_bwrap.__wrapped__() == (str(tmp_path / "bwrap"), "")
