@@ -114,6 +114,10 @@ class Graph(ABC, Generic[N]):
     def unoptimized(self) -> int:
         return int(self.cost(self.start))
 
+    def idle_actions(self, state: State[N]) -> int:
+        """A bit for each action that is sure to change nothing at this state, and so needs no trip to a sandbox."""
+        return 0
+
     def other_baselines(self) -> dict[str, int]:
         """The costs that other standard pipelines reach, by name, for results to show beside the baseline."""
         return {}

@@ -59,6 +59,7 @@ class PassGraph(Graph[ModuleNode]):
         super().__init__(program, actions, setup, workspace)
         self._open_module = open_module
         self._skipped = inert if setup.exact else inert | actions.forbidden(setup.no_exceptions)
+        self._skipped_bits = sum(1 << action for action in self._skipped)
         self._most_instructions = setup.max_growth * max(program.instructions, _LEAST_INSTRUCTIONS)
         module = self._open(program.ir)
         features = module.features()
@@ -77,6 +78,9 @@ class PassGraph(Graph[ModuleNode]):
         if target.key == key:
             return state
         return State(target, action, state, state.fault or fault)
+
+    def idle_actions(self, state: ModuleState) -> int:
+        return self._skipped_bits
 
     def cost(self, state: ModuleState) -> int:
         if self.by_count:

@@ -109,10 +109,6 @@ class Toolchain(ABC):
     def graph(self, program: Program, setup: Setup, workspace: Workspace) -> Graph[Any]:
         """Runs inside a sandbox."""
 
-    def inert_actions(self, program: Program, setup: Setup) -> frozenset[int]:
-        """The actions that cannot change this program, and so need no trip to a sandbox."""
-        return frozenset()
-
     def object_code(self, artifact: bytes, program: Program) -> bytes:
         """A position-independent object file. Raises PassError if there can be none."""
         raise PassError(f"toolchain={self.name} makes no machine code")

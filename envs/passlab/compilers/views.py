@@ -11,8 +11,9 @@ from passlab.compilers.features import Features
 from passlab.compilers.graphs import Graph
 from passlab.compilers.observations import probed
 
-View = tuple[ActionSequence, int, bytes, object, str]
-"""The actions that changed the program, its cost, its features, any other observation, and how it was miscompiled."""
+View = tuple[ActionSequence, int, bytes, object, str, int]
+"""The actions that changed the program, its cost, its features, any other observation, how it was miscompiled, and
+the graph's `idle_actions` there."""
 
 
 def view(observation: str | None, sequence: ActionSequence, graph: Graph[Any]) -> View:
@@ -22,7 +23,14 @@ def view(observation: str | None, sequence: ActionSequence, graph: Graph[Any]) -
         seen = vector(graph, state)
     elif observation:
         seen = graph.observe(state, observation)
-    return state.sequence, int(graph.cost(state)), state.features.tobytes(), seen, state.fault
+    return (
+        state.sequence,
+        int(graph.cost(state)),
+        state.features.tobytes(),
+        seen,
+        state.fault,
+        graph.idle_actions(state),
+    )
 
 
 def begin(observation: str | None, graph: Graph[Any]) -> tuple[int, int, View]:

@@ -159,9 +159,10 @@ class PhaseOrderingEnv(PooledEnv):
                 raise PasslabError(f"{self.program.name}: {outcome.error}")
             logger.warning("set %s aside: %s", self.program.name, outcome.error)
             self._usable = [program for program in self._usable if program is not self.program]
-        first, self._oz, (self.sequence, self._cost, self._features, self._seen, self._fault) = outcome.value
+        first, self._oz, (self.sequence, self._cost, self._features, self._seen, self._fault, self._idle) = (
+            outcome.value
+        )
         self._scale = reward_scale(first, self._oz, noisy=self._setup.reward == RUN_TIME)
-        self._inert = self._toolchain.inert_actions(self.program, self._setup)
         self.best_sequence = self.sequence
         self._episode = episode = Episode(self.rules, self._cost)
         return self._look(episode)
@@ -175,12 +176,13 @@ class PhaseOrderingEnv(PooledEnv):
         if len(actions) != self.rules.top_k or not all(type(a) is int and 0 <= a < len(choices) for a in actions):
             raise InputError(f"the action {action!r} is not in {self.action_space}")
         outcome: Outcome[View] = Outcome(None)
-        if passes := tuple(choices[a] for a in actions if choices[a] not in self._inert):
+        passes = tuple(choices[a] for a in actions)
+        if not all(self._idle >> action & 1 for action in passes):
             outcome = yield from self._request(partial(view, self._extra, self.sequence + passes))
         before = self._cost
         features = self._features
         if outcome.value is not None:
-            self.sequence, self._cost, self._features, self._seen, self._fault = outcome.value
+            self.sequence, self._cost, self._features, self._seen, self._fault, self._idle = outcome.value
         if episode.record(actions, self._cost, changed=self._features != features):
             self.best_sequence = self.sequence
         observation, info = self._look(episode)
