@@ -13,12 +13,12 @@ from typing import Literal
 import pytest
 
 from passlab.compilers.llvm10 import installation
+from passlab.compilers.tools import run_tool
 from passlab.errors import PasslabError
 from passlab.generators.training_set import TRAIN, VALIDATION
 from passlab.generators.training_set.builder import build
 from passlab.generators.training_set.packages import Package, pinned_packages
 from passlab.generators.training_set.pieces import level_of
-from passlab.measure.size import run_tool
 
 HEADER = """#include <assert.h>
 static inline void check(int n) { assert(n > 0); }

@@ -13,6 +13,7 @@ from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.forks import call_apart
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.modules import InvalidModuleError, PassError
+from passlab.compilers.source_files import IR_SUFFIXES, ir_of
 from passlab.compilers.toolchains import Reading
 from passlab.compilers.tools import run_tool
 from passlab.errors import InputError
@@ -23,8 +24,8 @@ from passlab.system.clock import cpu_seconds
 UNOPTIMISED = ("-O1", "-Xclang", "-disable-llvm-passes", "-Xclang", "-disable-llvm-optzns")
 
 _OPTIONS = ("-c", "-emit-llvm", "-w", "-ferror-limit=1")
-_IR_SUFFIXES = (".ll", ".bc")
-_BATCH_SECONDS, _MOST_BATCH_SECONDS = 4, 20
+_BATCH_SECONDS = 4
+_MOST_BATCH_SECONDS = 20
 _BITCODE_MAGIC = (b"BC\xc0\xde", b"\xde\xc0\x17\x0b")
 _NEWER_IR = re.compile(r"\b(ptr|noundef|poison|mustprogress|memory\(|sret\(|Producer: '\D*(1[1-9]|[2-9]\d))")
 _FOR_NEWER_IR = f"it is from a newer LLVM than {installation.VERSION}, so give passlab the C or C++ source instead"
@@ -62,19 +63,6 @@ def _compile_in_fork(path: Path, flags: tuple[str, ...]) -> bytes:
     return bitcode
 
 
-def _contents(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes]) -> bytes:
-    path = source.path
-    try:
-        if path.suffix in _IR_SUFFIXES:
-            return path.read_bytes().removeprefix(codecs.BOM_UTF8)
-        return compile(path, source.flags)
-    except OSError as error:
-        raise InputError(f"cannot read it: {error.strerror}") from None
-    except PassError as error:
-        fix = "add its folder with -I" if "file not found" in str(error) else "correct the source or its flags"
-        raise InputError(f"{str(error).replace(f'{path.parent}/', '')}; {fix}") from None
-
-
 def _explain(message: str, data: bytes) -> str:
     cause = message.strip().partition("\n")[0].lstrip(": ").replace("error: ", "")
     if _NEWER_IR.search(message):
@@ -104,7 +92,7 @@ def _normalise(data: bytes, may_be_empty: bool) -> Reading:
 
 def read(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes] = compile_source) -> Reading:
     """Raises InputError with the cause and the fix."""
-    return _normalise(_contents(source, compile), source.may_be_empty)
+    return _normalise(ir_of(source, compile), source.may_be_empty)
 
 
 def read_many(sources: Sequence[Source]) -> dict[int, Reading]:
@@ -120,6 +108,6 @@ def read_many(sources: Sequence[Source]) -> dict[int, Reading]:
                 break
         return readings
 
-    for source in (source for source in sources if source.path.suffix not in _IR_SUFFIXES):
+    for source in (source for source in sources if source.path.suffix not in IR_SUFFIXES):
         _front_end_arguments(source.path.suffix != ".c", source.flags)  # here, where it is remembered
     return call_apart(read_all, _MOST_BATCH_SECONDS)

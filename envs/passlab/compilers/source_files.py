@@ -1,0 +1,25 @@
+"""Gets LLVM IR from a user's file, which holds either IR or source to compile."""
+
+import codecs
+from collections.abc import Callable
+from pathlib import Path
+
+from passlab.compilers.modules import PassError
+from passlab.errors import InputError
+from passlab.programs.dataset import Source
+
+IR_SUFFIXES = (".ll", ".bc")
+
+
+def ir_of(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes]) -> bytes:
+    """`compile` takes a path and flags, and may raise PassError. Any fault becomes an InputError with its fix."""
+    path = source.path
+    try:
+        if path.suffix in IR_SUFFIXES:
+            return path.read_bytes().removeprefix(codecs.BOM_UTF8)
+        return compile(path, source.flags)
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}") from None
+    except PassError as error:
+        fix = "add its folder with -I" if "file not found" in str(error) else "correct the source or its flags"
+        raise InputError(f"{str(error).replace(f'{path.parent}/', '')}; {fix}") from None
