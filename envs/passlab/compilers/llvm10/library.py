@@ -101,7 +101,7 @@ NATIVE = {
 
 _OBJECT_BYTES = 1000  # more than any C++ object that is constructed here
 _PASS_INFO_CONSTRUCTOR = 72  # offsetof(PassInfo, NormalCtor)
-_OPTION_VALUE = 136  # sizeof(cl::Option), after which its value lies
+_OPTION_VALUE = 128  # sizeof(cl::Option), after which its value lies
 EXTERNAL, AVAILABLE_EXTERNALLY, LINK_ONCE_ODR, APPENDING, INTERNAL, PRIVATE = 0, 1, 3, 7, 8, 9  # LLVMLinkage
 
 
