@@ -22,6 +22,7 @@ TOOLCHAINS = Plugins(
     "toolchain",
     {
         DEFAULT_TOOLCHAIN: "passlab.compilers.llvm10.toolchain:Llvm10",
+        "llvm-22": "passlab.compilers.llvm22.toolchain:Llvm22",
         "current": "passlab.compilers.clang.toolchain:Clang",
     },
 )

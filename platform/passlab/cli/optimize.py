@@ -64,9 +64,8 @@ def _explain(answers: "list[Answer]", written: bool) -> None:
         if answer.uses_oz:
             outcome = f", so the module written is that of {answer.baseline}" if written else ""
             print(f"{answer.program}: nothing beat {answer.baseline}{outcome}")
-        if answer.note and (
-            len(answers) <= _LISTED or "dropped" in answer.note or not (answer.beats_oz or answer.uses_oz)
-        ):
+        is_unusual = "dropped" in answer.note or "was not used" in answer.note
+        if answer.note and (len(answers) <= _LISTED or is_unusual):
             print(f"{answer.program}: {answer.note}")
         if not answer.minimal:
             print(f"{answer.program}: some of its passes may not be needed; there was no time to try them all")

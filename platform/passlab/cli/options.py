@@ -21,7 +21,7 @@ Json = Annotated[bool, typer.Option("--json", help="Print only JSON lines.")]
 Reward = Annotated[
     str, typer.Option(help="What to lower: instructions, size or runtime. By default, the toolchain's own.")
 ]
-Toolchain = Annotated[str, typer.Option(help="llvm-10, current, or the name or path of your own compiler.")]
+Toolchain = Annotated[str, typer.Option(help="llvm-10, llvm-22, current, or the name or path of your own compiler.")]
 Sandbox = Annotated[str, typer.Option(help="clang or compilergym.")]
 NoExceptions = Annotated[
     bool, typer.Option("--no-exceptions", help="Promise that nothing throws, so that exception handlers can go.")

@@ -88,7 +88,8 @@ def _answer(program: Program, proposal: Proposal, pool: MeteredPool) -> Answer:
         bitcode=ours.artifact,
         baseline=toolchain.baseline_name(pool.setup.reward),
     )
-    if not answer.beats_oz:
+    # On a tie, an answer with a pipeline is the better one, since the user can reproduce it.
+    if answer.cost > answer.oz or (answer.cost == answer.oz and answer.pipeline is None):
         answer = _fall_back_on_oz(answer, oz, program, pool)
     [files] = pool.run([Job(partial(answer_files, answer.bitcode), program)])
     if files.value is None:

@@ -1,0 +1,48 @@
+"""The graph of one program on LLVM 22, which starts from the module that suits the reward."""
+
+from passlab.compilers.graphs import Build
+from passlab.compilers.jobs import Setup
+from passlab.compilers.llvm22.module import Llvm22Module
+from passlab.compilers.llvm22.pipelines import ACTIONS
+from passlab.compilers.modules import Level
+from passlab.compilers.pass_graph import PassGraph
+from passlab.compilers.workspace import Workspace
+from passlab.programs.program import Program
+
+PAPERS_BASELINE = "default<Oz>"
+
+
+def _first_module(program: Program, reward: str) -> bytes:
+    """LLVM learns whether size or speed is wanted from each function's attributes."""
+    if reward not in ("size", "runtime"):
+        return program.ir
+    module = Llvm22Module(program.ir)
+    module.mark_for_size(reward == "size")
+    return module.bitcode()
+
+
+class Llvm22Graph(PassGraph):
+    def __init__(self, program: Program, setup: Setup, workspace: Workspace) -> None:
+        self._first_module = _first_module(program, setup.reward)
+        self._level: Level = "O3" if setup.reward == "runtime" else "Oz"
+        self.openings = ((ACTIONS.number(f"default<{self._level}>"),),)
+        super().__init__(program, ACTIONS, setup, workspace, self._open_llvm_22)
+
+    def _open_llvm_22(self, bitcode: bytes, names: bool) -> Llvm22Module:
+        return Llvm22Module(self._first_module if bitcode == self.program.ir else bitcode, names)
+
+    def baseline(self, level: Level = "Oz") -> int:
+        """For run time the standard to beat is -O3, whatever the level."""
+        return super().baseline(self._level if level == "Oz" else level)
+
+    def build_baseline(self) -> Build:
+        self.beat()
+        return self._build_of(Llvm22Module(self._first_module).optimized(self._level))
+
+    def other_baselines(self) -> dict[str, int]:
+        """Papers compare with `opt -Oz` on the module as it is. Without `minsize` that is weaker than `clang -Oz`."""
+        if self._level != "Oz":
+            return {}
+        module = Llvm22Module(self.program.ir, names=False)
+        module.run_pipeline(PAPERS_BASELINE)
+        return {PAPERS_BASELINE: self._build_of(module).cost}
