@@ -1,6 +1,5 @@
-"""Finds agents by name. Another package adds one through the entry point."""
+"""Finds an agent by its name, or by a reference to the user's own class."""
 
-import functools
 import inspect
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -31,12 +30,9 @@ _BUILT_IN = {
     "spectra": "passlab.agents.embeddings.labeller:Labeller",
     "random": "passlab.agents.search.random:RandomSearch",
 }
-
-
 AGENTS = Plugins("agent", _BUILT_IN)
 
 
-@functools.cache
 def find(name: str) -> type[Method[Any]]:
     agent = AGENTS.load(name)
     if not (isinstance(agent, type) and issubclass(agent, Agent | Step)) or inspect.isabstract(agent):
