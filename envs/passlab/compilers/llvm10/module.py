@@ -127,6 +127,11 @@ class LlvmModule(Module):
     def text(self) -> str:
         return llvm.take_message(llvm.module_text(self.address))
 
+    def observe(self, name: str) -> object:
+        from passlab.compilers.ir_walk import graph_of
+
+        return graph_of(llvm.LIBRARY, self.address)
+
     def bitcode(self, use_order: bool = False) -> bytes:
         with memory_file() as file:
             llvm.write_bitcode(self.address, file.fileno(), use_order)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 from types import MappingProxyType
-from typing import Any
+from typing import Any, ClassVar
 
 from passlab.compilers import coverage
 from passlab.compilers.jobs import Setup
@@ -26,6 +26,7 @@ class Llvm10(Toolchain):
     kind = DEFAULT_TOOLCHAIN
     actions = ACTIONS
     version = llvm_version = installation.VERSION
+    observations: ClassVar[tuple[str, ...]] = ("ir", "graph")
     other_sandboxes = MappingProxyType({"compilergym": "passlab.compilers.compilergym.toolchain:CompilerGym"})
 
     @property

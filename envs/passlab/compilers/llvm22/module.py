@@ -128,6 +128,11 @@ class Llvm22Module(Module):
     def text(self) -> str:
         return llvm.take_message(llvm.module_text(self.address))
 
+    def observe(self, name: str) -> object:
+        from passlab.compilers.ir_walk import graph_of
+
+        return graph_of(llvm.LIBRARY, self.address)
+
     def bitcode(self) -> bytes:
         if self._bitcode is None:
             self._bitcode = llvm.take_buffer(llvm.write_bitcode(self.address))

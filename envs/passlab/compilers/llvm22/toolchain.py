@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 from passlab.compilers import coverage
 from passlab.compilers.actions import ActionSequence
@@ -24,6 +24,7 @@ class Llvm22(Toolchain):
     kind = f"llvm-{installation.MAJOR}"
     actions = pipelines.ACTIONS
     version = llvm_version = installation.VERSION
+    observations: ClassVar[tuple[str, ...]] = ("ir", "graph")
 
     @property
     def label(self) -> str:
