@@ -120,7 +120,7 @@ def test_codes_are_those_of_faiss_and_numpy_runs_pq_bert_as_torch_does(pool, dat
     faiss.copy_array_to_vector(centroids.ravel(), quantiser.centroids)
     theirs = quantiser.decode(quantiser.compute_codes(measured.reactions().reshape(-1, 56)))
     np.testing.assert_allclose(centroids[np.arange(8), codes].reshape(-1, 56), theirs, atol=1e-3)
-    encoder = agent.fitter.module.encoder.cpu()
+    encoder = agent.trainer.module.encoder.cpu()
     with torch.no_grad():
         expected = encoder(encoder.embed(torch.tensor(codes + 17 * np.arange(8))).sum(2)).mean(1)
     np.testing.assert_allclose(Model(weights).embed(measured), expected, atol=1e-4)

@@ -12,8 +12,8 @@ from passlab.agents.agent import Inheritance
 from passlab.agents.o4.networks import GAIN, Batch
 from passlab.agents.o4.rollout import MOST_WINDOWS, Rollout
 from passlab.agents.o4.samples import Samples, rows_of
-from passlab.agents.o4.text import statements
-from passlab.agents.o4.tokens import IrTokenizer, Tokens, windows
+from passlab.agents.o4.statements import statements
+from passlab.agents.o4.tokenizer import IrTokenizer, Tokens, windows
 from passlab.agents.registry import AgentSpec
 from passlab.agents.tensors import arrays_of
 from passlab.compilers.jobs import Job
@@ -145,7 +145,7 @@ def test_the_cost_model_beats_each_passs_mean_on_other_programs(cost, tmp_path):
 
 
 def test_a_pass_gets_the_same_answer_alone_as_among_all(cost, data):
-    network, samples = cost.fitter.module, Samples.read(data.tables, "validation", IrTokenizer.of(cost.weights()))
+    network, samples = cost.trainer.module, Samples.read(data.tables, "validation", IrTokenizer.of(cost.weights()))
     action = PASSES.index("-sroa")
     alone = network(Batch.of(samples, np.array([2]), 32, 999), network.pass_tokens()[None, [action]])
     assert alone[0, 0, GAIN].item() == pytest.approx(
@@ -164,7 +164,7 @@ def test_training_resumes_exactly(pool, data, splits):
 
 
 def test_the_policy_learns_through_the_frozen_cost_models_pass_token(policy, cost, splits, pool):
-    np.testing.assert_equal(arrays_of(policy._cost), arrays_of(cost.fitter.module))
+    np.testing.assert_equal(arrays_of(policy._cost), arrays_of(cost.trainer.module))
     results = confirm(pool, splits["validation"], policy.solve(splits["validation"]), run=False)
     assert score(results)["R"] > 0.9
     assert all(len(set(r.passes)) > 2 and "-lowerinvoke" not in r.passes for r in results)
@@ -174,7 +174,7 @@ def test_numpy_runs_the_policy_as_torch_does(policy, data):
     row = next(rows_of(data.tables, "validation"))
     samples = Samples.read(data.tables, "validation", IrTokenizer.of(policy.weights()))
     with torch.no_grad():
-        expected = policy.fitter.module(Batch.of(samples, np.array([0]), 32, MOST_WINDOWS))[0].cpu()
+        expected = policy.trainer.module(Batch.of(samples, np.array([0]), 32, MOST_WINDOWS))[0].cpu()
     np.testing.assert_allclose(Rollout(policy.weights()).logits(row["ir"], samples.features[0]), expected, atol=1e-3)
 
 
@@ -195,7 +195,7 @@ def test_it_starts_from_a_real_checkpoint(pool, data, splits):
         pytest.skip(f"cannot get {name}")
     options = {"name": "o4-cost", "encoder": {"checkpoint": name}, "window": 16, "windows": 1, "learning_rate": 1e-4}
     agent = begun(options, pool, data, splits)
-    model = agent.fitter.module.encoder.model
+    model = agent.trainer.module.encoder.model
     assert torch.equal(model.encoder.layer[5].output.dense.weight.cpu(), original.encoder.layer[5].output.dense.weight)
     assert len(model.get_input_embeddings().weight) == IrTokenizer.of(agent.weights()).size
     first, *_, last = (agent.train([])["loss"] for _ in range(3))

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import OZ_SCALE
-from passlab.agents.encoders.config import EncoderConfig, FitConfig
-from passlab.agents.encoders.fitter import Fitter, perceptron, tensor
-from passlab.agents.encoders.roberta import Encoder
+from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
+from passlab.agents.encoders.encoder import Encoder
+from passlab.agents.encoders.trainer import Trainer, perceptron, tensor
 from passlab.agents.tensors import arrays_of
 from passlab.compilers.passes import PASSES
 from passlab.errors import InputError
@@ -63,7 +63,7 @@ class PqBert(nn.Module):
         return nn.functional.cross_entropy(torch.cat(logits), wanted, reduction="sum") / max(len(wanted), 1)
 
 
-def fit_heads(embeddings: Matrix, read: int, labels: Labels, config: FitConfig, seed: int) -> Arrays:
+def fit_heads(embeddings: Matrix, read: int, labels: Labels, config: TrainingConfig, seed: int) -> Arrays:
     """One perceptron with the outputs of both tasks, on the first `read` columns."""
     mean, deviation = embeddings.mean(0), embeddings.std(0) + _DEVIATION_FLOOR
     inputs, best, improvable = (
@@ -72,19 +72,19 @@ def fit_heads(embeddings: Matrix, read: int, labels: Labels, config: FitConfig, 
         tensor(labels.improvable),
     )
     first_best, benefit = tensor(labels.best.argmax(1)), tensor(labels.oz_benefit / OZ_SCALE)
-    fitter = Fitter(lambda: perceptron(read, _HEAD_WIDTH, len(PASSES) + 1, _HEAD_DROPOUT), config, seed)
+    trainer = Trainer(lambda: perceptron(read, _HEAD_WIDTH, len(PASSES) + 1, _HEAD_DROPOUT), config, seed)
 
     def loss(numbers: NDArray[np.intp], rng: np.random.Generator) -> Tensor:
-        outputs = fitter.module(inputs[rows := tensor(numbers)])
+        outputs = trainer.module(inputs[rows := tensor(numbers)])
         chances = outputs[:, :-1].log_softmax(1)
         any_best = chances.masked_fill(~best[rows], -1e4).logsumexp(1)
         liked = any_best + _TIE_WEIGHT * chances.gather(1, first_best[rows, None])[:, 0]
         total: Tensor = _OZ_WEIGHT * (outputs[:, -1] - benefit[rows]).abs().mean() - (liked * improvable[rows]).mean()
         return total
 
-    while not fitter.finished:
-        fitter.epoch(len(inputs), loss)
-    return {f"head.{name}": array for name, array in arrays_of(fitter.module).items()} | {
+    while not trainer.finished:
+        trainer.epoch(len(inputs), loss)
+    return {f"head.{name}": array for name, array in arrays_of(trainer.module).items()} | {
         "mean": mean,
         "deviation": deviation,
     }

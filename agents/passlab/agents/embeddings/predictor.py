@@ -8,12 +8,12 @@ import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents.agent import Arrays, Inheritance, Matrix, Splits, Step
-from passlab.agents.embeddings.labeller import COUNTS, INST2VEC, LABELS
 from passlab.agents.embeddings.labels import Labels
 from passlab.agents.embeddings.model import CENTROIDS, INPUTS, RELATIVE, Input, Model, quantise
 from passlab.agents.embeddings.spectra import PROBES, Spectra
-from passlab.agents.encoders.config import EncoderConfig, FitConfig
-from passlab.agents.encoders.fitted import Fitted
+from passlab.agents.embeddings.spectra_step import COUNTS, INST2VEC, LABELS
+from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
+from passlab.agents.encoders.torch_method import TorchMethod
 from passlab.compilers.features import AUTOPHASE_NAMES
 from passlab.errors import InputError
 from passlab.programs.program import Program
@@ -21,7 +21,7 @@ from passlab.programs.program import Program
 _NEIGHBOURS = 5
 
 
-class PredictorConfig(FitConfig):
+class PredictorConfig(TrainingConfig):
     """The inherited options are those of pre-training."""
 
     epochs: PositiveInt = 6
@@ -39,7 +39,7 @@ class PredictorConfig(FitConfig):
     """Whether a reaction is a difference of logarithms, or of the counts themselves."""
     encoder: EncoderConfig = EncoderConfig()
     masked: float = Field(0.15, gt=0, lt=1)
-    heads: FitConfig = FitConfig(epochs=40, batch=64, learning_rate=3e-3, weight_decay=0.1)
+    heads: TrainingConfig = TrainingConfig(epochs=40, batch=64, learning_rate=3e-3, weight_decay=0.1)
 
     @property
     def parts(self) -> tuple[Input, ...]:
@@ -54,7 +54,7 @@ class PredictorConfig(FitConfig):
         return self
 
 
-class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
+class Predictor(TorchMethod[PredictorConfig], Step[PredictorConfig]):
     """An iteration is an epoch of pre-training, and the last one fits the heads."""
 
     Config = PredictorConfig
@@ -83,13 +83,13 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
 
     def _begin_pq_bert(self, spectra: Spectra, probes: int) -> None:
         from passlab.agents.embeddings.networks import PqBert, fit_centroids
-        from passlab.agents.encoders.fitter import Fitter, tensor
+        from passlab.agents.encoders.trainer import Trainer, tensor
 
         config, reactions = self.config, spectra.reactions(self.config.relative)
         centroids = fit_centroids(reactions[spectra.present], config.subvectors, config.centroids, self.seed)
         self._codes, self._present = tensor(quantise(reactions, centroids)), tensor(spectra.present)
-        self.fitter = Fitter(lambda: PqBert(config.encoder, centroids, probes), config, self.seed)
-        self.stored |= self.fitter.module.encoder.describe() | {
+        self.trainer = Trainer(lambda: PqBert(config.encoder, centroids, probes), config, self.seed)
+        self.stored |= self.trainer.module.encoder.describe() | {
             CENTROIDS: centroids,
             RELATIVE: np.array(config.relative),
         }
@@ -106,10 +106,10 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
         from passlab.agents.embeddings.networks import fit_heads
 
         config = self.config
-        if hasattr(self, "fitter") and not self.fitter.finished:
-            loss = self.fitter.module.loss
+        if hasattr(self, "trainer") and not self.trainer.finished:
+            loss = self.trainer.module.loss
             return {
-                "loss": self.fitter.epoch(
+                "loss": self.trainer.epoch(
                     len(self._codes), lambda n, _: loss(self._codes[n], self._present[n], config.masked)
                 )
             }
@@ -152,7 +152,7 @@ class Predictor(Fitted[PredictorConfig], Step[PredictorConfig]):
         return metrics
 
     def training_state(self) -> Arrays:
-        return super().training_state() if hasattr(self, "fitter") else {}
+        return super().training_state() if hasattr(self, "trainer") else {}
 
     def load_training_state(self, state: Arrays) -> None:
         if state:

@@ -21,7 +21,7 @@ class EncoderConfig(Settings):
         return self
 
 
-class FitConfig(Settings):
+class TrainingConfig(Settings):
     epochs: PositiveInt = 8
     batch: PositiveInt = 16
     learning_rate: float = Field(2e-3, gt=0)

@@ -7,11 +7,11 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
-from passlab.agents.encoders.fitter import perceptron, tensor
-from passlab.agents.encoders.roberta import Encoder
+from passlab.agents.encoders.encoder import Encoder
+from passlab.agents.encoders.trainer import perceptron, tensor
 from passlab.agents.o4.samples import Samples
-from passlab.agents.o4.text import MARKS
-from passlab.agents.o4.tokens import FIRST_PASS, PADDING, windows
+from passlab.agents.o4.statements import MARKS
+from passlab.agents.o4.tokenizer import FIRST_PASS, PADDING, windows
 from passlab.compilers import features
 from passlab.compilers.features import scaled
 from passlab.compilers.passes import PASSES

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Agent, Arrays, Inheritance, Splits
-from passlab.agents.encoders.config import EncoderConfig, FitConfig
-from passlab.agents.encoders.fitted import Fitted
+from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
 from passlab.agents.encoders.inference import can_run
+from passlab.agents.encoders.torch_method import TorchMethod
 from passlab.compilers.passes import PASSES, SAFE_PASSES
 from passlab.errors import InputError
 from passlab.measure.replay import Proposal
@@ -24,7 +24,7 @@ _BARRED = -1e4
 _DRAWS = 8
 
 
-class O4Config(FitConfig):
+class O4Config(TrainingConfig):
     epochs: PositiveInt = 3
     encoder: EncoderConfig | None = None
     """If null, it starts as a copy of the cost model's."""
@@ -42,14 +42,14 @@ class O4Config(FitConfig):
     """A rollout ends after this many passes in a row without a new lowest count."""
 
 
-class O4(Fitted[O4Config], Agent[O4Config]):
+class O4(TorchMethod[O4Config], Agent[O4Config]):
     Config = O4Config
     toolchains = (DEFAULT_TOOLCHAIN,)
     builds_on = ("o4-samples", "o4-cost")
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
-        from passlab.agents.encoders.fitter import Fitter, load_into
-        from passlab.agents.encoders.roberta import Encoder
+        from passlab.agents.encoders.encoder import Encoder
+        from passlab.agents.encoders.trainer import Trainer, load_into
         from passlab.agents.o4.networks import CostNetwork, PolicyNetwork
         from passlab.agents.o4.rollout import KNOWN, MOST_WINDOWS, WINDOW, tokenizer_of
         from passlab.agents.o4.samples import Samples
@@ -67,8 +67,8 @@ class O4(Fitted[O4Config], Agent[O4Config]):
             )
             return network
 
-        self.fitter = Fitter(make, config, self.seed)
-        self.stored = tokenizer.arrays() | self.fitter.module.encoder.describe() | {WINDOW: cost[WINDOW]}
+        self.trainer = Trainer(make, config, self.seed)
+        self.stored = tokenizer.arrays() | self.trainer.module.encoder.describe() | {WINDOW: cost[WINDOW]}
         if not can_run(self.stored):
             raise InputError("a policy's encoder must be laid out like BERT's or RoBERTa's: set agent.encoder.width=64")
         self._samples = Samples.read(inheritance.tables, "train", tokenizer)
@@ -85,11 +85,11 @@ class O4(Fitted[O4Config], Agent[O4Config]):
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         import torch
 
-        from passlab.agents.encoders.fitter import tensor
+        from passlab.agents.encoders.trainer import tensor
         from passlab.agents.o4.networks import Batch
         from passlab.agents.o4.rollout import KNOWN
 
-        config, network, samples = self.config, self.fitter.module, self._samples
+        config, network, samples = self.config, self.trainer.module, self._samples
         known = self.stored[KNOWN]
 
         def loss(rows: NDArray[np.intp], rng: np.random.Generator) -> "Tensor":
@@ -105,7 +105,7 @@ class O4(Fitted[O4Config], Agent[O4Config]):
             total: Tensor = config.temperature * (logits.exp() * logits).sum(-1).mean() - gain
             return total
 
-        return {"loss": self.fitter.epoch(len(samples), loss)}
+        return {"loss": self.trainer.epoch(len(samples), loss)}
 
     def load_weights(self, weights: Arrays) -> None:
         from passlab.agents.o4.rollout import tokenizer_of

@@ -8,7 +8,7 @@ import numpy as np
 
 from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.encoders.inference import Weights
-from passlab.agents.o4.tokens import KEY, PADDING, IrTokenizer, windows
+from passlab.agents.o4.tokenizer import KEY, PADDING, IrTokenizer, windows
 from passlab.compilers.features import Features, scaled
 from passlab.compilers.graphs import Graph, State
 from passlab.compilers.modules import PassError

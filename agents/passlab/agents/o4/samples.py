@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from passlab.agents.agent import Matrix
 from passlab.agents.o4.records import Record
-from passlab.agents.o4.tokens import IrTokenizer, Tokens
+from passlab.agents.o4.tokenizer import IrTokenizer, Tokens
 from passlab.compilers.passes import PASSES, actions_of
 from passlab.errors import InputError
 

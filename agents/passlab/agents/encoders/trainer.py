@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from passlab.agents.agent import Arrays
-from passlab.agents.encoders.config import FitConfig
+from passlab.agents.encoders.config import TrainingConfig
 from passlab.agents.tensors import load_module, load_moments, moments_of
 
 M = TypeVar("M", bound=nn.Module)
@@ -37,8 +37,8 @@ def load_into(module: M, arrays: Arrays) -> M:
     return module.to(device()).eval()
 
 
-class Fitter(Generic[M]):
-    def __init__(self, make: Callable[[], M], config: FitConfig, seed: int) -> None:
+class Trainer(Generic[M]):
+    def __init__(self, make: Callable[[], M], config: TrainingConfig, seed: int) -> None:
         torch.set_num_threads(config.threads)
         torch.manual_seed(seed)
         self.module, self._config, self._seed, self.epochs = make().to(device()).eval(), config, seed, 0

@@ -7,19 +7,19 @@ from pathlib import Path
 from pydantic import Field
 
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
-from passlab.agents.o4.text import statements
+from passlab.agents.o4.statements import statements
 from passlab.programs.program import Program
 from passlab.settings import Settings
 
 _MODULES_TO_LEARN_FROM, _MODULES_TO_ASSESS = 6000, 500
 
 
-class VocabularyConfig(Settings):
+class TokenizerConfig(Settings):
     size: int = Field(1500, ge=300)
 
 
-class Vocabulary(Step[VocabularyConfig]):
-    Config = VocabularyConfig
+class TokenizerStep(Step[TokenizerConfig]):
+    Config = TokenizerConfig
     builds_on = ("o4-samples",)
     objective = "-tokens_per_statement"
 
@@ -37,14 +37,14 @@ class Vocabulary(Step[VocabularyConfig]):
         return bool(self._arrays)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        from passlab.agents.o4.tokens import IrTokenizer
+        from passlab.agents.o4.tokenizer import IrTokenizer
 
         tokenizer = IrTokenizer.train(self._modules("train", _MODULES_TO_LEARN_FROM), self.config.size)
         self._arrays = tokenizer.arrays()
         return {"vocabulary": tokenizer.size}
 
     def assess(self, thorough: bool) -> Mapping[str, float]:
-        from passlab.agents.o4.tokens import IrTokenizer
+        from passlab.agents.o4.tokenizer import IrTokenizer
 
         tokenizer, metrics = IrTokenizer.of(self._arrays), {}
         for split in self._splits:

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Inheritance, Splits, Step
-from passlab.agents.encoders.config import EncoderConfig, FitConfig
-from passlab.agents.encoders.fitted import Fitted
+from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
+from passlab.agents.encoders.torch_method import TorchMethod
 from passlab.errors import InputError
 from passlab.programs.program import Program
 
@@ -24,7 +24,7 @@ _WINDOWS_ASSESSED = 256
 _GAIN_WEIGHT, _GAIN_OUTLIER = 100.0, 0.1
 
 
-class CostConfig(FitConfig):
+class CostConfig(TrainingConfig):
     encoder: EncoderConfig = EncoderConfig()
     window: int = Field(128, ge=8)
     """Tokens that the encoder reads at once."""
@@ -36,7 +36,7 @@ class CostConfig(FitConfig):
     """Whether the last assessment also fits and scores the baselines."""
 
 
-class CostModel(Fitted[CostConfig], Step[CostConfig]):
+class CostModel(TorchMethod[CostConfig], Step[CostConfig]):
     """It goes on from the pipeline's earlier cost model, if there is one."""
 
     Config = CostConfig
@@ -44,12 +44,12 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
     objective = "-gain_mse"
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
-        from passlab.agents.encoders.fitter import Fitter, load_into
-        from passlab.agents.encoders.roberta import Encoder
+        from passlab.agents.encoders.encoder import Encoder
+        from passlab.agents.encoders.trainer import Trainer, load_into
         from passlab.agents.o4.networks import CostNetwork
         from passlab.agents.o4.rollout import WINDOW, tokenizer_of
         from passlab.agents.o4.samples import Samples
-        from passlab.agents.o4.tokens import IrTokenizer
+        from passlab.agents.o4.tokenizer import IrTokenizer
 
         config, earlier = self.config, inheritance.weights.get("o4-cost")
         tokenizer = IrTokenizer.of(inheritance.of("o4-tokenizer"))
@@ -64,18 +64,18 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
                 return load_into(CostNetwork(Encoder.shaped_like(earlier)), earlier)
             return CostNetwork(Encoder.new(config.encoder, tokenizer.size, config.window))
 
-        self.fitter = Fitter(make, config, self.seed)
-        self.stored = tokenizer.arrays() | self.fitter.module.encoder.describe() | {WINDOW: np.array(self._window)}
+        self.trainer = Trainer(make, config, self.seed)
+        self.stored = tokenizer.arrays() | self.trainer.module.encoder.describe() | {WINDOW: np.array(self._window)}
         self._samples = {split: Samples.read(inheritance.tables, split, tokenizer) for split in splits}
         self._predictions: dict[str, dict[str, Matrix]] = {}
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         import torch
 
-        from passlab.agents.encoders.fitter import tensor
+        from passlab.agents.encoders.trainer import tensor
         from passlab.agents.o4.networks import Batch, stretch
 
-        config, network, samples = self.config, self.fitter.module, self._samples["train"]
+        config, network, samples = self.config, self.trainer.module, self._samples["train"]
         gains, later = tensor(samples.gains), tensor(samples.later)
         targets = torch.stack([gains, stretch(gains), stretch(later)], -1)
         appeal = gains.isfinite() * (0.02 + (targets.nan_to_num() != 0).any(-1).float().mean(0).sqrt()) + 1e-9
@@ -91,7 +91,7 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
             total: Tensor = _GAIN_WEIGHT * plain + errors[..., 1:].square().mean()
             return total
 
-        return {"loss": self.fitter.epoch(len(samples), loss)}
+        return {"loss": self.trainer.epoch(len(samples), loss)}
 
     def assess(self, thorough: bool) -> Mapping[str, float]:
         from passlab.agents.o4 import baselines
@@ -103,7 +103,7 @@ class CostModel(Fitted[CostConfig], Step[CostConfig]):
         for split, samples in held_out.items():
             if split == "test" and not thorough:
                 continue
-            gains = self.fitter.module.predict(samples, self._window, _WINDOWS_ASSESSED)[..., GAIN].cpu().numpy()
+            gains = self.trainer.module.predict(samples, self._window, _WINDOWS_ASSESSED)[..., GAIN].cpu().numpy()
             predictions = {"model": samples.as_rewards(gains)} | {
                 name: rival(samples) for name, rival in rivals.items()
             }

@@ -33,7 +33,7 @@ _PROGRAMS_AT_A_TIME = 250
 _INST2VEC_WIDTH = 200
 
 
-class LabellingConfig(Settings):
+class SpectraConfig(Settings):
     programs: PositiveInt = 3500
     """The most programs to use for training, and for validation."""
     instructions: tuple[int, int] = (30, 1500)
@@ -60,8 +60,8 @@ def mean_inst2vec(graph: Graph[Any]) -> object:
     return np.mean(graph.observe(graph.start, "inst2vec"), axis=0)
 
 
-class Labeller(Step[LabellingConfig]):
-    Config = LabellingConfig
+class SpectraStep(Step[SpectraConfig]):
+    Config = SpectraConfig
     builds_on = ("probes",)
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:

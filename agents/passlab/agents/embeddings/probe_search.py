@@ -51,7 +51,7 @@ class ProbesConfig(Actions):
         return self
 
 
-class Prober(Step[ProbesConfig]):
+class ProbeSearch(Step[ProbesConfig]):
     """An iteration finds one probe."""
 
     Config = ProbesConfig

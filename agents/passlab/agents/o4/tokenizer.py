@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer, models, trainers
 
 from passlab.agents.agent import Arrays
-from passlab.agents.o4.text import MAX_CHARACTERS, statements
+from passlab.agents.o4.statements import MAX_CHARACTERS, statements
 from passlab.compilers.passes import PASSES
 
 _UNKNOWN = "[UNK]"
