@@ -126,7 +126,7 @@ def _add_module(api: Table, tables: Table, counts: Table, module: int) -> None:
 @functools.cache
 def _addresses(library: ctypes.CDLL) -> Table:
     """A function that this LLVM lacks has the address 0."""
-    functions = [getattr(library, f"LLVM{name}", None) for name in _SYMBOLS]
+    functions = [getattr(library, f"LLVM{name}", 0) for name in _SYMBOLS]
     return np.array([ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions])
 
 
