@@ -3,7 +3,7 @@ name: passlab
 
 x-passlab: &passlab
   image: passlab
-  build: {context: .., dockerfile: docker/Dockerfile}
+  pull_policy: never
   init: true
   restart: unless-stopped
   cap_drop: [ALL]
@@ -31,6 +31,8 @@ services:
 
   mlflow:
     <<: *passlab
+    # Only this service builds the image that the head and the workers use too, since builds of one tag collide.
+    build: {context: .., dockerfile: docker/Dockerfile}
     command:
       - mlflow
       - server

@@ -9,7 +9,8 @@ spec:
   authOptions: {mode: token}
   enableInTreeAutoscaling: true
   headGroupSpec:
-    rayStartParams: {num-cpus: "0", resources: &no-tpu '"{\"TPU\": 0}"'}
+    # The operator strips the quotes and reads JSON, and undoes no backslashes. The shell needs the quotes.
+    rayStartParams: {num-cpus: "0", resources: &no-tpu "'{\"TPU\": 0}'"}
     template:
       spec:
         securityContext: &user {runAsNonRoot: true, runAsUser: 1000}

@@ -6,6 +6,7 @@ import subprocess
 from importlib import metadata
 
 import kubernetes_validate
+from ray.autoscaler._private.kuberay.autoscaling_config import _get_custom_resources
 from ruamel.yaml import YAML
 
 from machines import DOCKER, TOOLS, image_environment
@@ -26,6 +27,12 @@ def test_compose_has_no_default_secret_and_publishes_on_loopback_only():
     assert ports == {("head", "127.0.0.1"), ("mlflow", "127.0.0.1")}
 
 
+def test_compose_builds_its_image_once_and_never_pulls_one_of_that_name():
+    services = json.loads(compose(RAY_AUTH_TOKEN="a", POSTGRES_PASSWORD="b").stdout)["services"]
+    assert [name for name, service in services.items() if "build" in service] == ["mlflow"]
+    assert {service["pull_policy"] for service in services.values() if service["image"] == "passlab"} == {"never"}
+
+
 def test_the_image_is_quiet_and_not_root():
     servers = {name: value for name, value in QUIET.items() if "STDOUT" not in name and "PROGRESS" not in name}
     assert image_environment().items() >= (servers | {"RAY_AUTH_MODE": "token"}).items()
@@ -37,7 +44,10 @@ def test_the_kuberay_manifests_hold_valid_pods_and_a_valid_sweep():
     for group in (cluster["spec"]["headGroupSpec"], *cluster["spec"]["workerGroupSpecs"]):
         pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pod"}, **group["template"]}
         kubernetes_validate.validate(pod, "1.31", strict=True)
-        assert json.loads(*shlex.split(group["rayStartParams"]["resources"])) == {"TPU": 0}
+        resources = group["rayStartParams"]["resources"]
+        assert json.loads(*shlex.split(resources)) == {"TPU": 0}  # as the pod's shell reads it
+        assert json.loads(resources.strip("'\"` ")) == {"TPU": 0}  # as KubeRay's operator does
+        assert _get_custom_resources({}, group["rayStartParams"], "group") == {"TPU": 0}  # as the autoscaler does
     assert cluster["spec"]["rayVersion"].split(".")[:2] == metadata.version("ray").split(".")[:2]
     assert job["spec"]["clusterSelector"] == {"ray.io/cluster": cluster["metadata"]["name"]}
     assert read_config(shlex.split(job["spec"]["entrypoint"])[2]).examples
