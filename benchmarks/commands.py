@@ -9,6 +9,7 @@ and no case at full scale that takes more than ten times what it does at a scale
 import argparse
 import contextlib
 import os
+import re
 import select
 import shutil
 import socket
@@ -128,8 +129,13 @@ def store(scale):
     }
 
 
-def serves(port):
-    body, headers = b'{"experiment_ids": ["1"], "max_results": 100}', {"Content-Type": "application/json"}
+def serves(port, log):
+    """Whether the UI lists the runs, given the token that it has printed in its log."""
+    token = re.search(rb"token=(\w+)", os.pread(log.fileno(), 1000, 0))
+    if not token:
+        return False
+    headers = {"Content-Type": "application/json", "Authorization": f"Bearer {token[1].decode()}"}
+    body = b'{"experiment_ids": ["1"], "max_results": 100}'
     request = urllib.request.Request(f"http://127.0.0.1:{port}/api/2.0/mlflow/runs/search", body, headers)
     with contextlib.suppress(OSError), urllib.request.urlopen(request):
         return True
@@ -144,7 +150,7 @@ def measure(command, limit):
     began, peak, words = time.perf_counter(), 0, list(map(str, command))
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(words, stdout=log, stderr=log) as process:
         root, ended = psutil.Process(process.pid), os.pidfd_open(process.pid)
-        while (seconds := time.perf_counter() - began) < limit and not (port and serves(port)):
+        while (seconds := time.perf_counter() - began) < limit and not (port and serves(port, log)):
             if select.select([ended], [], [], min(0.2 if port else 2, 0.1 + seconds / 5))[0]:
                 break
             with contextlib.suppress(psutil.Error):

@@ -28,7 +28,11 @@ from passlab.compilers.passes import PASSES
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
 
-SANDBOXES, POPULATION, GENERATIONS, RECORDED, TRIALS = 256, 1000, 5, 8, 200
+SANDBOXES = 256
+POPULATION = 1000
+GENERATIONS = 5
+RECORDED = 8
+TRIALS = 200
 
 
 class Sleeper:
@@ -68,8 +72,8 @@ def pool_benchmark():
         from passlab.cluster.hosts import SandboxConfig
         from passlab.cluster.ray_pool import ray_pool
 
-        with ray_pool(config=SandboxConfig(make=partial(Sleeper, times))) as pool:
-            while sum(pool.crew().sizes.values()) < SANDBOXES:
+        with ray_pool(config=SandboxConfig(make=partial(Sleeper, times)), reserve=True) as pool:
+            while sum(pool.directory.hosts().sizes.values()) < SANDBOXES:
                 time.sleep(0.2)
             agent = spec.build(metered := MeteredPool(pool), 0)
             for _ in range(2):  # JAX compiles, and the programs travel
@@ -89,7 +93,7 @@ def sweep_benchmark():
     from passlab.experiments.configs.sweep import SweepConfig
     from passlab.experiments.sweeps.runner import run_sweep
 
-    agent = {"name": "lm-ma-es", "population": 4, "top_k": 3, "sigma": {"loguniform": [0.01, 1]}}
+    agent = {"name": "lm-ma-es", "population": 4, "top_k": {"randint": [1, 6]}}
     config = {
         "agent": agent,
         "train": "builtin-train/csv_stream",

@@ -4,14 +4,15 @@ import os
 import re
 import shlex
 import shutil
-import socket
 import subprocess
 import sys
-import urllib.request
 from contextlib import suppress
 from pathlib import Path
 
-from commands import PASSLAB, environment, wait_until
+import requests
+
+from browser import serving_ui
+from commands import PASSLAB, environment
 
 ROOT = Path(__file__).parents[1]
 PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
@@ -72,24 +73,15 @@ def small_overrides(config, given):
     return kept
 
 
-def serve_once():
-    def answers():
-        with suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/") as reply:
-            return reply.status == 200
-
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    with subprocess.Popen([*PASSLAB, "ui", "--port", str(port)]) as server:
-        try:
-            wait_until(answers)
-        finally:
-            server.kill()
+def serve_once(*arguments):
+    with serving_ui(*arguments) as ui:
+        assert requests.get(ui.address).ok
 
 
 def main(command, *arguments):
     extra = []
     if command == "ui":
-        return serve_once()
+        return serve_once(*arguments)
     if command in ("run", "submit"):
         extra = small_overrides(arguments[0], [word for word in arguments if re.match(r"[\w.]+=", word)])
     elif command in ("optimize", "shrink", "synthesize") or "--budget" in arguments:

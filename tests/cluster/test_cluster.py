@@ -14,6 +14,7 @@ import psutil
 import pytest
 from mlflow import MlflowClient
 
+from browser import browser_page
 from commands import passlab, records, start, wait_until
 from machines import Cluster, image_environment
 from manual import follow
@@ -30,7 +31,7 @@ STORAGE = "s3://sweeps/test?endpoint_override=s3:9000&scheme=http&region=us-east
 ADDRESS = "--address=http://127.0.0.1:8265"
 TRACKING = "http://127.0.0.1:5000"
 HOSTILE = "<img src=x onerror=document.title=1>&amp; é.c"
-SANDBOX, ACTOR, DRIVER = r"passlab\.compilers\.worker", "^ray::(Host|Trial|_Inner)", r"bin/passlab run"
+SANDBOX, ACTOR, DRIVER = r"passlab\.sandbox\.worker", "^ray::(Host|Trial|_Inner)", r"bin/passlab run"
 
 
 @pytest.fixture(scope="module")
@@ -126,28 +127,18 @@ def test_a_sweep_outlives_a_node_and_the_tracking_server(cluster, config, pool, 
     assert_nothing_is_left(cluster)
 
 
-def browse(cluster, url, picture):
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs Chromium")
-    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
-    command = [chromium, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet), "--dump-dom"]
-    command += [f"--user-data-dir={picture.parent / 'profile'}", "--window-size=1400,1300", f"--screenshot={picture}"]
-    with cluster.mlflow.network():
-        arguments = [*command, *["--no-sandbox"] * (os.geteuid() == 0), "--virtual-time-budget=30000", url]
-        page = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout
-    assert picture.stat().st_size > 20_000
-    return page
-
-
 def test_a_browser_shows_the_runs_and_the_report(cluster, tmp_path):
     with cluster.mlflow.network():
         [made] = records(passlab("report", "elastic", "--json", cwd=tmp_path, MLFLOW_TRACKING_URI=TRACKING))
         assert "report.html" in {info.path for info in MlflowClient(TRACKING).list_artifacts(made["run_id"])}
-    page = browse(cluster, (tmp_path / made["report"]).as_uri(), tmp_path / "report.png")
-    assert "<title>elastic · passlab</title>" in page
-    assert "&lt;img src=x onerror=document.title=1&gt;&amp;amp; é.c" in page
-    assert re.findall('<img [^>]*src="(.{4})', page) == ["data", "data"]
-    assert "elastic" in browse(cluster, f"{TRACKING}/#/experiments/1/runs", tmp_path / "mlflow.png")
+        [address] = passlab("ui", "elastic", MLFLOW_TRACKING_URI=TRACKING).stdout.split()
+        with browser_page() as page:
+            page.goto((tmp_path / made["report"]).as_uri())
+            assert page.title() == "elastic · passlab"
+            assert HOSTILE in page.inner_text("#programs")
+            assert set(re.findall('<img [^>]*src="(.{4})', page.content())) == {"data"}
+            page.goto(address)
+            assert float(page.inner_text('[row-index="0"] [col-id$="train/R"]')) > 0
 
 
 def test_twenty_kills_at_random_moments_lose_nothing(cluster, config, pool, tmp_path):

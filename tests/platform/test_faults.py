@@ -13,9 +13,8 @@ from passlab.cluster import local
 from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.configs.sweep import SweepConfig
-from passlab.experiments.sweeps import names
+from passlab.experiments.sweeps import record
 from passlab.tracking import store
-from passlab.tracking.runs import Run
 
 
 @pytest.fixture
@@ -69,9 +68,9 @@ def test_a_full_disk_leaves_no_half_made_database(small_disk, monkeypatch):
 
 @pytest.mark.parametrize("content", ["", "{}", "[1]", '{"format": 2, "ke', "\0" * 50])
 def test_a_damaged_record_of_a_sweep_is_named(tmp_path, content):
-    (tmp_path / names.RECORD).write_text(content)
+    (tmp_path / record.RECORD).write_text(content)
     with pytest.raises(InputError, match=r"sweep\.json is empty or damaged.*\nRemove it"):
-        names.claim(SweepFolder.at(str(tmp_path)), SweepConfig.parse({}), "corpus")
+        record.claim(SweepFolder.at(str(tmp_path)), SweepConfig.parse({}), "corpus")
 
 
 @pytest.mark.parametrize("form", ["127.0.0.1:{}", "ray://127.0.0.1:{}"])
@@ -102,12 +101,3 @@ with pathlib.Path({str(tmp_path / "starts")!r}).open("a") as starts:
             assert (address, message) == ("the address", None)
     except PasslabError as error:
         assert message in str(error)
-
-
-@pytest.mark.parametrize(
-    ("toolchain", "version"), [("llvm-10.0.0", "10.0.0"), ("clang-22.1.0", "22.1.0"), ("gcc-12.2.0", None)]
-)
-def test_a_run_is_tagged_with_the_llvm_of_its_toolchain(toolchain, version):
-    run = Run.open(store.connect(), toolchain.replace(".", "-"), toolchain)
-    run.describe({}, {"toolchain": toolchain})
-    assert run.client.get_run(run.id).data.tags.get("version.llvm") == version

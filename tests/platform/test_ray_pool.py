@@ -23,8 +23,8 @@ def cluster(ray_running):
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(controller, "MOST_SANDBOXES", 2)
-        with ray_pool(3) as pool:
-            wait_until(lambda: len(pool.crew().sizes) == 2)
+        with ray_pool(3, reserve=True) as pool:
+            wait_until(lambda: len(pool.directory.hosts().sizes) == 2)
             yield pool
 
 
@@ -56,16 +56,16 @@ def test_a_killed_host_comes_back(cluster, small):
 
 
 def test_a_frozen_host_does_not_hold_up_the_work(cluster):
-    wait_until(lambda: len(cluster.crew().sizes) == 2)
+    wait_until(lambda: len(cluster.directory.hosts().sizes) == 2)
     hosts = {outcome.value for outcome in cluster.run([Job(os.getppid, lane=lane) for lane in range(3)])}
     os.kill(frozen := hosts.pop(), signal.SIGSTOP)
     try:
         for _ in range(2):
             assert {outcome.value for outcome in cluster.run([Job(os.getppid)] * 20)} == hosts
-        assert len(cluster.crew().sizes) == 1
+        assert len(cluster.directory.hosts().sizes) == 1
     finally:
         os.kill(frozen, signal.SIGCONT)
-    wait_until(lambda: len(cluster.crew().sizes) == 2)
+    wait_until(lambda: len(cluster.directory.hosts().sizes) == 2)
 
 
 def test_a_busy_pool_asks_the_autoscaler_for_more_and_shares_with_another(cluster):
@@ -81,7 +81,7 @@ def test_a_busy_pool_asks_the_autoscaler_for_more_and_shares_with_another(cluste
     wait_until(
         lambda: (reservations(cluster, "CREATED"), reservations(cluster, "PENDING")) == (core_count(), core_count())
     )
-    with ray_pool(1) as other:
+    with ray_pool(1, reserve=True) as other:
         wait_until(
             lambda: (
                 {reservations(pool, "CREATED") for pool in (cluster, other)}

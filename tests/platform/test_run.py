@@ -9,13 +9,14 @@ import signal
 import socket
 import subprocess
 import sys
-import urllib.request
 from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
 import pytest
+import requests
 
+from browser import browser_page, serving_ui
 from commands import PASSLAB, alive, descendants, environment, passlab, records, refusal, start, wait_until
 from passlab.agents import storage
 from passlab.cluster import local
@@ -24,10 +25,12 @@ from passlab.experiments.policies import find_policy, read_policy
 from passlab.measure.replay import confirm
 from passlab.measure.scores import score
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.tracking.runs import Run
 from passlab.tracking.store import connect, tracking_uri
 
 TRAIN, TEST = "builtin-train/csv_stream", "builtin-test/lru_cache"
 TINY = ["quickstart", f"train={TRAIN}", f"test={TEST}", "agent.population=6", "agent.episodes=2"]
+SECRET = "swordfish42"
 EVOLVE = ["quickstart", "agent=lm-ma-es", f"train={TRAIN}", "test=[]", "agent.population=6"]
 
 
@@ -50,7 +53,8 @@ def watched(tmp_path_factory):
     """A default run, with every process and socket that it had."""
     log = tmp_path_factory.mktemp("offline") / "log"
     variables = {"PYTHONPATH": str(Path(__file__).with_name("offline")), "OFFLINE_LOG": str(log)}
-    process = start("run", *TINY, "budget.iterations=4", "evaluate_every=2", "--json", "--name", "watched", **variables)
+    overrides = "budget.iterations=4", "evaluate_every=2", f"flags=-DAPI_KEY={SECRET}"
+    process = start("run", *TINY, *overrides, "--json", "--name", "watched", **variables)
     processes, sockets = {psutil.Process(process.pid)}, set()
     while process.poll() is None:
         processes |= descendants(process)
@@ -154,16 +158,41 @@ def test_the_trained_policy_loads_by_alias(watched):
 
 
 def test_the_report_ranks_the_trials(watched, tmp_path):
-    [made] = records(passlab("report", "watched", "--json", cwd=tmp_path))
+    [made] = records(passlab("report", "watched", "--export", "paper", "--json", cwd=tmp_path))
     page = (tmp_path / made["report"]).read_text()
-    ranked = sorted(watched.trials.values(), key=lambda trial: -trial["score"])
-    rows = re.findall(r"<tr><td>\d<td>([\w-]+)<td>test/R.*\n<td[^>]*>([\d.]+)", page)
-    assert [score for _, score in rows] == [f"{trial['score']:.4f}" for trial in ranked]
-    assert rows[-1][0] == ranked[-1]["agent"]
-    assert re.search(rf"{TEST}<td[^>]*>452</td><td[^>]*>213<", page)
+    scores = sorted((trial["score"] for trial in watched.trials.values()), reverse=True)
+    rows = re.findall(r'<tr><td>\d=?<td class="name">([\w-]+)<td class="n">([\d.]+)', page)
+    assert [score for _, score in rows] == [f"{score:.4f}" for score in scores]
+    assert all(f"{watched.trials[agent]['score']:.4f}" == score for agent, score in rows)
+    assert re.search(rf"{TEST}<td[^>]*>452<td[^>]*>213<", page)
     assert set(re.findall(r'(?:src|href)="(\w+):', page)) == {"data"}
     assert "report.html" in artifacts(made["run_id"])
+    assert {"paper/ranking.tex", "paper/trials.csv", "paper/score-by-passes.pdf"} <= set(made["exported"])
     assert "no sweep 'other'" in refusal(passlab("report", "other", cwd=tmp_path))
+    assert "--export" in refusal(passlab("report", "-o", "table.tex", cwd=tmp_path))
+
+
+def test_the_sweeps_run_says_who_won_and_why(watched):
+    trials = watched.trials.values()
+    sweep = Run(connect(), watched.trials["greedy"]["parent_run_id"])
+    data = connect().get_run(sweep.id).data
+    chosen = max(trial["metrics"]["train/R"] for trial in trials)
+    leading = max(trial["score"] for trial in trials)
+    assert data.tags["best"].startswith(f"chosen on train/R {chosen:.4f}, with test/R {data.metrics['best/score']:.4f}")
+    assert data.tags["leader"].startswith(f"test/R {leading:.4f}: ")
+    assert re.search(rf"\n\| 1=? \| [\w-]+ \| {leading:.4f} \|", data.tags["mlflow.note.content"])
+    assert len({run.info.run_name[:2] for run in sweep.children()}) == 3
+    assert all(0 <= metrics["pool/busy"] <= 1 for _, metrics in sweep.history(["pool/busy"]))
+    score = f"{watched.trials['lm-ma-es']['score']:.4f}"
+    tags = {"agent": "lm-ma-es", "seed": "0", "score": score, "scored_by": "test/R"}
+    assert connect().get_model_version_by_alias("watched", "best").tags == tags
+
+
+def test_no_file_holds_the_value_of_a_macro(watched, home):
+    files = [path for path in home.rglob("*") if path.is_file()]
+    assert any(b"-DAPI_KEY=***" in path.read_bytes() for path in files)
+    assert not [path for path in files if SECRET.encode() in path.read_bytes()]
+    assert SECRET not in watched.errors
 
 
 def test_a_name_is_not_reused(watched):
@@ -171,26 +200,49 @@ def test_a_name_is_not_reused(watched):
     assert "another config" in refusal(passlab("run", *TINY, "--name", "watched", "--resume"))
 
 
-def test_the_ui_serves_the_runs_on_loopback(watched):
+@pytest.fixture(scope="module")
+def ui(watched):
+    """The process of `passlab ui`, and the address that it printed."""
+    with serving_ui("watched") as ui:
+        yield ui
+
+
+def test_a_port_that_is_taken_is_refused():
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        port = taken.getsockname()[1]
-        assert "--port" in refusal(passlab("ui", "--port", port))
+        assert "--port" in refusal(passlab("ui", "--port", taken.getsockname()[1]))
+
+
+def test_the_ui_serves_the_runs_on_loopback_to_those_with_the_token(watched, ui):
+    root, token = re.match(r"(http://127.0.0.1:\d+)/\?token=(\w{32,})", ui.address).groups()
     run_id = watched.trials["lm-ma-es"]["run_id"]
+    read = f"{root}/api/2.0/mlflow/runs/get?run_id={run_id}"
+    for headers in ({}, {"Authorization": "Bearer wrong"}):
+        assert requests.get(read, headers=headers).status_code == 401
+        deletion = requests.post(f"{root}/api/2.0/mlflow/runs/delete", json={"run_id": run_id}, headers=headers)
+        assert deletion.status_code == 401
+    assert requests.get(read, headers={"Authorization": f"Bearer {token}"}).ok
+    with requests.Session() as browser:
+        assert browser.get(ui.address).ok
+        assert "lm-ma-es seed=0" in browser.get(read).text
+        assert browser.get(f"{root}/get-artifact?path=learning_curve.png&run_uuid={run_id}").content[:4] == b"\x89PNG"
+    server = psutil.Process(ui.process.pid)
+    assert {found.laddr.ip for found in server.net_connections() if found.status == "LISTEN"} == {"127.0.0.1"}
+    assert token not in " ".join(server.cmdline())
 
-    def fetch(path):
-        with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/{path}") as reply:
-            return reply.read()
 
-    with start("ui", "--port", port) as process:
-        try:
-            assert process.stdout.readline().startswith(f"http://127.0.0.1:{port}/")
-            assert b"lm-ma-es seed=0" in wait_until(lambda: fetch(f"api/2.0/mlflow/runs/get?run_id={run_id}"))
-            assert fetch(f"get-artifact?path=learning_curve.png&run_uuid={run_id}").startswith(b"\x89PNG")
-            family = descendants(process)
-            assert {c.laddr.ip for p in family for c in p.net_connections() if c.status == "LISTEN"} == {"127.0.0.1"}
-        finally:
-            process.kill()
-    wait_until(lambda: not alive(family), 10)
+def test_the_printed_address_opens_on_the_winners_held_out_score(watched, ui):
+    best = max(trial["score"] for trial in watched.trials.values())
+    with browser_page() as page:
+        page.goto(ui.address)
+        score = page.locator('[row-index="0"] [col-id$="test/R"]')
+        assert float(score.inner_text()) == pytest.approx(best, abs=1e-3)
+        on_top = page.evaluate("at => document.elementFromPoint(at.x + 20, at.y + 9).innerText", score.bounding_box())
+        assert on_top == score.inner_text()
+        assert "token" not in page.url
+        name = page.locator('[row-index="0"] a', has_text="seed=").inner_text()
+        assert watched.trials[name.split()[1]]["score"] == best
+    os.set_blocking(ui.process.stderr.fileno(), False)
+    assert len(ui.process.stderr.buffer.read().splitlines()) == 1
 
 
 def stop_midway(arguments, number):

@@ -9,7 +9,7 @@ from commands import passlab
 from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.configs.sweep import SweepConfig
-from passlab.experiments.sweeps import names
+from passlab.experiments.sweeps import record
 from passlab.redaction import mask_credentials, mask_settings
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect
@@ -68,19 +68,19 @@ def test_a_run_records_no_value_of_a_macro(tmp_path):
 @pytest.mark.parametrize("stored_in_the_clear", [False, True])
 def test_a_sweep_resumes_with_its_macros_and_not_with_others(tmp_path, stored_in_the_clear):
     def claim(value):
-        return names.claim(
+        return record.claim(
             SweepFolder.at(str(tmp_path)), SweepConfig.parse({"flags": [f"-DAPI_KEY={value}"]}), "corpus"
         )
 
     if stored_in_the_clear:
         config = SweepConfig.parse({"flags": ["-DAPI_KEY=hunter2"]}).dump()
-        (tmp_path / names.RECORD).write_text(
+        (tmp_path / record.RECORD).write_text(
             json.dumps({"format": 2, "key": "a", "config": config, "corpus": "corpus"})
         )
         with pytest.raises(InputError, match="another value for a -D flag"):
             claim("other")
     first = claim("hunter2")
-    assert "hunter2" not in (tmp_path / names.RECORD).read_text()
+    assert "hunter2" not in (tmp_path / record.RECORD).read_text()
     assert claim("hunter2") == first
     with pytest.raises(InputError, match="another value for a -D flag"):
         claim("other")

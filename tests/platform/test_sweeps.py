@@ -89,6 +89,32 @@ def test_pbt_copies_the_best_and_each_run_keeps_its_own_steps(ray_running, home)
     assert all(1 <= value <= 11 for values in used for value in values)
 
 
+def test_the_results_are_shown_while_mlflow_is_down_and_recorded_once_it_is_back(ray_running, monkeypatch):
+    from mlflow import MlflowClient
+
+    def down(*arguments, **options):
+        raise ConnectionError
+
+    def take_mlflow_down(trial):
+        outage.setattr(MlflowClient, "get_run", down)
+        outage.setattr(MlflowClient, "log_artifacts", down)
+
+    def show(sweep):
+        shown.append((sweep.trials[0].status, connect().search_runs(["1"], "attributes.run_name = 'outage'")[0]))
+        outage.undo()
+
+    shown = []
+    monkeypatch.setattr(outbox, "_RETRY_SECONDS", 0.05)
+    config = SweepConfig.parse(
+        {"agent": {"name": "random", "budget": 0.1}, "train": "builtin-train/csv_stream", "toolchain": "current"}
+    )
+    with pytest.MonkeyPatch.context() as outage:
+        sweep = run_sweep(config, "outage", take_mlflow_down, show=show)
+    assert [(status, parent.info.status) for status, parent in shown] == [("finished", "RUNNING")]
+    runs = [connect().get_run(run_id) for run_id in (sweep.run_id, sweep.trials[0].run_id)]
+    assert {(run.info.status, run.data.tags["version.llvm"]) for run in runs} == {("FINISHED", "22.1.0")}
+
+
 def test_a_step_builds_on_the_ones_before(ray_running):
     sizes = "pipeline.0.agent.probes=3", "pipeline.0.agent.generations=1", "pipeline.0.agent.members=1"
     last = "pipeline.2.agent={name: pq-bert, inputs: pq-bert, centroids: {grid_search: [4, 8]}, epochs: 1}"

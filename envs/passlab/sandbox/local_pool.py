@@ -2,113 +2,161 @@
 
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Self
 
 from passlab.compilers.jobs import Job, Outcome, T
 from passlab.errors import PasslabError
-from passlab.sandbox.placement import Placement
+from passlab.sandbox.placement import Affinity, JobQueues
 from passlab.sandbox.sandbox import Limits, Sandbox
 from passlab.system.cores import core_count
 
 
-class _Batch(NamedTuple):
+class _Request(NamedTuple):
+    """Jobs that go to a sandbox in one round trip."""
+
     jobs: list[Job[Any]]
     future: "Future[list[Outcome[Any]]]"
-    call: int
+
+
+@dataclass(eq=False)
+class _Worker:
+    sandbox: Sandbox
+    pinned: deque[_Request] = field(default_factory=deque)
+    """The requests of this sandbox's lanes, which no other may take."""
+    busy_since: float | None = None
 
 
 class LocalPool:
-    """Each sandbox runs its own programs' jobs, largest first, then takes the smallest from the others."""
+    """Runs jobs in sandboxes, each of which is served by a thread.
+
+    With a `size`, it starts that many at once. Without one it starts one for each of `expected_jobs`, and more as
+    jobs arrive, up to one for each core. Its `size` is always the most that it will have.
+    """
 
     def __init__(
-        self, size: int | None = None, limits: Limits | None = None, make: Callable[[Limits | None], Sandbox] = Sandbox
+        self,
+        size: int | None = None,
+        limits: Limits | None = None,
+        make: Callable[[Limits | None], Sandbox] = Sandbox,
+        *,
+        expected_jobs: int = 1,
     ) -> None:
-        self.sandboxes: list[Sandbox] = []
-        self.busy_seconds = 0.0
-        """Wall time that the sandboxes have spent on jobs, added up."""
+        self.size = size or core_count()
         self._make = partial(make, limits)
-        self._lanes: list[deque[_Batch]] = []
-        self._queues: list[deque[_Batch]] = []
+        self._workers: list[_Worker] = []
+        self._queues = JobQueues[_Worker, _Request](Affinity())
         self._changed = threading.Condition()
-        self._closed, self._calls = False, 0
-        self.resize(size or core_count())
+        self._finished_seconds = 0.0
+        self._closed = False
+        with self._changed:
+            self._grow(size or max(expected_jobs, 1))
 
     @property
-    def size(self) -> int:
-        return len(self.sandboxes)
+    def sandboxes(self) -> list[Sandbox]:
+        """Those that have been started."""
+        return [worker.sandbox for worker in self._workers]
+
+    @property
+    def busy_seconds(self) -> float:
+        """The wall time that the sandboxes have spent on jobs, with the jobs that are still running."""
+        with self._changed:
+            now = time.perf_counter()
+            return self._finished_seconds + sum(now - w.busy_since for w in self._workers if w.busy_since)
+
+    def _grow(self, wanted: int, warm_up: bool = False) -> None:
+        new = [_Worker(self._make()) for _ in range(len(self._workers), min(wanted, self.size))]
+        for worker in new:
+            threading.Thread(target=self._serve, args=(worker, warm_up), daemon=True).start()
+        if new:
+            self._workers += new
+            self._queues.set_workers(dict.fromkeys(self._workers, 1))
 
     def resize(self, size: int) -> None:
-        """A sandbox that has to go first finishes the job that it is on."""
-        new = [self._make() for _ in range(self.size, size)]
+        """Changes the number of sandboxes at once. One that has to go first finishes the job that it is on."""
         with self._changed:
-            orphans = [batch for queue in self._lanes[size:] + self._queues[size:] for batch in queue]
-            del self.sandboxes[size:], self._lanes[size:], self._queues[size:]
-            for sandbox in new:
-                threading.Thread(target=self._serve, args=(self.size, sandbox), daemon=True).start()
-                self.sandboxes.append(sandbox)
-                self._lanes.append(deque())
-                self._queues.append(deque())
-            self._queues[0] += orphans
-            self._placement = Placement([1] * size)
+            self.size = size
+            for worker in self._workers[size:]:
+                self._workers[0].pinned += worker.pinned
+                self._stop_clock(worker)
+            del self._workers[size:]
+            self._queues.set_workers(dict.fromkeys(self._workers, 1))
+            self._grow(size)
             self._changed.notify_all()
 
+    def _submit(self, jobs: Sequence[Job[Any]]) -> list[tuple[list[int], _Request]]:
+        """Queues the jobs, and gives each request with the indices of the jobs in it."""
+        lanes = defaultdict(list)
+        free = []
+        for index, job in enumerate(jobs):
+            if job.lane is None:
+                free.append(([index], _Request([job], Future())))
+            else:
+                lanes[job.lane % self.size].append(index)
+        if len(self._workers) < self.size:
+            running = sum(worker.busy_since is not None for worker in self._workers)
+            self._grow(max(running + len(self._queues) + len(free), max(lanes, default=0) + 1), warm_up=True)
+        pinned = []
+        for place, indices in lanes.items():
+            request = _Request([jobs[index] for index in indices], Future())
+            self._workers[place].pinned.append(request)
+            pinned.append((indices, request))
+        if free:
+            self._queues.add((request.jobs[0], request) for _, request in free)
+        # The smallest jobs end last. They are waited for first, so that the caller's thread is woken seldom.
+        return sorted(free, key=lambda pair: (pair[1].jobs[0].size, -pair[0][0])) + pinned[::-1]
+
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-        submitted: list[tuple[list[int], Future[list[Outcome[T]]]]] = []
         with self._changed:
             if self._closed:
                 raise PasslabError("the pool is closed")
-            self._calls += 1
-            for sandbox, indices in enumerate(self._placement.share(jobs)):
-                in_lanes = [index for index in indices if jobs[index].lane is not None]
-                groups = [(self._lanes, in_lanes)] if in_lanes else []
-                groups += [(self._queues, [index]) for index in indices if jobs[index].lane is None]
-                for queues, group in groups:
-                    queues[sandbox].append(batch := _Batch([jobs[index] for index in group], Future(), self._calls))
-                    submitted.append((group, batch.future))
+            submitted = self._submit(jobs)
             self._changed.notify_all()
+        outcomes: dict[int, Outcome[T]] = {}
         try:
-            # The last to finish are waited for first, so that this thread is woken seldom.
-            done = {i: o for group, future in reversed(submitted) for i, o in zip(group, future.result(), strict=True)}
-        finally:
-            for _, future in submitted:
-                future.cancel()
-        return [done[index] for index in range(len(jobs))]
+            for indices, request in submitted:
+                outcomes.update(zip(indices, request.future.result(), strict=True))
+        except BaseException:
+            for _, request in submitted:
+                request.future.cancel()
+            raise
+        return [outcomes[index] for index in range(len(jobs))]
 
-    def _overdue(self, own: deque[_Batch]) -> deque[_Batch]:
-        """`own`, unless a far larger job of an earlier call still waits elsewhere, and would end last of all."""
-        waiting = (queue for queue in self._queues if queue and queue[0].call < self._calls)
-        largest = max(waiting, key=lambda queue: queue[0].jobs[0].size, default=own)
-        return largest if not own or largest[0].jobs[0].size > 2 * own[0].jobs[0].size else own
+    def _stop_clock(self, worker: _Worker) -> None:
+        if worker.busy_since:
+            self._finished_seconds += time.perf_counter() - worker.busy_since
+        worker.busy_since = None
 
-    def _next(self, index: int, sandbox: Sandbox, worked: float) -> _Batch | None:
+    def _next_request(self, worker: _Worker) -> _Request | None:
+        """Waits for work. None means that the worker is no longer needed."""
         with self._changed:
-            self.busy_seconds += worked
-            while self.sandboxes[index : index + 1] == [sandbox]:
+            self._stop_clock(worker)
+            while worker in self._workers:
                 # A lane's caller waits on every step, so lanes go first.
-                if own := self._lanes[index] or self._overdue(self._queues[index]):
-                    return own.popleft()
-                if longest := max(self._queues, key=len):
-                    return longest.pop()
+                if requests := [worker.pinned.popleft()] if worker.pinned else self._queues.take(worker):
+                    worker.busy_since = time.perf_counter()
+                    return requests[0]
                 if self._closed:
                     return None
                 self._changed.wait()
-        sandbox.close()
+        worker.sandbox.close()
         return None
 
-    def _serve(self, index: int, sandbox: Sandbox) -> None:
-        worked = 0.0
-        while batch := self._next(index, sandbox, worked):
-            began = time.perf_counter()
-            if batch.future.set_running_or_notify_cancel():
+    def _serve(self, worker: _Worker, warm_up: bool) -> None:
+        if warm_up:  # meanwhile the others steal its jobs, so a short call never waits for a sandbox to start
+            with suppress(Exception):  # its first job will fail in the same way, and report it
+                worker.sandbox.run([])
+        while request := self._next_request(worker):
+            if request.future.set_running_or_notify_cancel():
                 try:
-                    batch.future.set_result(sandbox.run(batch.jobs))
+                    request.future.set_result(worker.sandbox.run(request.jobs))
                 except Exception as error:
-                    batch.future.set_exception(error)
-            worked = time.perf_counter() - began
+                    request.future.set_exception(error)
 
     def close(self) -> None:
         with self._changed:

@@ -1,44 +1,98 @@
-"""Shares jobs among sandboxes, or among machines."""
+"""Decides which worker runs which job. A worker is a sandbox in `LocalPool`, and a host in the cluster's pool."""
 
-from collections.abc import Sequence
-from typing import Any
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from cachetools import LRUCache
 
 from passlab.compilers.jobs import Job
 
+Worker = TypeVar("Worker")
+Ticket = TypeVar("Ticket")
+
 _SLACK = 1.1
+"""A worker may get this multiple of its fair share, for the sake of programs that it already has."""
 
 
-class Placement:
-    """A program's jobs go where they went before, since its graph is there, unless that place is full."""
+class Affinity(Generic[Worker]):
+    """Remembers which workers have had each program, and so have its graph. Threads may share one."""
 
-    def __init__(self, capacities: Sequence[int]) -> None:
+    def __init__(self) -> None:
+        self._workers: LRUCache[str, list[Worker]] = LRUCache(100_000)
+        self._lock = threading.Lock()
+
+    def workers_of(self, digest: str) -> list[Worker]:
+        with self._lock:
+            return self._workers.setdefault(digest, [])
+
+
+class _Entry(NamedTuple, Generic[Ticket]):
+    size: float
+    digest: str
+    batch: int
+    ticket: Ticket
+
+
+class JobQueues(Generic[Worker, Ticket]):
+    """A queue of jobs for each worker, largest first. A worker whose own queue is empty steals from the longest.
+
+    The caller gives a ticket with each job, and gets it back when a worker takes the job. It does its own locking.
+    """
+
+    def __init__(self, affinity: Affinity[Worker]) -> None:
+        self._affinity = affinity
+        self._capacities: Mapping[Worker, int] = {}
+        self._queues: dict[Worker, deque[_Entry[Ticket]]] = {}
+        self._batch = 0
+
+    def __len__(self) -> int:
+        return sum(map(len, self._queues.values()))
+
+    def queued_for(self, worker: Worker) -> int:
+        return len(self._queues[worker])
+
+    def set_workers(self, capacities: Mapping[Worker, int]) -> None:
+        """Gives each worker's number of sandboxes, and shares out again the jobs that are waiting."""
+        waiting = [entry for queue in self._queues.values() for entry in queue]
         self._capacities = capacities
-        self._lanes = [place for place, capacity in enumerate(capacities) for _ in range(capacity)]
-        self._homes: LRUCache[str, list[int]] = LRUCache(100_000)
+        self._queues = {worker: deque() for worker in capacities}
+        self._share(waiting)
 
-    def share(self, jobs: Sequence[Job[Any]]) -> list[list[int]]:
-        """For each place, the indices of its jobs, largest first."""
-        places = range(len(self._capacities))
-        shares: list[list[int]] = [[] for _ in places]
-        sizes = {}
-        for index, job in enumerate(jobs):
-            if job.lane is None:
-                sizes[index] = job.size
+    def add(self, jobs: Iterable[tuple[Job[Any], Ticket]]) -> None:
+        self._batch += 1
+        self._share([_Entry(job.size, job.program.digest if job.program else "", self._batch, t) for job, t in jobs])
+
+    def _share(self, entries: list[_Entry[Ticket]]) -> None:
+        """Queues each job where its program has been before unless that worker is full, or else on the emptiest."""
+        capacities = self._capacities
+        loads = dict.fromkeys(capacities, 0.0)
+        full = _SLACK * sum(entry.size for entry in entries) / sum(capacities.values())
+        for entry in sorted(entries, key=lambda entry: -entry.size):
+            familiar = self._affinity.workers_of(entry.digest) if entry.digest else []
+            for worker in familiar:
+                if worker in loads and (not loads[worker] or loads[worker] + entry.size / capacities[worker] <= full):
+                    break
             else:
-                shares[self._lanes[job.lane % len(self._lanes)]].append(index)
-        loads = [0.0 for _ in places]
-        full = _SLACK * sum(sizes.values()) / len(self._lanes)
-        for index in sorted(sizes, key=sizes.__getitem__, reverse=True):
-            program = jobs[index].program
-            homes = self._homes.setdefault(program.digest, []) if program else []
-            roomy = (p for p in homes if not loads[p] or loads[p] + sizes[index] / self._capacities[p] <= full)
-            place = next(roomy, None)
-            if place is None:
-                place = min(places, key=loads.__getitem__)
-                if place not in homes:
-                    homes.append(place)
-            loads[place] += sizes[index] / self._capacities[place]
-            shares[place].append(index)
-        return shares
+                worker = min(loads, key=loads.__getitem__)
+                if worker not in familiar:
+                    familiar.append(worker)
+            loads[worker] += entry.size / capacities[worker]
+            self._queues[worker].append(entry)
+
+    def _most_urgent(self, own: deque[_Entry[Ticket]]) -> deque[_Entry[Ticket]]:
+        """`own`, unless a far larger job of an earlier batch still waits elsewhere, and would end last of all."""
+        earlier = (queue for queue in self._queues.values() if queue and queue[0].batch < self._batch)
+        largest = max(earlier, key=lambda queue: queue[0].size, default=own)
+        return largest if not own or largest[0].size > 2 * own[0].size else own
+
+    def take(self, worker: Worker, how_many: Callable[[int], int] = lambda _: 1) -> list[Ticket]:
+        """The worker's next jobs, or none if no job is waiting. `how_many` is given the length of their queue."""
+        queue = self._most_urgent(self._queues[worker])
+        stealing = not queue
+        if stealing:
+            queue = max(self._queues.values(), key=len)
+        # A lone sandbox steals the smallest job, whose program costs it the least to load.
+        pop = queue.pop if stealing and self._capacities[worker] == 1 else queue.popleft
+        return [pop().ticket for _ in range(min(len(queue), how_many(len(queue))))]

@@ -17,7 +17,6 @@ from passlab.errors import InputError, PasslabError
 from passlab.experiments.policies import find_weights
 from passlab.programs.sources import ProgramNames, find_sources
 from passlab.sandbox.local_pool import LocalPool
-from passlab.system.cores import core_count
 
 SHIPPED = "pq-bert"
 _SECONDS_PER_INSTRUCTION = 2e-4
@@ -52,16 +51,16 @@ def predict(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str
     Raises InputError for a bad file that is named by itself. One in a folder gets a prediction with an `error`.
     """
     sources = [replace(source, may_be_empty=True) for source in find_sources(programs, flags)]
-    with LocalPool(core_count(most=len(sources))) as local:
+    with LocalPool(expected_jobs=len(sources)) as local:
         trained = _model(model)
         loaded, faults = load_and_report(sources, local)
         found = {source.uri: Prediction(source.name, error=fault) for source, fault in faults.items()}
         instructions = sum(program.instructions for program in loaded)
-        local.resize(core_count(most=max(local.size, instructions / spectra.LEAST_SHARE)))
         with widest_pool(local, SetupConfig(), _SECONDS_PER_INSTRUCTION * instructions) as pool:
             for part in progress.in_parts("Predicting", loaded, _FIRST_PROGRAMS * pool.size):
                 measured = spectra.measure(trained.probes, part, pool)
-                scores, benefits = trained.predict(measured, embeddings := trained.embed(measured))
+                embeddings = trained.embed(measured)
+                scores, benefits = trained.predict(measured, embeddings)
                 for row, program in enumerate(part):
                     best = names_of(np.argsort(-scores[row], kind="stable")[:5])
                     failed = int((~measured.present[row]).sum())
@@ -76,6 +75,7 @@ def predict(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str
 def embed(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str] = ()) -> NDArray[np.float32]:
     """A row for each program, in order. Raises PasslabError if one of them cannot be embedded."""
     predictions = predict(programs, model=model, flags=flags)
-    for failure in (prediction for prediction in predictions if prediction.error):
-        raise PasslabError(f"{failure.program}: {failure.error}")
+    for prediction in predictions:
+        if prediction.error:
+            raise PasslabError(f"{prediction.program}: {prediction.error}")
     return np.array([prediction.embedding for prediction in predictions], np.float32)

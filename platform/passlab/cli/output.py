@@ -15,7 +15,7 @@ def say(message: str) -> None:
 
 
 def make_folder(folder: Path | None) -> None:
-    """Before the work, so that none is lost to a folder that cannot be written."""
+    """Creates an output folder and checks that it can be written. Call it before the work, so that none is lost."""
     if folder:
         try:
             folder.mkdir(parents=True, exist_ok=True)
@@ -32,7 +32,7 @@ def print_json(records: Iterable[dict[str, Any]]) -> None:
 
 
 def table(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """A column whose name starts with > is aligned right. Rich is too slow for a large folder's rows."""
+    """A plain table, since Rich is too slow for thousands of rows. A column named as in `>cost` is aligned right."""
     cells = [
         [name.lstrip(">") for name in columns],
         *([" ".join(str(cell).splitlines()) for cell in row] for row in rows),

@@ -13,7 +13,7 @@ _QUIET_SECONDS = 1.0
 
 
 class Display:
-    """One of `passlab.progress.listeners`. Work that soon ends is not shown."""
+    """A listener for `passlab.progress`. It does not show work that ends within a second."""
 
     def __init__(self) -> None:
         self._title = ""
@@ -22,7 +22,9 @@ class Display:
     def __call__(self, title: str, done: int, total: int) -> None:
         if title != self._title:
             self.close()
-            self._title, self._began, self._tenth = title, time.monotonic(), -1
+            self._title = title
+            self._began = time.monotonic()
+            self._tenth = -1
         if done >= total:
             self.close()
         elif time.monotonic() - self._began < _QUIET_SECONDS:
@@ -46,4 +48,5 @@ class Display:
     def close(self) -> None:
         if self._bar:
             self._bar.live.stop()
-        self._title, self._bar = "", None
+        self._title = ""
+        self._bar = None

@@ -24,7 +24,8 @@ def _send(config: str, overrides: list[str], address: str | None, name: str | No
     from passlab.experiments.sweeps.names import check_name, new_name
     from passlab.experiments.sweeps.submission import packed
 
-    name, jobs = check_name(name or new_name(Path(config).stem)), Jobs(address)
+    name = check_name(name or new_name(Path(config).stem))
+    jobs = Jobs(address)
     with packed(sweep_config, name, resume) as (command, folder):
         job = jobs.submit(command, folder)
     say(f"Sweep {name} is job {job}")
@@ -51,10 +52,12 @@ def submit(
     if config:
         jobs, job = _send(config, overrides or [], address, name, resume)
     else:
-        jobs, job = Jobs(address), status or logs or stop or ""
+        jobs = Jobs(address)
+        job = status or logs or stop or ""
     if stop:
         jobs.stop(job)
-    if following := bool(logs or (config and not detach)):
+    following = bool(logs or (config and not detach))
+    if following:
         try:
             jobs.follow(job)
         except KeyboardInterrupt:
@@ -65,5 +68,5 @@ def submit(
         print_json([facts])
     else:
         print(f"{job}: {facts['status']}")
-    ended_badly = facts["status"] == "failed" or (following and facts["status"] == "stopped")
-    raise typer.Exit(0 if not ended_badly else 2 if facts["exit_status"] == 2 else 1)
+    if facts["status"] == "failed" or (following and facts["status"] == "stopped"):
+        raise typer.Exit(InputError.exit_status if facts["exit_status"] == InputError.exit_status else 1)

@@ -1,54 +1,58 @@
 """passlab ui"""
 
 import os
-import sys
 from typing import Annotated
 
 import typer
 
 from passlab.cli.output import say
-from passlab.errors import InputError, PasslabError
+from passlab.errors import InputError
 
-_HOST = "127.0.0.1"  # MLflow's server has no authentication
+_HOST = "127.0.0.1"
 
 
-def ui(port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on loopback.")] = 5000) -> None:
-    """Show the recorded runs in MLflow's UI."""
+def _view_of(sweep: str | None, everything: bool) -> str:
+    """Saves the view that the UI is to open on, and gives the fragment of its address."""
+    from passlab.experiments.reports.comparison import Comparison, find_sweep
+    from passlab.tracking import store, views
+
+    client = store.connect()
+    overview = views.save_overview(client)
+    try:
+        parent = find_sweep(sweep)
+    except InputError:
+        if sweep:
+            raise
+        return overview
+    if everything:
+        return overview
+    return views.save_ranking(client, parent.id, Comparison(parent).headline_metrics)
+
+
+def ui(
+    sweep: Annotated[str | None, typer.Argument(help="The sweep to open on; by default, the latest.")] = None,
+    everything: Annotated[bool, typer.Option("--all", help="Open on the list of all sweeps instead.")] = False,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port, on loopback.")] = 5000,
+) -> None:
+    """Show the recorded runs in MLflow's UI, to whoever has the printed address."""
+    import secrets
     import socket
 
-    from passlab.cluster.watchdog import watched
-    from passlab.tracking import store
-    from passlab.tracking.runs import experiment_id
+    from passlab.tracking import server, store
 
-    if store.artifact_root() is None:
-        print(f"The runs are on your MLflow server: {store.location()}")
+    if store.is_server():
+        # The server checks its own users, so the address needs no token. The browser will ask for any password.
+        print(f"{store.location().replace('***@', '').rstrip('/')}/{_view_of(sweep, everything)}")
+        say("The runs are on your MLflow server, at that address.")
         return
     try:
-        socket.create_server((_HOST, port)).close()
+        listener = socket.create_server((_HOST, port))
     except OSError as error:
         raise InputError(
             f"cannot use port {port} ({os.strerror(error.errno or 0)}): choose another with --port"
         ) from None
-    experiment = experiment_id(store.connect())
-    command = [
-        sys.executable,
-        "-P",
-        "-m",
-        "mlflow",
-        "server",
-        "--host",
-        _HOST,
-        "--port",
-        str(port),
-        "--workers",
-        "1",
-    ]
-    command += ["--no-serve-artifacts", "--default-artifact-root", str(store.artifact_root())]
-    command += ["--uvicorn-opts", "--log-level warning"]
-    # The URI may hold a password, which other users could read on a command line.
-    environment = os.environ | store.QUIET | {"MLFLOW_BACKEND_STORE_URI": store.tracking_uri()}
-    with watched(command, environment, stdout=sys.stderr) as server:
-        print(f"http://{_HOST}:{port}/#/experiments/{experiment}/runs", flush=True)
-        say("Open that address in a few seconds. Ctrl-C stops the server.")
-        if server.wait():
-            raise PasslabError("MLflow's server stopped; its message is above")
+    with listener:
+        token = secrets.token_hex(24)
+        print(f"http://{_HOST}:{port}/?token={token}{_view_of(sweep, everything)}", flush=True)
+        say("Open that address. Whoever has it can read and delete your runs. Ctrl-C stops the server.")
+        server.serve(listener, token)

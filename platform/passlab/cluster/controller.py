@@ -1,9 +1,9 @@
-"""Keeps a pool's hosts in step with its reservations as nodes come and go, and publishes where they are."""
+"""Starts, resizes and stops a pool's hosts as nodes come and go, and publishes which hosts are ready."""
 
 import itertools
-import json
 import logging
 import math
+import sys
 import threading
 import time
 from collections import Counter
@@ -12,39 +12,25 @@ from typing import Any, NamedTuple
 
 import ray
 from ray.exceptions import ActorDiedError, RayError
-from ray.experimental import internal_kv
 
+from passlab.cluster.directory import PoolStatus
 from passlab.cluster.hosts import MOST_SANDBOXES, Load, SandboxConfig, start_host
 from passlab.cluster.reservations import CpuReservations
 
-_TICK, _EAGER_TICK = 0.5, 0.05
+_TICK_SECONDS = 0.5
+_STARTING_TICK_SECONDS = 0.05
 _IDLE_SECONDS = 60
 _FAILED_STARTS = 3
-_COMPLAINT_SECONDS = 30
+_WARNING_SECONDS = 30
 
 logger = logging.getLogger(__name__)
 
-
-class PoolStatus(NamedTuple):
-    """It is kept in Ray's key-value store, under the pool's name."""
-
-    hosts: dict[str, int]
-    """The size of each host that is ready, by its actor's name."""
-    size: int
-    """The sandboxes that the pool has when it is busy."""
-    error: str = ""
-
-    @classmethod
-    def read(cls, pool: str) -> "PoolStatus":
-        data = internal_kv._internal_kv_get(pool)
-        return cls(*json.loads(data)) if data else cls({}, 0, "the pool is closed")
-
-    def publish(self, pool: str) -> None:
-        internal_kv._internal_kv_put(pool, json.dumps(self))
+_Slot = tuple[str, int]
+"""A node's id, and the number of a host on that node."""
 
 
 class Usage(NamedTuple):
-    """Since the pool started."""
+    """The pool's present number of sandboxes, and their time since it started: that spent on jobs, and all of it."""
 
     sandboxes: int = 0
     busy_seconds: float = 0.0
@@ -52,86 +38,115 @@ class Usage(NamedTuple):
 
 
 @dataclass
-class _Post:
+class _HostHandle:
     name: str
     actor: Any
-    asked: Any
+    next_load: Any
+    """The reference of the report that the host has been asked for."""
     load: Load | None = None
+    """Its latest report. A host that has none is still starting."""
 
 
 class PoolController:
-    """A thread of the process that owns the pool."""
+    """A thread of the process that owns the pool. `ray_pool` describes the arguments."""
 
-    def __init__(self, pool: str, config: SandboxConfig, per_node: int | None, most_cores: int | None) -> None:
-        self._pool, self._config, self._per_node, self._most = pool, config, per_node, most_cores or math.inf
-        self._reservations, self._numbers, self._closing = CpuReservations(pool), itertools.count(), threading.Event()
-        self._posts: dict[tuple[str, int], _Post] = {}
-        self._held: Counter[str] = Counter()
-        self._failures: list[str] = []
-        self._ticked = self._used_at = self._staffed_at = time.monotonic()
-        self._swamped_at = -math.inf
-        self._status, self.usage = PoolStatus({}, 0), Usage()
+    def __init__(
+        self, pool: str, config: SandboxConfig, per_node: int | None, most_cores: int | None, reserve: bool
+    ) -> None:
+        self.usage = Usage()
+        self._pool = pool
+        self._config = config
+        self._per_node = per_node
+        self._most_cores = most_cores or sys.maxsize
+        self._reserve = reserve
+        self._reservations = CpuReservations(pool)
+        self._cores = Counter[str]()  # that the pool uses, by node
+        self._hosts: dict[_Slot, _HostHandle] = {}
+        self._host_numbers = itertools.count()
+        self._failed_starts: list[str] = []
+        self._last_busy = time.monotonic()
+        self._last_overloaded = -math.inf
+        self._warn_at = time.monotonic() + _WARNING_SECONDS
+        self._status = PoolStatus({}, 0)
         self._status.publish(pool)
+        self._closing = threading.Event()
         self._thread = threading.Thread(target=self._serve, daemon=True)
         self._thread.start()
 
-    def _want(self, cores: int, now: float) -> int:
-        """All that there is while there is work, and twice what the pool has while jobs wait for sandboxes."""
-        if now - self._used_at > _IDLE_SECONDS:
-            return 1
-        more = 2 * self._held.total() if now - self._swamped_at < _IDLE_SECONDS else 1
-        return int(min(max(cores, more, 1), self._most))
+    def _choose_cores(self, nodes: Counter[str], now: float) -> Counter[str]:
+        """How many of each node's cores to use: all of them while there is work, and one after a time without any."""
+        wanted = 1 if now - self._last_busy > _IDLE_SECONDS else max(nodes.total(), 1)
+        if not self._reserve and nodes.total():
+            self._reservations.close()  # a cluster that had no CPU was asked for one
+            return Counter(itertools.islice(nodes.elements(), min(wanted, self._most_cores)))
+        if now - self._last_overloaded < _IDLE_SECONDS:  # jobs have had to wait, so an autoscaler is asked for more
+            wanted = max(wanted, 2 * self._cores.total())
+        return self._reservations.adjust(min(wanted, self._most_cores))
 
-    def _sizes(self, cores: dict[str, float]) -> dict[tuple[str, int], int]:
-        sizes: dict[tuple[str, int], int] = {}
-        for node, held in self._held.items():
-            count = math.ceil(self._per_node * held / int(cores[node])) if self._per_node and node in cores else held
-            hosts = math.ceil(count / MOST_SANDBOXES) * (node in cores)
-            sizes |= {(node, number): (count + number) // hosts for number in range(hosts)}
+    def _host_sizes(self, nodes: Counter[str]) -> dict[_Slot, int]:
+        sizes: dict[_Slot, int] = {}
+        for node, cores in (self._cores & nodes).items():
+            sandboxes = math.ceil(self._per_node * cores / nodes[node]) if self._per_node else cores
+            hosts = math.ceil(sandboxes / MOST_SANDBOXES)
+            sizes |= {(node, number): (sandboxes + number) // hosts for number in range(hosts)}
         return sizes
 
-    def _tend(self, place: tuple[str, int], size: int) -> float:
-        """The seconds that the host's sandboxes have newly worked."""
-        if (post := self._posts.get(place)) is None:
-            name = f"host-{next(self._numbers)}"
-            actor = start_host(name, self._pool, place[0], size, self._config)
-            post = self._posts[place] = _Post(name, actor, actor.tend.remote(size))
-        if not ray.wait([post.asked], timeout=0)[0]:
-            return 0.0
+    def _poll_host(self, slot: _Slot, size: int) -> None:
+        """Starts the host if need be, takes its report if one is ready, and asks it to have `size` sandboxes."""
+        if slot not in self._hosts:
+            name = f"host-{next(self._host_numbers)}"
+            actor = start_host(name, self._pool, slot[0], size, self._config)
+            self._hosts[slot] = _HostHandle(name, actor, actor.report_and_resize.remote(size))
+        host = self._hosts[slot]
+        if not ray.wait([host.next_load], timeout=0)[0]:
+            return
         try:
-            post.load = load = ray.get(post.asked)
+            host.load = load = ray.get(host.next_load)
         except RayError as error:
             if isinstance(error, ActorDiedError) and error.actor_init_failed:
-                self._failures.append(str(error).strip().splitlines()[-1])
-                if len(self._failures) == 1:
-                    logger.warning("a node could not start its sandboxes: %s", self._failures[0])
-            ray.kill(self._posts.pop(place).actor)
-            return 0.0
-        post.asked = post.actor.tend.remote(size)
-        return float(load.busy_seconds)
+                self._failed_starts.append(str(error).strip().splitlines()[-1])
+                if len(self._failed_starts) == 1:
+                    logger.warning("a node could not start its sandboxes: %s", self._failed_starts[0])
+            ray.kill(self._hosts.pop(slot).actor)
+            return
+        host.next_load = host.actor.report_and_resize.remote(size)
+        self.usage = self.usage._replace(
+            busy_seconds=self.usage.busy_seconds + load.busy_seconds,
+            sandbox_seconds=self.usage.sandbox_seconds + load.sandbox_seconds,
+        )
 
     def _tick(self) -> None:
-        now, nodes = time.monotonic(), [node for node in ray.nodes() if node["Alive"]]
-        cores = {node["NodeID"]: node["Resources"].get("CPU", 0) for node in nodes}
-        self._held = self._reservations.settle(self._want(sum(map(int, cores.values())), now))
-        sizes = self._sizes(cores)
-        for place in self._posts.keys() - sizes.keys():
-            ray.kill(self._posts.pop(place).actor)
-        busy = sum(self._tend(place, size) for place, size in sizes.items())
-        loads = {post.name: post.load for post in self._posts.values() if post.load}
-        sandboxes, peak = sum(load.size for load in loads.values()), sum(load.peak for load in loads.values())
-        self._used_at = now if peak or not loads else self._used_at
-        self._swamped_at = now if peak > sandboxes else self._swamped_at
-        self._staffed_at = now if sizes else self._staffed_at
-        if now - self._staffed_at > _COMPLAINT_SECONDS:
+        now = time.monotonic()
+        nodes = Counter({n["NodeID"]: int(n["Resources"].get("CPU", 0)) for n in ray.nodes() if n["Alive"]})
+        self._cores = self._choose_cores(nodes, now)
+        sizes = self._host_sizes(nodes)
+        for slot in self._hosts.keys() - sizes.keys():
+            ray.kill(self._hosts.pop(slot).actor)
+        for slot, size in sizes.items():
+            self._poll_host(slot, size)
+
+        loads = {host.name: host.load for host in self._hosts.values() if host.load}
+        self.usage = self.usage._replace(sandboxes=sum(load.size for load in loads.values()))
+        jobs = sum(load.peak for load in loads.values())
+        if jobs or not loads:
+            self._last_busy = now
+        if jobs > self.usage.sandboxes:
+            self._last_overloaded = now
+        if sizes:
+            self._warn_at = now + _WARNING_SECONDS
+        elif now > self._warn_at:
             logger.warning("waiting for the cluster to have a free CPU")
-            self._staffed_at = now + 10 * _COMPLAINT_SECONDS
-        offered = self.usage.sandbox_seconds + self.usage.sandboxes * (now - self._ticked)
-        self.usage, self._ticked = Usage(sandboxes, self.usage.busy_seconds + busy, offered), now
-        size = self._status.size if now - self._used_at > _IDLE_SECONDS else sum(sizes.values())
-        self._failures = self._failures[:1] if loads else self._failures
-        error = f"no node can start sandboxes: {self._failures[-1]}" if len(self._failures) >= _FAILED_STARTS else ""
-        if (status := PoolStatus({name: load.size for name, load in loads.items()}, size, error)) != self._status:
+            self._warn_at = now + 10 * _WARNING_SECONDS
+        if loads:  # while any host works, failed starts are not fatal
+            del self._failed_starts[1:]
+
+        status = PoolStatus(
+            hosts={name: load.size for name, load in loads.items()},
+            size=self._status.size if now - self._last_busy > _IDLE_SECONDS else sum(sizes.values()),
+        )
+        if len(self._failed_starts) >= _FAILED_STARTS:
+            status = status._replace(error=f"no node can start sandboxes: {self._failed_starts[-1]}")
+        if status != self._status:
             status.publish(self._pool)
             self._status = status
 
@@ -139,14 +154,14 @@ class PoolController:
         try:
             while not self._closing.is_set():
                 self._tick()
-                self._closing.wait(_TICK if self._status.hosts else _EAGER_TICK)
-        except Exception as error:  # or the pool's users would wait for ever
+                self._closing.wait(_TICK_SECONDS if self._status.hosts else _STARTING_TICK_SECONDS)
+        except Exception as error:  # the pool's users would otherwise wait for ever
             PoolStatus({}, 0, f"the pool has lost its cluster: {error!r}").publish(self._pool)
 
     def close(self) -> None:
         self._closing.set()
         self._thread.join()
-        for post in self._posts.values():
-            ray.kill(post.actor)
+        for host in self._hosts.values():
+            ray.kill(host.actor)
         self._reservations.close()
-        internal_kv._internal_kv_del(self._pool)
+        PoolStatus.withdraw(self._pool)

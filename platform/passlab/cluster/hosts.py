@@ -1,8 +1,9 @@
-"""The actor that holds some of a node's sandboxes, and the form in which jobs reach it."""
+"""A host is the Ray actor that holds some of a node's sandboxes. This is also the form in which jobs reach it."""
 
 import io
 import pickle
 import threading
+import time
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from passlab.sandbox.sandbox import Limits, Sandbox
 from passlab.sandbox.shipments import Missing, ProgramStore, Shipment
 
 MOST_SANDBOXES = 32
-"""A larger node gets several hosts, since all that passes through one is serial."""
+"""The most that one host holds. A larger node gets several hosts, since each handles its messages one at a time."""
 _PROGRAM_MEGABYTES = 512
 _CONCURRENT_REQUESTS = 256
 # Smaller arrays cost less to copy than to put in Ray's object store.
@@ -25,7 +26,7 @@ _SHARED_BYTES = 1 << 20
 
 
 class SandboxConfig(NamedTuple):
-    """What a pool's sandboxes are like."""
+    """How a host makes its sandboxes."""
 
     limits: Limits = Limits()
     setups: Sequence[SetupConfig] = ()
@@ -34,11 +35,15 @@ class SandboxConfig(NamedTuple):
 
 
 class Load(NamedTuple):
+    """A host's report on the time since its last one."""
+
     size: int
     peak: int
-    """The most jobs that were there at once since the last time of asking."""
+    """The most jobs that it had at once."""
     busy_seconds: float
-    """Since then too."""
+    """The time that its sandboxes spent on jobs, added up."""
+    sandbox_seconds: float
+    """The time that they had for that."""
 
 
 class Packer:
@@ -48,7 +53,7 @@ class Packer:
         self._stored: dict[int, Any] = {}
 
     def arguments(self, shipment: Shipment) -> list[Any]:
-        """For `Host.run`."""
+        """The arguments for `Host.run`."""
         places: dict[int, int] = {}
 
         def identify(value: object) -> tuple[int, int, int] | None:
@@ -58,7 +63,8 @@ class Packer:
                 self._stored[key] = ray.put(value.array)
             return places.setdefault(key, len(places)), int(value.start), int(value.stop)
 
-        pickler = pickle.Pickler(data := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        data = io.BytesIO()
+        pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
         if any(type(argument) is Rows for task, *_ in shipment[0] for argument in getattr(task, "args", ())):
             pickler.persistent_id = identify  # type: ignore[method-assign]
         pickler.dump(shipment)
@@ -69,31 +75,39 @@ class _Unpickler(pickle.Unpickler):
     arrays: Sequence[NDArray[Any]]
 
     def persistent_load(self, identity: tuple[int, int, int]) -> NDArray[Any]:
-        return self.arrays[identity[0]][slice(*identity[1:])]
+        place, start, stop = identity
+        return self.arrays[place][start:stop]
 
 
 class Host:
-    """Each request waits in a thread of its own while the sandboxes work. Their cores are held by reservations."""
+    """Each request waits in a thread of its own while the sandboxes work. The actor itself takes none of Ray's CPUs."""
 
     def __init__(self, size: int, config: SandboxConfig) -> None:
         for setup in config.setups:
             setup.prepare()
         self._pool = LocalPool(size, config.limits, config.make)
-        self._store, self._lock = ProgramStore(_PROGRAM_MEGABYTES), threading.Lock()
-        self._jobs = self._peak = 0
-        self._reported = 0.0
+        self._store = ProgramStore(_PROGRAM_MEGABYTES)
+        self._lock = threading.Lock()
+        self._jobs = 0
+        self._peak = 0
+        self._reported_at = time.perf_counter()
+        self._reported_busy = 0.0
 
-    @ray.method(concurrency_group="tending")
-    def tend(self, size: int) -> Load:
+    @ray.method(concurrency_group="control")
+    def report_and_resize(self, size: int) -> Load:
+        busy = self._pool.busy_seconds
+        now = time.perf_counter()
+        with self._lock:
+            load = Load(size, self._peak, busy - self._reported_busy, self._pool.size * (now - self._reported_at))
+            self._peak = self._jobs
+        self._reported_at = now
+        self._reported_busy = busy
         if size != self._pool.size:
             self._pool.resize(size)
-        with self._lock:
-            load = Load(size, self._peak, self._pool.busy_seconds - self._reported)
-            self._peak, self._reported = self._jobs, self._reported + load.busy_seconds
         return load
 
     def run(self, data: bytes, *arrays: NDArray[Any]) -> bytes | Missing:
-        """The outcomes, pickled as plain tuples."""
+        """The jobs' outcomes, pickled as plain tuples, or the digests of the programs that it needs first."""
         unpickler = _Unpickler(io.BytesIO(data))
         unpickler.arrays = arrays
         shipment = unpickler.load()
@@ -109,7 +123,7 @@ class Host:
                 self._jobs -= len(jobs)
 
 
-_ACTOR: Any = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, concurrency_groups={"tending": 1})(Host)  # type: ignore[call-overload]
+_ACTOR: Any = ray.remote(num_cpus=0, max_concurrency=_CONCURRENT_REQUESTS, concurrency_groups={"control": 1})(Host)  # type: ignore[call-overload]
 
 
 def start_host(name: str, pool: str, node: str, size: int, config: SandboxConfig) -> Any:

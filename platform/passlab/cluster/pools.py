@@ -17,13 +17,14 @@ _CLUSTER_SECONDS = 5
 def widest_pool(
     local: LocalPool, setup: SetupConfig, cpu_seconds: float, limits: Limits | None = None
 ) -> Iterator[Pool]:
-    """The cluster at RAY_ADDRESS if there is one, unless this machine would be done before it had started."""
+    """A pool on the cluster at RAY_ADDRESS, or `local` if there is none or if `cpu_seconds` of work is too little."""
     if not users_cluster() or cpu_seconds / local.size <= _CLUSTER_SECONDS:
         yield local
         return
+    limits = limits or Limits(toolchains=(setup.toolchain,))
     with ray_session():
         from passlab.cluster.hosts import SandboxConfig
         from passlab.cluster.ray_pool import ray_pool
 
-        with ray_pool(config=SandboxConfig(limits or Limits(), [setup])) as pool:
+        with ray_pool(config=SandboxConfig(limits, [setup]), reserve=True) as pool:
             yield pool

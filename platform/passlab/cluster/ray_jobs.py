@@ -1,4 +1,4 @@
-"""Ray's Jobs API, with its token."""
+"""Submits, follows and stops jobs through Ray's Jobs API."""
 
 import asyncio
 import logging
@@ -24,6 +24,8 @@ def _has_token() -> bool:
 
 
 class Jobs:
+    """The jobs of the cluster at an address, or else at the one that Ray's own variables name."""
+
     def __init__(self, address: str | None) -> None:
         address = address or os.environ.get("RAY_API_SERVER_ADDRESS") or os.environ.get("RAY_ADDRESS", "")
         if urlsplit(address).scheme not in ("http", "https"):
@@ -36,11 +38,11 @@ class Jobs:
 
         for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
             logging.getLogger(name).setLevel(logging.ERROR)
-        with self._asking():
+        with self._explaining_errors():
             self._client: Any = JobSubmissionClient(address)
 
     @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         from aiohttp import ClientError
         from ray.exceptions import AuthenticationError
 
@@ -52,19 +54,25 @@ class Jobs:
             raise PasslabError(f"cannot reach Ray's Jobs API at {self._address}: check --address") from None
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]
-            raise (InputError if "does not exist" in cause else PasslabError)(f"{self._address}: {cause}") from None
+            kind = InputError if "does not exist" in cause else PasslabError
+            raise kind(f"{self._address}: {mask_credentials(cause)}") from None
 
     def submit(self, command: Sequence[str], folder: Path) -> str:
         """Runs a command in a copy of the folder, and gives the job's id. Nothing of this environment goes along."""
         environment = {"working_dir": str(folder), "env_vars": {"RAY_JOB_STOP_WAIT_TIME_S": _STOP_SECONDS}}
-        with self._asking():
+        with self._explaining_errors():
             return str(self._client.submit_job(entrypoint=shlex.join(command), runtime_env=environment))
 
     def status(self, job: str) -> dict[str, Any]:
-        with self._asking():
+        with self._explaining_errors():
             info = self._client.get_job_info(job)
-        facts = {"status": info.status.value.lower(), "exit_status": info.driver_exit_code, "command": info.entrypoint}
-        return {"job": job, **facts, "message": (info.message or "").partition("\n")[0]}
+        return {
+            "job": job,
+            "status": info.status.value.lower(),
+            "exit_status": info.driver_exit_code,
+            "command": info.entrypoint,
+            "message": (info.message or "").partition("\n")[0],
+        }
 
     def follow(self, job: str) -> None:
         """Copies the job's log to standard error until the job ends."""
@@ -73,10 +81,10 @@ class Jobs:
             async for text in self._client.tail_job_logs(job):
                 print(text, end="", file=sys.stderr, flush=True)
 
-        self.status(job)
-        with self._asking():
+        self.status(job)  # which explains an unknown id, where following its log would not
+        with self._explaining_errors():
             asyncio.run(copy())
 
     def stop(self, job: str) -> None:
-        with self._asking():
+        with self._explaining_errors():
             self._client.stop_job(job)

@@ -1,107 +1,59 @@
-"""A cluster's sandboxes, shared by all of a sweep's trials. They follow the nodes that the cluster has."""
+"""A pool of sandboxes on a Ray cluster, which follows the nodes that the cluster has."""
 
-import math
 import secrets
-import threading
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager
 from typing import Any
 
-import ray
-
-from passlab.cluster.controller import PoolController, PoolStatus
+from passlab.cluster.controller import PoolController
+from passlab.cluster.directory import HostDirectory
 from passlab.cluster.dispatch import Dispatch
 from passlab.cluster.hosts import SandboxConfig
 from passlab.cluster.reservations import PREFIX
 from passlab.compilers.jobs import Job, Outcome, T
-from passlab.errors import PasslabError
-from passlab.sandbox.placement import Placement
+from passlab.sandbox.placement import Affinity
 
-_FRESH_SECONDS, _WAIT_SECONDS = 0.5, 0.05
-_SHUN_SECONDS = 2.0
-_FIRST_GUESS_SECONDS = 10.0
-
-
-class Crew:
-    """The hosts that jobs can go to."""
-
-    def __init__(self, sizes: dict[str, int], actors: dict[str, Any]) -> None:
-        self.sizes, self.actors = sizes, actors
-        self._placement, self._lock = Placement(list(sizes.values())), threading.Lock()
-
-    def share(self, jobs: Sequence[Job[Any]]) -> list[list[int]]:
-        if len(self.sizes) == 1:
-            return [list(range(len(jobs)))]
-        with self._lock:
-            return self._placement.share(jobs)
+_FIRST_CHUNK_SECONDS = 10.0
 
 
 class RayPool:
     """A handle that can be sent to any process of the cluster. Each process talks to the hosts directly."""
 
     controller: PoolController
-    """Only in the process that started the pool."""
+    """Only the process that started the pool has this."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.usual_seconds = name, _FIRST_GUESS_SECONDS
-        self._crew, self._read_at, self._lock = Crew({}, {}), -math.inf, threading.Lock()
-        self._shunned: dict[str, tuple[float, Any]] = {}
+        self.name = name
+        self.directory = HostDirectory(name)
+        self._affinity = Affinity[str]()
+        self._chunk_seconds = _FIRST_CHUNK_SECONDS
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RayPool, (self.name,)
 
     @property
     def size(self) -> int:
-        self.crew()
-        return self._size
-
-    def shun(self, host: str, until: Any = None) -> None:
-        """Sends a host nothing for a moment or, given a reference that it owes, until that is ready."""
-        with self._lock:
-            self._shunned[host], self._read_at = (time.monotonic() + _SHUN_SECONDS, until), -math.inf
-
-    def _refresh(self) -> None:
-        status, self._read_at = PoolStatus.read(self.name), time.monotonic()
-        if status.error:
-            raise PasslabError(status.error)
-        self._shunned = {
-            host: (end, owed)
-            for host, (end, owed) in self._shunned.items()
-            if (end > self._read_at if owed is None else not ray.wait([owed], timeout=0)[0])
-        }
-        slow = {host for host, (_, owed) in self._shunned.items() if owed is not None}
-        hosts = status.hosts.keys() - self._shunned.keys() or status.hosts.keys() & slow
-        actors = {}
-        for host in sorted(hosts):
-            with suppress(ValueError):  # it has died since
-                actors[host] = self._crew.actors.get(host) or ray.get_actor(host, self.name)
-        if (sizes := {host: status.hosts[host] for host in actors}) != self._crew.sizes:
-            self._crew = Crew(sizes, actors)
-        self._size = max(status.size, 1)
-
-    def crew(self) -> Crew:
-        """Waits until there is at least one host."""
-        while True:
-            with self._lock:
-                if not self._crew.sizes or time.monotonic() - self._read_at > _FRESH_SECONDS:
-                    self._refresh()
-                if self._crew.sizes:
-                    return self._crew
-            time.sleep(_WAIT_SECONDS)
+        self.directory.hosts()
+        return self.directory.pool_size
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-        return Dispatch(self, jobs).run()
+        dispatch = Dispatch(jobs, self.directory, self._affinity, self._chunk_seconds)
+        outcomes = dispatch.run()
+        self._chunk_seconds = dispatch.slowest_seconds or self._chunk_seconds
+        return outcomes
 
 
 @contextmanager
 def ray_pool(
-    sandboxes: int | None = None, config: SandboxConfig | None = None, cores: int | None = None
+    sandboxes: int | None = None, config: SandboxConfig | None = None, cores: int | None = None, reserve: bool = False
 ) -> Iterator[RayPool]:
-    """Ray must be running. A node gets `sandboxes`, by default one for each CPU, and the pool holds at most `cores`."""
+    """Starts a pool on the Ray that is running. A node gets `sandboxes`, by default one for each CPU.
+
+    The pool uses at most `cores` of the cluster's CPUs. It leaves them free in Ray's accounts, since a script's own
+    trials and actors need CPUs to start, and then mostly wait for the pool. With `reserve` it holds them instead,
+    shares them fairly with other pools, and asks an autoscaler for more.
+    """
     pool = RayPool(PREFIX + secrets.token_hex(6))
-    pool.controller = PoolController(pool.name, config or SandboxConfig(), sandboxes, cores)
-    try:
+    pool.controller = PoolController(pool.name, config or SandboxConfig(), sandboxes, cores, reserve)
+    with closing(pool.controller):
         yield pool
-    finally:
-        pool.controller.close()

@@ -15,6 +15,7 @@ R = TypeVar("R")
 
 
 def _call(method: Callable[..., R], *arguments: Any) -> R | PasslabError:
+    """Returns a PasslabError instead of raising it, since Ray would wrap its message in a traceback."""
     try:
         return method(*arguments)
     except PasslabError as error:
@@ -24,13 +25,14 @@ def _call(method: Callable[..., R], *arguments: Any) -> R | PasslabError:
 @dataclass(frozen=True)
 class SweepFolder:
     system: Any
+    """One of PyArrow's file systems."""
     root: str
     node: str | None = None
     """The Ray node whose disk holds it. Other nodes then read and write through that one."""
 
     @classmethod
     def at(cls, location: str) -> "SweepFolder":
-        """From an absolute path, or a URI such as s3://bucket/folder."""
+        """The folder at an absolute path, or at a URI such as s3://bucket/folder."""
         if not urlsplit(location).scheme:
             return cls(fs.LocalFileSystem(), location)
         try:
@@ -47,12 +49,12 @@ class SweepFolder:
         return isinstance(self.system, fs.LocalFileSystem)
 
     def shared(self) -> "SweepFolder":
-        """For use on other nodes too. Ray must be running."""
+        """A copy that works on every node of the cluster. Ray must be running."""
         import ray
 
         return replace(self, node=ray.get_runtime_context().get_node_id()) if self.local else self
 
-    def _there(self, method: Callable[..., R], *arguments: Any) -> R:
+    def _on_owning_node(self, method: Callable[..., R], *arguments: Any) -> R:
         if self.node is None:
             return method(self, *arguments)
         import ray
@@ -60,9 +62,8 @@ class SweepFolder:
 
         if ray.get_runtime_context().get_node_id() == self.node:
             return method(self, *arguments)
-        task = ray.remote(_call).options(
-            num_cpus=0, scheduling_strategy=NodeAffinitySchedulingStrategy(self.node, False)
-        )
+        strategy = NodeAffinitySchedulingStrategy(self.node, soft=False)
+        task = ray.remote(_call).options(num_cpus=0, scheduling_strategy=strategy)
         reply: R | PasslabError = ray.get(task.remote(method, self, *arguments))
         if isinstance(reply, PasslabError):
             raise reply
@@ -94,11 +95,11 @@ class SweepFolder:
             ) from None
 
     def read(self, name: str) -> bytes | None:
-        """None if there is no such file."""
-        return self._there(SweepFolder._read, name)
+        """The file's content, or None if there is no such file."""
+        return self._on_owning_node(SweepFolder._read, name)
 
     def read_json(self, name: str) -> Any:
-        """None if there is no such file."""
+        """The file's content, or None if there is no such file."""
         data = self.read(name)
         try:
             return None if data is None else json.loads(data)
@@ -116,12 +117,11 @@ class SweepFolder:
 
     def write(self, name: str, data: bytes) -> None:
         """Either the whole file appears, or what was there stays."""
-        self._there(SweepFolder._write, name, data)
+        self._on_owning_node(SweepFolder._write, name, data)
 
     def names(self) -> list[str]:
         try:
-            return sorted(
-                info.base_name for info in self.system.get_file_info(fs.FileSelector(self.root, allow_not_found=True))
-            )
+            found = self.system.get_file_info(fs.FileSelector(self.root, allow_not_found=True))
         except OSError as error:
             raise PasslabError(f"cannot read {self.root}: {error}") from None
+        return sorted(info.base_name for info in found)

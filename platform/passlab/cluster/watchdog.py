@@ -21,7 +21,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 def watched(
     command: Sequence[str], environment: Mapping[str, str], **streams: Any
 ) -> Iterator["subprocess.Popen[str]"]:
-    """The command's TMPDIR is a private folder, which goes when it does."""
+    """Runs the command under a watchdog process for the length of the block, with a TMPDIR that is removed after."""
     watchdog = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(os.getpid()), *command],
         env=environment,
@@ -37,14 +37,15 @@ def watched(
             watchdog.terminate()
 
 
-def _keep(owner: int, command: Sequence[str]) -> int:
-    stopping = []
+def _watch(owner: int, command: Sequence[str]) -> int:
+    """Waits until the owner or the server ends, or a signal comes, and then kills every descendant."""
+    signalled = []
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-        signal.signal(number, lambda *_: stopping.append(True))
+        signal.signal(number, lambda *_: signalled.append(True))
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)  # orphans now become this process's children
     scratch = tempfile.mkdtemp(prefix="pl", dir="/tmp")  # short, since it will hold Unix sockets
     server = subprocess.Popen(command, env=os.environ | {"TMPDIR": scratch})
-    while os.getppid() == owner and not stopping and server.poll() is None:
+    while os.getppid() == owner and not signalled and server.poll() is None:
         time.sleep(0.1)
     while descendants := psutil.Process().children(recursive=True):
         for process in descendants:
@@ -56,4 +57,4 @@ def _keep(owner: int, command: Sequence[str]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(_keep(int(sys.argv[1]), sys.argv[2:]))
+    sys.exit(_watch(int(sys.argv[1]), sys.argv[2:]))

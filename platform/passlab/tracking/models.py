@@ -15,8 +15,13 @@ _ID_LENGTH = 32
 RUN_REFERENCE = re.compile(r"(?:runs:/)?([0-9a-f]{8,32})/?")
 
 
-def register(run: Run, name: str) -> str:
-    """The version of the model `name` that is this run, made unless an earlier attempt did."""
+def is_reserved_alias(alias: str) -> bool:
+    """Whether MLflow refuses the alias, since it would read as a version."""
+    return bool(re.fullmatch(r"latest|v\d+", alias, re.IGNORECASE))
+
+
+def register(run: Run, name: str, tags: dict[str, str], description: str) -> str:
+    """The number of the version of the model `name` that is this run. It is created unless it exists."""
     from mlflow.exceptions import MlflowException
 
     try:
@@ -26,7 +31,8 @@ def register(run: Run, name: str) -> str:
             raise
     if versions := [v for v in run.client.search_model_versions(f"run_id = '{run.id}'") if v.name == name]:
         return str(versions[0].version)
-    return str(run.client.create_model_version(name, run.client.get_run(run.id).info.artifact_uri, run.id).version)
+    source = run.client.get_run(run.id).info.artifact_uri
+    return str(run.client.create_model_version(name, source, run.id, tags, description=description).version)
 
 
 def _full_id(client: "MlflowClient", start: str) -> str:

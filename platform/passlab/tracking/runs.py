@@ -19,17 +19,24 @@ from passlab.tracking.store import artifact_root
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+    from passlab.compilers.toolchains import Toolchain
+
 EXPERIMENT = "passlab"
 FORMAT = 1
 SPLITS = ("train", "validation", "test")
 Status = Literal["RUNNING", "FINISHED", "FAILED", "KILLED"]
-PARENT, _KEY = "mlflow.parentRunId", "passlab.key"
+PARENT = "mlflow.parentRunId"
+DESCRIPTION_TAG = "mlflow.note.content"
+ERROR_TAG = "passlab.error"
+STATUS_TAG = "passlab.status"
+"""Is `stopped` on a trial that its scheduler ended, for which MLflow has no status."""
+_KEY_TAG = "passlab.key"
 _LIBRARIES = ("passlab", "evosax", "gymnasium", "jax", "mlflow", "numba", "numpy", "ray", "torch", "transformers")
 _PARAMETER_LENGTH = 6000
 
 
 def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value under its dotted key, as on the command line."""
+    """Each value of a nested config with its dotted key, as an override on the command line names it."""
     for key, value in config.items():
         if isinstance(value, Mapping):
             yield from flatten(value, f"{prefix}{key}.")
@@ -38,7 +45,7 @@ def flatten(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
 
 
 def safe_name(text: str) -> str:
-    """As MLflow allows it in the name of a metric or a parameter."""
+    """The text, without the characters that MLflow refuses in the name of a metric or a parameter."""
     return re.sub(r"[^\w.\- ]|^\.|\.$", "_", text)[:200] or "_"
 
 
@@ -49,13 +56,17 @@ def _versions() -> dict[str, str]:
     return {f"version.{name}": version for name, version in versions.items()}
 
 
-def _llvm_version_tag(toolchains: str) -> dict[str, str]:
-    """The LLVM versions in a run's `toolchain` tag, such as `clang-22.1.0`. A run that used no LLVM gets no tag."""
-    versions = re.findall(r"\b(?:llvm|clang)-(\d[\d.]*)", toolchains)
-    return {"version.llvm": " ".join(dict.fromkeys(versions))} if versions else {}
+def toolchain_tags(*toolchains: "Toolchain") -> dict[str, str]:
+    """The tags that name a run's compilers. A run that used no LLVM has no `version.llvm`."""
+    tags = {
+        "toolchain": {toolchain.label for toolchain in toolchains},
+        "version.llvm": {toolchain.llvm_version for toolchain in toolchains} - {""},
+    }
+    return {name: " ".join(sorted(values)) for name, values in tags.items() if values}
 
 
 def experiment_id(client: "MlflowClient") -> str:
+    """The id of the experiment that holds all of passlab's runs, which is created if need be."""
     from mlflow.exceptions import MlflowException
 
     try:
@@ -74,7 +85,8 @@ def experiment_id(client: "MlflowClient") -> str:
 
 def search(client: "MlflowClient", condition: str, page_size: int = 1000) -> Iterator[Any]:
     """The experiment's runs that meet a condition, the latest first."""
-    experiment, token = experiment_id(client), None
+    experiment = experiment_id(client)
+    token = None
     while True:
         page = client.search_runs([experiment], condition, max_results=page_size, page_token=token)
         yield from page
@@ -84,22 +96,27 @@ def search(client: "MlflowClient", condition: str, page_size: int = 1000) -> Ite
 
 @dataclass
 class Run:
+    """A handle on one MLflow run. Each method can be repeated after a failure without recording anything twice."""
+
     client: "MlflowClient"
     id: str
     finished: bool = False
-    """Whether an earlier attempt has recorded all of it."""
+    """Whether an earlier attempt at the sweep has recorded all of this trial."""
     _last_steps: dict[str, int] | None = None
 
     @classmethod
     def open(cls, client: "MlflowClient", key: str, name: str, parent: "Run | None" = None) -> "Run":
         """The run that `key` (letters, digits and dashes) names, created unless an earlier attempt did."""
         experiment = experiment_id(client)
-        if found := client.search_runs([experiment], f"tags.`{_KEY}` = '{key}'", max_results=1):
-            if not (finished := bool(parent) and found[0].info.status == "FINISHED"):
-                client.update_run(found[0].info.run_id, "RUNNING")
-            return cls(client, found[0].info.run_id, finished)
-        tags = _versions() | {_KEY: key, "passlab.format": str(FORMAT)} | ({PARENT: parent.id} if parent else {})
-        return cls(client, client.create_run(experiment, tags=tags, run_name=name).info.run_id, False, {})
+        if found := client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{key}'", max_results=1):
+            run = cls(client, found[0].info.run_id, finished=bool(parent) and found[0].info.status == "FINISHED")
+            if not run.finished:
+                client.update_run(run.id, "RUNNING")
+            return run
+        tags = _versions() | {_KEY_TAG: key, "passlab.format": str(FORMAT)}
+        if parent:
+            tags[PARENT] = parent.id
+        return cls(client, client.create_run(experiment, tags=tags, run_name=name).info.run_id, _last_steps={})
 
     def children(self, condition: str = "") -> Iterator[Any]:
         return search(self.client, f"tags.`{PARENT}` = '{self.id}'" + (f" AND {condition}" if condition else ""))
@@ -109,7 +126,6 @@ class Run:
         from mlflow.entities import Param, RunTag
 
         config = mask_settings(config)
-        tags = {**tags, **_llvm_version_tag(tags.get("toolchain", ""))}
         recorded = self.client.get_run(self.id).data.params  # MLflow refuses to change a parameter
         texts = {safe_name(k): v if isinstance(v, str) else json.dumps(v) for k, v in flatten(config)}
         params = [Param(key, text[:_PARAMETER_LENGTH]) for key, text in texts.items() if key not in recorded]
@@ -117,14 +133,16 @@ class Run:
         self.client.log_dict(self.id, dict(config), "config.yaml")
 
     def log(self, history: Iterable[tuple[int, Mapping[str, float]]]) -> None:
-        """Each metric's steps must rise. Those that it already has are left out, so a call can be repeated."""
+        """Logs metrics by step, in rising order. The steps that the run already has are left out."""
         from mlflow.entities import Metric
 
         # Until the batch is known to be in, only MLflow can say what it has.
-        last, self._last_steps = self._last_steps, None
+        last = self._last_steps
+        self._last_steps = None
         if last is None:
             last = {metric.key: metric.step for metric in self.client.get_run(self.id).to_proto().data.metrics}
-        now, batch = int(1000 * time.time()), []
+        now = int(1000 * time.time())
+        batch = []
         for step, metrics in history:
             for key, value in metrics.items():
                 if step > last.get(key, -1):
@@ -157,5 +175,5 @@ class Run:
 
     def end(self, status: Status, error: str = "") -> None:
         if error:
-            self.client.set_tag(self.id, "passlab.error", mask_credentials(error)[:_PARAMETER_LENGTH])
+            self.client.set_tag(self.id, ERROR_TAG, mask_credentials(error)[:_PARAMETER_LENGTH])
         self.client.set_terminated(self.id, status)

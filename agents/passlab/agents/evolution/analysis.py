@@ -17,13 +17,33 @@ from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.views import first_features
 from passlab.programs.program import Program
 
-_SUITES, _PROGRAMS_PER_SUITE = 8, 25  # more would be unreadable
+# A figure of more than these would be unreadable.
+_SUITES = 8
+_PROGRAMS_PER_SUITE = 25
 
 
 def cosine_similarity(rows: NDArray[Any]) -> NDArray[np.float64]:
     unit = rows / np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), 1e-12)
     similarity: NDArray[np.float64] = unit @ unit.T
     return similarity
+
+
+def _most_chosen(counts: NDArray[Any]) -> list[int]:
+    return [int(action) for action in np.argsort(-counts, kind="stable")[:5]]
+
+
+def _draw_spectra(path: Path, totals: dict[str, NDArray[Any]], names: Sequence[str]) -> None:
+    """A bar for each action that any suite chose, under its name. A suite's five most chosen stand out."""
+    chosen = np.flatnonzero(np.sum(list(totals.values()), axis=0)).tolist()
+    with drawing(path, max(8, 1 + 0.13 * len(chosen)), 2.2 + 2.2 * len(totals)) as figure:
+        panels = figure.subplots(len(totals), squeeze=False, sharex=True)[:, 0]
+        for axes, (suite, total) in zip(panels, totals.items(), strict=True):
+            top = _most_chosen(total)
+            colours = ["C1" if action in top else "C0" for action in chosen]
+            axes.bar(range(len(chosen)), total[chosen] / total.sum(), color=colours)
+            axes.set_title(f"{suite}: {' '.join(names[action] for action in top)}", fontsize=10)
+            axes.set(ylabel="share of choices")
+        panels[-1].set_xticks(range(len(chosen)), [names[action] for action in chosen], rotation=90, fontsize=7)
 
 
 def _draw_similarity(path: Path, title: str, suites: dict[str, list[Program]], rows: NDArray[Any]) -> None:
@@ -49,23 +69,15 @@ def write_analysis(
         grouped[program.suite].append(program)
     suites = dict(list(grouped.items())[:_SUITES])
     totals = {suite: np.sum([spectra[p.digest] for p in members], axis=0) for suite, members in suites.items()}
-    top = {suite: np.argsort(-total, kind="stable")[:5] for suite, total in totals.items()}
-    table = {suite: [names[action] for action in actions] for suite, actions in top.items()}
+    table = {suite: [names[action] for action in _most_chosen(total)] for suite, total in totals.items()}
     (folder / "top_passes.json").write_text(json.dumps(table, indent=2))
 
-    with drawing(folder / "action_spectra.png", 11, 1 + 2.2 * len(suites)) as figure:
-        for axes, (suite, total) in zip(figure.subplots(len(suites), squeeze=False)[:, 0], totals.items(), strict=True):
-            axes.bar(
-                range(len(total)),
-                total / total.sum(),
-                color=["C1" if action in top[suite] else "C0" for action in range(len(total))],
-            )
-            axes.set_title(f"{suite}: {' '.join(table[suite])}", fontsize=10)
-            axes.set(xlabel="action", ylabel="share of choices")
+    _draw_spectra(folder / "action_spectra.png", totals, names)
 
     suites = {suite: members[:_PROGRAMS_PER_SUITE] for suite, members in suites.items()}
     shown = [program for members in suites.values() for program in members]
     features = [outcome.unwrap() for outcome in pool.run([Job(first_features, program) for program in shown])]
-    counts, choices = np.array(features)[:, INSTCOUNT][:, 1:], np.array([spectra[p.digest] for p in shown])
+    counts = np.array(features)[:, INSTCOUNT][:, 1:]
+    choices = np.array([spectra[program.digest] for program in shown])
     _draw_similarity(folder / "program_similarity.png", "Cosine similarity of instruction counts", suites, counts)
     _draw_similarity(folder / "action_similarity.png", "Cosine similarity of chosen passes", suites, choices)

@@ -7,7 +7,8 @@ from typing import Any
 
 from passlab.errors import InputError, unknown
 
-GRID, CHOICE = "grid_search", "choice"
+GRID = "grid_search"
+CHOICE = "choice"
 _ARGUMENTS = {
     "uniform": ("low", "high"),
     "quniform": ("low", "high", "step"),
@@ -24,10 +25,21 @@ NAMES = (GRID, CHOICE, *_ARGUMENTS)
 
 
 def space_name(node: Any) -> str | None:
-    return name if isinstance(node, dict) and len(node) == 1 and (name := next(iter(node))) in NAMES else None
+    """The name of the Tune function that a node stands for, if it is a search space."""
+    if isinstance(node, dict) and len(node) == 1:
+        return next((key for key in node if key in NAMES), None)
+    return None
+
+
+def children(node: Any) -> list[tuple[Any, Any]]:
+    """The keys and values of a mapping, or the indices and items of a list. Anything else has none."""
+    if isinstance(node, dict):
+        return list(node.items())
+    return list(enumerate(node)) if isinstance(node, list) else []
 
 
 def _extremes(name: str, arguments: Any, where: str) -> list[Any]:
+    """Checks a space's arguments, and gives its options or the ends of its range."""
     if name in (GRID, CHOICE):
         if not isinstance(arguments, list) or not arguments:
             raise InputError(f"{where}: {name} takes a list of values, as in {{{name}: [1, 2]}}")
@@ -36,12 +48,14 @@ def _extremes(name: str, arguments: Any, where: str) -> list[Any]:
     expected = _ARGUMENTS[name]
     numbers = isinstance(arguments, list) and all(type(value) in (int, kind) for value in arguments)
     if not numbers or len(arguments) != len(expected):
-        raise InputError(f"{where}: {name} takes [{', '.join(expected)}], as {'whole ' * (kind is int)}numbers")
+        what = "whole numbers" if kind is int else "numbers"
+        raise InputError(f"{where}: {name} takes [{', '.join(expected)}], as {what}")
     low, high, *step = arguments
     if name.endswith("randn"):
         return [float(low)]
     if low >= high or ("log" in name and low <= 0) or min(step, default=1) <= 0:
-        raise InputError(f"{where}: {name} needs {'0 < ' * ('log' in name)}low < high{' and step > 0' * len(step)}")
+        order = "0 < low < high" if "log" in name else "low < high"
+        raise InputError(f"{where}: {name} needs {order}" + (" and step > 0" if step else ""))
     if kind is int:
         return [low, high if step else high - 1]
     # The middle value has a fraction, so that an option for whole numbers refuses the space.
@@ -55,12 +69,11 @@ def examples(node: Any, where: str = "") -> Iterator[Any]:
             yield from examples(option, where)
     elif isinstance(node, dict) and len(node) == 1 and get_close_matches(key := str(*node), NAMES, cutoff=0.85):
         raise InputError(f"{where}: {unknown('search space', key, NAMES)}")
-    elif isinstance(node, dict | list) and node:
-        keys = list(node) if isinstance(node, dict) else range(len(node))
-        columns = [list(examples(node[key], f"{where}.{key}".lstrip("."))) for key in keys]
+    elif children(node):
+        columns = [list(examples(child, f"{where}.{key}".lstrip("."))) for key, child in children(node)]
         for row in range(max(map(len, columns))):
             values = [column[row % len(column)] for column in columns]
-            yield dict(zip(keys, values, strict=True)) if isinstance(node, dict) else values
+            yield dict(zip(node, values, strict=True)) if isinstance(node, dict) else values
     else:
         yield node
 
@@ -70,8 +83,7 @@ def grid_points(node: Any) -> int:
     if name := space_name(node):
         counts = [grid_points(option) for option in node[name]]
         return sum(counts) if name == GRID else max(counts)
-    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
-    return math.prod(map(grid_points, children))
+    return math.prod(grid_points(child) for _, child in children(node))
 
 
 def find(node: Any, where: str = "") -> Iterator[tuple[str, str, bool]]:
@@ -80,12 +92,13 @@ def find(node: Any, where: str = "") -> Iterator[tuple[str, str, bool]]:
         yield where, name, False
         for option in node[name]:
             yield from ((key, inner, True) for key, inner, _ in find(option, where))
-    elif isinstance(node, dict | list):
-        for key, value in node.items() if isinstance(node, dict) else enumerate(node):
-            yield from find(value, f"{where}.{key}".lstrip("."))
+    else:
+        for key, child in children(node):
+            yield from find(child, f"{where}.{key}".lstrip("."))
 
 
 def to_tune(node: Any) -> Any:
+    """The node, with Tune's own object in place of each space."""
     from ray import tune
 
     if name := space_name(node):

@@ -1,16 +1,11 @@
 """What a config may say about a whole sweep, or a pipeline of them. docs/configs.md is the guide."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal
 from urllib.parse import urlsplit
 
-from pydantic import (
-    Field,
-    PositiveFloat,
-    PositiveInt,
-    field_validator,
-)
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
 
 from passlab.agents import registry
 from passlab.errors import InputError, unknown
@@ -29,17 +24,13 @@ _PIPELINE = "pipeline"
 
 class PoolConfig(Settings):
     sandboxes: PositiveInt | None = None
-    """On each node; by default, one for each core."""
+    """How many each node has; by default, one for each core."""
     cores: PositiveInt | None = None
     """The most of a cluster's cores to hold or to ask an autoscaler for."""
     deadline: PositiveFloat = Limits.deadline
     """Seconds that one pass may take."""
     memory_mb: int = Field(Limits.memory_mb, ge=512)
-    """For each sandbox."""
-
-    @property
-    def limits(self) -> Limits:
-        return Limits(self.deadline, self.memory_mb)
+    """The memory that each sandbox may use."""
 
 
 class TuneConfig(Settings):
@@ -73,7 +64,7 @@ class SweepSettings(Settings):
     seeds: tuple[Seed, ...] = ()
     """Every trial is run once with each."""
     flags: tuple[str, ...] = ()
-    """For clang, on C and C++ files, such as -Iinclude and -DNDEBUG."""
+    """Flags for the compiler of C and C++ files, such as -Iinclude and -DNDEBUG."""
     invocations: dict[str, InvocationConfig] = Field(default_factory=dict)
     """How to run the programs whose names match each pattern."""
     inherit: tuple[str, ...] = ()
@@ -84,6 +75,8 @@ class SweepSettings(Settings):
 
 @dataclass(frozen=True)
 class SweepConfig:
+    """A whole config that has been checked."""
+
     settings: SweepSettings
     space: dict[str, Any]
     """A TrialConfig that still holds its search spaces."""
@@ -96,20 +89,18 @@ class SweepConfig:
     def steps(self) -> tuple["SweepConfig", ...]:
         return self.pipeline or (self,)
 
+    @property
+    def limits(self) -> Limits:
+        pool = self.settings.pool
+        return Limits(pool.deadline, pool.memory_mb, (self.examples[0].toolchain,))
+
     @classmethod
     def parse(cls, data: dict[str, Any]) -> "SweepConfig":
         config = cls._parse(data)
         if len({trial.toolchain for trial in config.examples}) > 1:
             raise InputError("toolchain: a sweep has only one, since scores on two cannot be compared")
-        earlier: set[str] = set()
-        for step in config.steps if not config.settings.inherit else ():
-            names = {trial.agent.name for trial in step.examples}
-            for name in names:
-                if missing := [needed for needed in registry.find(name).builds_on if needed not in earlier]:
-                    raise InputError(
-                        f"{name} builds on {missing[0]}: put that before it in a `pipeline`, or its run in `inherit`"
-                    )
-            earlier |= names
+        if not config.settings.inherit:
+            _check_order(config.steps)
         return config
 
     @classmethod
@@ -119,7 +110,7 @@ class SweepConfig:
         settings = SweepSettings.parse({key: value for key, value in data.items() if key in shared})
         space = {key: value for key, value in data.items() if key not in shared}
         if _PIPELINE in data:
-            steps = tuple(map(cls._parse_step, _steps_of(data)))
+            steps = tuple(cls._parse_step(number, step) for number, step in enumerate(_steps_of(data)))
             return cls(settings, space, [trial for step in steps for trial in step.examples], steps)
         if "seed" in space and settings.seeds:
             raise InputError("give seed or seeds, not both: seeds=[3] runs one seed")
@@ -139,11 +130,11 @@ class SweepConfig:
         return config
 
     @classmethod
-    def _parse_step(cls, numbered: tuple[int, dict[str, Any]]) -> "SweepConfig":
+    def _parse_step(cls, number: int, data: dict[str, Any]) -> "SweepConfig":
         try:
-            return cls._parse(numbered[1])
+            return cls._parse(data)
         except InputError as error:
-            raise InputError(f"{_PIPELINE}.{numbered[0]}: {error}") from None
+            raise InputError(f"{_PIPELINE}.{number}: {error}") from None
 
     @property
     def adjustable(self) -> dict[str, Any]:
@@ -173,15 +164,29 @@ class SweepConfig:
         return self.space | self.settings.model_dump(mode="json")
 
 
+def _check_order(steps: Iterable[SweepConfig]) -> None:
+    """Refuses an agent that builds on another one that no earlier step runs."""
+    earlier: set[str] = set()
+    for step in steps:
+        names = {trial.agent.name for trial in step.examples}
+        for name in names:
+            if missing := [needed for needed in registry.find(name).builds_on if needed not in earlier]:
+                raise InputError(
+                    f"{name} builds on {missing[0]}: put that before it in a `pipeline`, or its run in `inherit`"
+                )
+        earlier |= names
+
+
 def _check_keys(data: dict[str, Any], known: list[str], where: str = "") -> None:
     for key in data:
         if key not in known:
             raise InputError(f"{where}{unknown('key', str(key), known)}")
 
 
-def _steps_of(data: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each step has the config's other keys, unless it gives its own."""
-    common, steps = {key: value for key, value in data.items() if key != _PIPELINE}, data[_PIPELINE]
+def _steps_of(data: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """The config of each step of a pipeline: the step's own keys, and the pipeline's for the rest."""
+    common = {key: value for key, value in data.items() if key != _PIPELINE}
+    steps = data[_PIPELINE]
     if not (isinstance(steps, list) and steps and all(isinstance(step, dict) for step in steps)):
         raise InputError("pipeline: give a list of steps, each a mapping such as `agent: o4-samples`")
     if "agent" in common:
@@ -189,7 +194,7 @@ def _steps_of(data: dict[str, Any]) -> Iterator[tuple[int, dict[str, Any]]]:
     for number, step in enumerate(steps):
         _check_keys(step, [*TrialConfig.model_fields, "seeds", "tune"], f"{_PIPELINE}.{number}: ")
         replaced = {ALTERNATIVES.get(key) for key in step}
-        yield number, {key: value for key, value in common.items() if key not in replaced} | step
+        yield {key: value for key, value in common.items() if key not in replaced} | step
 
 
 def _check_for_optuna(space: dict[str, Any]) -> None:

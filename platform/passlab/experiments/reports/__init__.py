@@ -1,1 +1,1 @@
-"""`passlab report`: a sweep's trials, compared on one page."""
+"""Compares a recorded sweep's trials, as a page, as tables and as figures."""

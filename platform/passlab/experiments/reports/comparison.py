@@ -1,59 +1,39 @@
-"""Reads a sweep back from MLflow, and compares its trials."""
+"""Reads a sweep back from MLflow: its rankings, and the details of its leading trials."""
 
 import json
 import tempfile
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import combinations
 from pathlib import Path
-from statistics import fmean, stdev
-from typing import Any, NamedTuple
-
-from scipy.special import stdtrit
+from statistics import fmean
+from typing import Any, NamedTuple, TypeVar
 
 from passlab.errors import InputError
-from passlab.experiments.trials.exercises import SUCCESS
-from passlab.tracking.runs import PARENT, SPLITS, Run, search
+from passlab.experiments.reports.ranking import Group, measure_of_run, rank
+from passlab.redaction import mask_settings
+from passlab.tracking.runs import PARENT, Run, search
 from passlab.tracking.store import connect
 
-COSTS = ("passes", "cpu_seconds")
-_DETAILED = 8
-_SEEDS_DETAILED = 10
+T = TypeVar("T")
 
-
-@dataclass
-class Group:
-    """The trials that differ only in their seed."""
-
-    label: str
-    runs: list[Any]
-    measure: str
-    """The metric that scores it, with its split."""
-
-    def values(self, metric: str) -> list[float]:
-        return [run.data.metrics[metric] for run in self.runs if metric in run.data.metrics]
-
-    def mean(self, metric: str) -> float | None:
-        return fmean(values) if (values := self.values(metric)) else None
-
-    @property
-    def split(self) -> str:
-        return self.measure.partition("/")[0]
-
-    @property
-    def margin(self) -> float | None:
-        """Half of Student's 95% interval for the mean score, which unlike a bootstrap holds for three seeds."""
-        if len(values := self.values(self.measure)) < 2:
-            return None
-        return float(stdtrit(len(values) - 1, 0.975) * stdev(values) / len(values) ** 0.5)
+COSTS = {"passes": "passes run", "cpu_seconds": "CPU seconds"}
+"""The metrics that say what a trial has spent, with their titles."""
+CAUTION_TAG = "passlab.caution"
+_LEADERS = 8
+_SEEDS_OF_A_LEADER = 10
+_SHORTEST_ID = 8
 
 
 class Effect(NamedTuple):
+    """How the score goes with one parameter."""
+
     parameter: str
     points: list[tuple[str, float]]
-    """Each trial's value and score."""
+    """Each trial's value of the parameter, and its score."""
 
     @property
     def numbers(self) -> list[float] | None:
@@ -64,79 +44,148 @@ class Effect(NamedTuple):
             return None
 
 
+@dataclass
+class ProgramCosts:
+    """What the leading groups reached on one program."""
+
+    unoptimized: int
+    oz: int
+    reached: dict[Group, float] = field(default_factory=dict)
+    """The mean over each group's seeds, in which a failure counts as -Oz's cost."""
+    failed: set[Group] = field(default_factory=set)
+
+    @property
+    def winners(self) -> list[Group]:
+        """The groups with the lowest cost, if that is below -Oz's."""
+        lowest = min(self.reached.values())
+        return [group for group, cost in self.reached.items() if cost == lowest < self.oz]
+
+
 def find_sweep(reference: str | None) -> Run:
-    """By its name, or its run's id or the start of that. Without one, the latest."""
+    """The sweep with this name, or whose run's id starts so. Without a reference, the latest sweep."""
     client = connect()
     for run in search(client, "params.`tune.samples` != ''", page_size=200):
-        by_id = reference and len(reference) >= 8 and run.info.run_id.startswith(reference)
+        by_id = reference and len(reference) >= _SHORTEST_ID and run.info.run_id.startswith(reference)
         if PARENT not in run.data.tags and (by_id or reference in (None, run.info.run_name)):
             return Run(client, run.info.run_id)
-    raise InputError(f"there is no sweep {f'{reference!r} ' * bool(reference)}in MLflow: see `passlab ui`")
+    what = f"sweep {reference!r}" if reference else "sweep"
+    raise InputError(f"there is no {what} in MLflow: see `passlab ui`")
 
 
-def _measure(run: Any) -> str | None:
-    wanted = [f"{split}/{name}" for name in ("R", "top1") for split in reversed(SPLITS)]
-    return next((metric for metric in (*wanted, SUCCESS) if metric in run.data.metrics), None)
+def parameters_of(run: Any) -> dict[str, Any]:
+    """A run's parameters as the values that they were, without any secret that an earlier passlab recorded."""
+    parameters = {}
+    for key, text in run.data.params.items():
+        try:
+            parameters[key] = mask_settings(json.loads(text))
+        except ValueError:
+            parameters[key] = mask_settings(text)
+    return parameters
 
 
 class Comparison:
+    """The details are of the leaders, which are the first groups of the first ranking."""
+
     def __init__(self, parent: Run) -> None:
-        self.parent, self.sweep = parent, parent.client.get_run(parent.id)
+        self.parent = parent
+        self.sweep = parent.client.get_run(parent.id)
+        self.caution: str = self.sweep.data.tags.get(CAUTION_TAG, "")
         self.runs = sorted(parent.children(), key=lambda run: run.info.start_time)
-        alike = defaultdict(list)
-        for run in self.runs:
-            if run.info.status == "FINISHED" and (measure := _measure(run)):
-                step = run.data.tags.get("passlab.step", "")
-                alike[measure, step, json.dumps({**run.data.params, "seed": ""}, sort_keys=True)].append(run)
-        groups = [Group(runs[0].info.run_name.rpartition(" seed=")[0], runs, key[0]) for key, runs in alike.items()]
-        self.groups = sorted(groups, key=lambda group: (group.measure, -(group.mean(group.measure) or 0)))
-        self.leaders = self.groups[:_DETAILED]
-        ranked = {run.info.run_id for group in groups for run in group.runs}
+        self.rankings = rank(self.runs)
+        self.leaders = self.rankings[0].groups[:_LEADERS] if self.rankings else []
+        ranked = {run.info.run_id for ranking in self.rankings for group in ranking.groups for run in group.runs}
         self.unranked = [run for run in self.runs if run.info.run_id not in ranked]
 
-    def _each(self, read: Any) -> list[list[Any]]:
-        """What `read` gives for each trial of each leading group."""
+    @property
+    def headline_metrics(self) -> list[str]:
+        """The measure that ranks the last step's trials, and the other scores. It is empty before any score."""
+        measures = [measure for run in self.runs if (measure := measure_of_run(run))]
+        if not measures:
+            return []
+        split = measures[-1].lstrip("-").partition("/")[0]
+        return list(dict.fromkeys([measures[-1], f"{split}/M", "validation/R", "train/R"]))
+
+    def _read_leaders(self, read: Callable[[Run], T]) -> dict[Group, list[T]]:
+        """What `read` gives for each seed of each leader."""
+        seeds = {
+            group: [Run(self.parent.client, run.info.run_id) for run in group.runs[:_SEEDS_OF_A_LEADER]]
+            for group in self.leaders
+        }
         with ThreadPoolExecutor(4) as threads:
-            return [list(threads.map(partial(read, group), group.runs[:_SEEDS_DETAILED])) for group in self.leaders]
+            return {group: list(threads.map(read, runs)) for group, runs in seeds.items()}
 
-    def curves(self) -> list[list[list[dict[str, float]]]]:
-        def read(group: Group, run: Any) -> list[dict[str, float]]:
-            history = Run(self.parent.client, run.info.run_id).history([group.measure, *COSTS])
-            return [metrics for _, metrics in history if group.measure in metrics]
+    @cached_property
+    def curves(self) -> dict[Group, list[list[dict[str, float]]]]:
+        """For each seed of each leader, its score and its costs at each evaluation."""
 
-        return self._each(read)
+        def read(run: Run) -> list[dict[str, float]]:
+            metric = self.rankings[0].metric
+            return [metrics for _, metrics in run.history([metric, *COSTS]) if metric in metrics]
 
-    def programs(self) -> dict[str, tuple[int, int, dict[int, float]]]:
-        """Each program's first cost, -Oz's, and by the number of each leading group its mean over the seeds."""
-        client = self.parent.client
+        return self._read_leaders(read)
 
-        def read(group: Group, run: Any) -> Sequence[dict[str, Any]]:
-            if (name := f"{group.split}.json") not in {info.path for info in client.list_artifacts(run.info.run_id)}:
-                return []
-            with tempfile.TemporaryDirectory() as folder:
-                return json.loads(Path(client.download_artifacts(run.info.run_id, name, folder)).read_bytes())  # type: ignore[no-any-return]
+    def _read_results(self, run: Run) -> list[dict[str, Any]]:
+        name = f"{self.rankings[0].split}.json"
+        if name not in {info.path for info in run.client.list_artifacts(run.id)}:
+            return []
+        with tempfile.TemporaryDirectory() as folder:
+            return list(json.loads(Path(run.client.download_artifacts(run.id, name, folder)).read_bytes()))
 
-        table: dict[str, tuple[int, int, dict[int, float]]] = {}
-        for number, seeds in enumerate(self._each(read)):
+    @cached_property
+    def programs(self) -> dict[str, ProgramCosts]:
+        programs: dict[str, ProgramCosts] = {}
+        for group, seeds in self._read_leaders(self._read_results).items():
             costs = defaultdict(list)
-            for row in (row for rows in seeds for row in rows if row["checked"] != "failed"):
-                table.setdefault(row["program"], (row["unoptimized"], row["oz"], {}))
-                costs[row["program"]].append(row["cost"])
-            for program, each in costs.items():
-                table[program][2][number] = fmean(each)
-        return table
+            for result in (result for results in seeds for result in results):
+                program = programs.setdefault(result["program"], ProgramCosts(result["unoptimized"], result["oz"]))
+                if result["checked"] == "failed":
+                    program.failed.add(group)
+                costs[result["program"]].append(program.oz if result["checked"] == "failed" else result["cost"])
+            for name, each in costs.items():
+                programs[name].reached[group] = fmean(each)
+        return programs
 
+    @cached_property
+    def p_values(self) -> dict[tuple[Group, Group], float]:
+        """For each pair of leaders that share two or more programs, the paired test's p-value."""
+        found = {}
+        for first, second in combinations(self.leaders, 2):
+            differences = [
+                (program.reached[first] - program.reached[second]) / max(program.oz, 1)
+                for program in self.programs.values()
+                if first in program.reached and second in program.reached
+            ]
+            if len(differences) >= 2:
+                found[first, second] = found[second, first] = paired_p_value(differences)
+        return found
+
+    @cached_property
     def effects(self) -> list[Effect]:
-        """Of each parameter that varies among the trials of one agent, and of the agent itself."""
-        scored = [(run.data.params, run.data.metrics[group.measure]) for group in self.groups for run in group.runs]
-        agents = sorted({params["agent.name"] for params, _ in scored})
-        effects = [Effect("agent", [(params["agent.name"], score) for params, score in scored])]
-        for agent in agents:
-            own = [(params, score) for params, score in scored if params["agent.name"] == agent]
-            for key in sorted({key for params, _ in own for key in params} - {"seed"}):
-                title = key if len(agents) == 1 else f"{agent}: {key}"
-                effects.append(Effect(title, [(params[key], score) for params, score in own if key in params]))
+        """The effect of the agent, and of each parameter that varies among the trials of one agent."""
+        groups = self.rankings[0].groups if self.rankings else []
+        by_agent = defaultdict(list)
+        for group in groups:
+            for run in group.runs:
+                by_agent[run.data.params["agent.name"]].append((run.data.params, run.data.metrics[group.metric]))
+        effects = [Effect("agent", [(agent, score) for agent, trials in by_agent.items() for _, score in trials])]
+        ignored = {"seed", *self.caution.split()[:1]}  # a caution starts with the parameter that has no effect
+        for agent, trials in sorted(by_agent.items()):
+            for key in sorted({key for params, _ in trials for key in params} - ignored):
+                title = key if len(by_agent) == 1 else f"{agent}: {key}"
+                effects.append(Effect(title, [(params[key], score) for params, score in trials if key in params]))
         return [effect for effect in effects if len({value for value, _ in effect.points}) > 1]
 
+    @cached_property
     def usage(self) -> list[tuple[int, dict[str, float]]]:
-        return self.parent.history(["pool/sandboxes", "pool/busy", "pool/sandbox_seconds"])
+        """The pool's size and how busy it was, by the second."""
+        history = self.parent.history(["pool/sandboxes", "pool/busy", "pool/sandbox_seconds"])
+        # An earlier passlab could record a share above 1.
+        return [(second, metrics | {"pool/busy": min(metrics["pool/busy"], 1)}) for second, metrics in history]
+
+
+def paired_p_value(differences: list[float]) -> float:
+    """Wilcoxon's two-sided signed-rank test of whether paired differences are centred on zero."""
+    from scipy.stats import wilcoxon
+
+    unequal = [difference for difference in differences if difference]
+    return float(wilcoxon(unequal).pvalue) if len(unequal) > 1 else 1.0

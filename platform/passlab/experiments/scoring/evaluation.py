@@ -28,7 +28,7 @@ from passlab.programs.program import Program, corpus_hash
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.sandbox.sandbox import Limits
-from passlab.tracking.runs import Run, safe_name
+from passlab.tracking.runs import Run, safe_name, toolchain_tags
 from passlab.tracking.store import connect
 
 CSV = "results.csv"
@@ -113,7 +113,7 @@ def evaluate(
     toolchain = setup_config.find_toolchain()
     policies = {policy.spec.name: policy} | (_rivals(policy, setup_config) if baselines else {})
     plan = [(label, seed) for label in policies for seed in (seeds[:1] if label == "greedy" else seeds)]
-    with LocalPool(limits=Limits(toolchains=(toolchain.name,))) as local:
+    with LocalPool(limits=Limits(toolchains=(toolchain.name,)), expected_jobs=len(sources)) as local:
         programs, faults = load_and_report(sources, local)
         programs = with_invocations(programs, invocations or {})
         (home := paths.home() / "evaluations").mkdir(exist_ok=True)
@@ -132,7 +132,7 @@ def evaluate(
             }
             run.describe(
                 config | {"suites": sorted({s.suite for s in sources})},
-                {"corpus.test": corpus_hash(programs), "toolchain": toolchain.label},
+                {"corpus.test": corpus_hash(programs)} | toolchain_tags(toolchain),
             )
             with run.ending():
                 each_seconds = fmean(getattr(p.spec.config, "budget", None) or 0.1 for p in policies.values())

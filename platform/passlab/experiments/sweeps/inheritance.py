@@ -9,22 +9,23 @@ from passlab.agents import storage
 from passlab.agents.agent import Inheritance
 from passlab.cluster.sweep_folder import SweepFolder
 from passlab.errors import InputError
+from passlab.experiments.sweeps.winners import best_of
 from passlab.experiments.trials import checkpoints
-from passlab.experiments.trials.summaries import TrialSummary, objective
-from passlab.experiments.trials.training import ARTIFACTS
+from passlab.experiments.trials.summaries import TrialSummary
+from passlab.experiments.trials.training import ARTIFACTS, read_tables
 from passlab.tracking.models import RUN_REFERENCE, download_from_run
 
 Inheritances = Mapping[int | None, Inheritance]
-"""By seed, and under None for any other."""
+"""What each seed inherits. The entry under None is for any other seed."""
 
 
 def _of_artifacts(folder: Path) -> Inheritance:
     weights, facts = storage.load(folder / storage.WEIGHTS)
-    tables = tuple(path.read_bytes() for path in sorted(folder.glob("*.parquet")))
-    return Inheritance({facts["agent"]["name"]: weights}, tables)
+    return Inheritance({facts["agent"]["name"]: weights}, read_tables(folder))
 
 
 def from_runs(references: Iterable[str]) -> Inheritances:
+    """What a config's `inherit` stands for: the work of earlier runs, given by id or as folders of artifacts."""
     inheritance = Inheritance()
     for reference in references:
         with tempfile.TemporaryDirectory() as folder:
@@ -37,14 +38,10 @@ def from_runs(references: Iterable[str]) -> Inheritances:
     return {None: inheritance}
 
 
-def best_of(trials: Iterable[TrialSummary], metric: str) -> TrialSummary:
-    return max(trials, key=lambda trial: (objective(trial.config, metric, trial.latest), trial.key))
-
-
 def hand_on(
     earlier: Inheritances, trials: Sequence[TrialSummary], metric: str, sweep_folder: SweepFolder
 ) -> Inheritances:
-    """A seed goes on from the best trial with that seed, or else from the best of all."""
+    """Adds a step's work. Each seed inherits from the best trial with that seed, or else from the best of all."""
     seeds = {trial.config.seed for trial in trials}
     bests = {seed: best_of((t for t in trials if t.config.seed == seed), metric) for seed in seeds}
     made = {}

@@ -24,11 +24,12 @@ def _mark_stages(axes: Axes, trial: TrialSummary) -> None:
 
 
 def _curves(axes: Axes, trials: Sequence[TrialSummary], metric: str, against: str) -> None:
-    """A colour for each label, and a line for each seed."""
+    """Draws a line for each trial, in one colour for all the seeds of a config."""
     labels = list(dict.fromkeys(trial.label for trial in trials))
     named = set()
     for trial in trials:
-        index, (x, y) = labels.index(trial.label), trial.series(metric, against)
+        index = labels.index(trial.label)
+        x, y = trial.series(metric, against)
         label = trial.label if trial.label not in named and index < _LEGEND_ENTRIES else None
         if x:
             axes.plot(x, y, "o-" if len(x) == 1 else "-", color=f"C{index % 10}", label=label, alpha=0.85)
@@ -42,8 +43,9 @@ def plot_trial(folder: Path, trial: TrialSummary) -> None:
     with drawing(folder / "learning_curve.png") as figure:
         axes = figure.subplots()
         for split in ("train", "validation", "test"):
-            if (points := trial.series(f"{split}/R"))[0]:
-                axes.plot(*points, "o-", markersize=3, label=split)
+            iterations, scores = trial.series(f"{split}/R")
+            if scores:
+                axes.plot(iterations, scores, "o-", markersize=3, label=split)
         mark_oz(axes)
         _mark_stages(axes, trial)
         axes.set(xlabel="iteration", ylabel="R")
@@ -53,7 +55,8 @@ def plot_trial(folder: Path, trial: TrialSummary) -> None:
 def _plot_wall_time(path: Path, trials: Sequence[TrialSummary]) -> None:
     stages = trials[0].config.schedule
     with drawing(path) as figure:
-        axes, width = figure.subplots(), 0.8 / len(trials)
+        axes = figure.subplots()
+        width = 0.8 / len(trials)
         for index, trial in enumerate(trials):
             ends = dict(zip(*trial.series("seconds", against="stage"), strict=True))
             seconds = np.diff([0, *ends.values()])
@@ -76,23 +79,24 @@ def _plot_synthesis(folder: Path, trials: Sequence[TrialSummary]) -> None:
             column[1].set(xlabel="episodes", ylabel="success", ylim=(0, 1.03))
     rows = [row for trial in trials for row in trial.stage_rows()][:_TABLE_ROWS]
     with drawing(folder / "stages.png", 11, 0.6 + 0.25 * len(rows)) as figure:
-        (axes := figure.subplots()).axis("off")
+        axes = figure.subplots()
+        axes.axis("off")
         table = axes.table(rows, colLabels=[name.lstrip(">") for name in STAGE_COLUMNS], loc="center", cellLoc="left")
         table.auto_set_column_width(range(len(STAGE_COLUMNS)))
 
 
 def plot_sweep(folder: Path, trials: Sequence[TrialSummary]) -> None:
-    if not (trials := [trial for trial in trials if trial.history]):
-        return
-    if writers := [trial for trial in trials if trial.config.stages[0].environment]:
-        _plot_synthesis(folder, writers)
+    trials = [trial for trial in trials if trial.history]
+    if synthesising := [trial for trial in trials if trial.config.stages[0].environment]:
+        _plot_synthesis(folder, synthesising)
         return
     if scored := [trial for trial in trials if "train/R" in trial.latest]:
         with drawing(folder / "scores.png") as figure:
             _curves(figure.subplots(), scored, f"{scored[0].split}/R", "cpu_seconds")
     if evolved := [trial for trial in trials if "fitness/best" in trial.latest]:
         with drawing(folder / "fitness.png") as figure:
-            _curves(axes := figure.subplots(), evolved, "fitness/best", "iteration")
+            axes = figure.subplots()
+            _curves(axes, evolved, "fitness/best", "iteration")
             _mark_stages(axes, evolved[0])
     if staged := [trial for trial in trials if trial.config.schedule and "seconds" in trial.latest]:
         _plot_wall_time(folder / "wall_time.png", staged)

@@ -12,7 +12,8 @@ from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps.corpora import load_specs, specs_of, write_bundle
 from passlab.programs.sources import installs_itself
 
-_CONFIG, _BUNDLE = "config.yaml", "programs.bundle"
+_CONFIG = "config.yaml"
+_BUNDLE = "programs.bundle"
 _MOST_MEGABYTES = 100  # the Jobs API's limit
 
 
@@ -20,8 +21,8 @@ _MOST_MEGABYTES = 100  # the Jobs API's limit
 def packed(config: SweepConfig, name: str, resume: bool) -> Iterator[tuple[list[str], Path]]:
     """The command to run, and the folder to run it in. The user's programs are compiled here, with their flags."""
     settings = config.settings
-    for reference in filter(os.path.isdir, settings.inherit):
-        raise InputError(f"inherit: the cluster cannot see the folder {reference}; give the id of a run in its MLflow")
+    if folders := list(filter(os.path.isdir, settings.inherit)):
+        raise InputError(f"inherit: the cluster cannot see the folder {folders[0]}; give the id of a run in its MLflow")
     corpus = load_specs(config, (s for s in specs_of(config) if settings.invocations or not installs_itself(s)))
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
@@ -33,4 +34,7 @@ def packed(config: SweepConfig, name: str, resume: bool) -> Iterator[tuple[list[
             )
         # The programs carry their invocations, whose files the cluster could not find.
         (folder / _CONFIG).write_text(json.dumps(config.dump() | {"invocations": {}}, ensure_ascii=False))
-        yield ["passlab", "run", _CONFIG, "--bundle", _BUNDLE, "--name", name, *["--resume"] * resume], folder
+        command = ["passlab", "run", _CONFIG, "--bundle", _BUNDLE, "--name", name]
+        if resume:
+            command.append("--resume")
+        yield command, folder
