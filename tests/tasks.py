@@ -150,3 +150,27 @@ def features_after(sequence, graph):
 def text_and_features(sequence, graph):
     state = graph.walk(sequence)
     return graph.module(state).text(), state.features
+
+
+def plain_oz(graph):
+    return open_module("clang", graph.program.ir).optimized("Oz").bitcode()
+
+
+def walked_and_rebuilt(sequence, graph):
+    state = graph.walk(sequence)
+    return {
+        "first": graph.cost(graph.start),
+        "walked": graph.cost(state),
+        "again": graph.cost(graph.walk(state.sequence)),
+        "rebuilt": graph.rebuild(state.sequence).cost,
+        "baseline": graph.baseline(),
+        "features": state.features,
+        "instructions": state.instructions,
+        "artifact": graph.artifact(state),
+    }
+
+
+def passes_run_by(sequence, graph):
+    before = graph.workspace.ledger.passes
+    graph.walk(sequence)
+    return graph.workspace.ledger.passes - before

@@ -26,7 +26,9 @@ def test_names_are_in_compilergyms_order(reference):
 def test_every_recorded_episode_replays_exactly(reference, pool, skip):
     traces = [json.loads(line) for line in (reference / "traces.jsonl").read_text().splitlines()]
     programs = {p.name: p for p in load_programs([f"benchmark://{t['program']}" for t in traces], pool)}
-    jobs = [Job(partial(tasks.trace, t["actions"]), programs[t["program"]], Setup(skip=skip)) for t in traces]
+    jobs = [
+        Job(partial(tasks.trace, t["actions"]), programs[t["program"]], Setup(skip=skip, exact=True)) for t in traces
+    ]
     assert len(jobs) == 378
     for trace, outcome in zip(traces, pool.run(jobs), strict=True):
         baselines = trace["O0"], trace["Oz"], trace["O3"]

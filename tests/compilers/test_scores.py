@@ -43,3 +43,15 @@ def test_a_failed_program_is_counted():
     scores = score([result(200, 100, 100), result(0, 0, 0, checked="failed")])
     assert scores["failed"] == 1
     assert scores["R"] < 1
+
+
+def test_a_failed_proposal_counts_as_equal_to_oz():
+    failed = Result(cost=212, unoptimized=212, oz=100, checked="failed")
+    scores = score([failed])
+    assert (scores["M"], scores["oz_ratio"], scores["cost"]) == (0, 1, 100)
+
+
+def test_a_run_time_is_not_divided_by_noise():
+    result = Result(cost=1100, unoptimized=1000, oz=1001, checked="ran", noise=0.05)
+    assert result.reward == pytest.approx(-0.4)
+    assert Result(cost=1001, unoptimized=1000, oz=1001, checked="ran", noise=0.05).ratio == 1

@@ -8,6 +8,7 @@ from functools import partial
 import pytest
 
 import tasks
+from commands import PASSLAB
 from passlab.agents.registry import AgentSpec
 from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.llvm10 import installation
@@ -169,3 +170,20 @@ def test_a_measurement_ignores_outliers():
     measurement = Measurement.of([1, 2, 98, 99, 100, 100, 101, 102, 5000, 9000])
     assert measurement == 100
     assert measurement.noise == pytest.approx((26 / 9) ** 0.5 / (0.6 * 10**0.5) / 100)  # 26: squared deviations
+
+
+def test_a_program_that_prints_its_usage_and_fails_has_not_run(pool, main):
+    work = 'int s = 0; for (int i = 0; i < atoi(argv[1]); i++) s += i * i % 7; printf("%d", s); return 0;'
+    program = main('if (argc < 2) { puts("usage"); _exit(2); }' + work)
+    given = replace(program, invocation=Invocation(arguments=("9",)))
+    stopped, ran = confirm(pool, [program, given], [Proposal(SEQUENCE)] * 2, run=True)
+    assert (stopped.checked, ran.checked) == ("verified", "ran")
+    assert "it exits with status 2" in stopped.note
+    assert 0 < stopped.coverage < 0.5 < 0.8 < ran.coverage < 1
+
+
+def test_a_low_memory_limit_does_not_switch_the_check_off():
+    command = ["sh", "-c", 'ulimit -v 1900000; exec "$@"', "sh", *PASSLAB, "optimize", "builtin-test/lru_cache"]
+    done = subprocess.run([*command, "--budget", "0.05"], capture_output=True, text=True, check=True)
+    assert "% reached)" in done.stdout
+    assert "1 ran, 0 only verified as IR, 0 failed" in done.stderr
