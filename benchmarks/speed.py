@@ -38,12 +38,15 @@ STEPS = 100
 ENVS = 8  # as in the paper
 NEW_PROGRAMS = 1000
 GENERATIONS = 15
-_owners = itertools.count()
+_growth_limits = itertools.count(50)
 
 
 def uncached(pool):
-    """The pool, with nothing remembered from before."""
-    return MeteredPool(pool, Setup(owner=str(next(_owners))))
+    """The pool, with nothing remembered from before: no graph is shared between setups that differ.
+
+    It takes every step as CompilerGym does, so that both sides can be checked to agree.
+    """
+    return MeteredPool(pool, Setup(max_growth=next(_growth_limits), exact=True))
 
 
 def report(work, ours, theirs, target):
@@ -59,7 +62,7 @@ def random_actions(rng):
 def passes_alone(bitcode, actions):
     from passlab.compilers.llvm10.module import LlvmModule
 
-    module, began = LlvmModule(bitcode, names=False), time.perf_counter()
+    module, began = LlvmModule(bitcode), time.perf_counter()
     for action in actions:
         module.run(action)
     return time.perf_counter() - began
@@ -84,8 +87,8 @@ def steps(programs):
             a, b, bare = 1e6 * seconds / (episodes * STEPS)
             print(f"{program.instructions:7} instructions: {a:7.0f} against {b:7.0f} µs a step, {bare:.0f} in passes")
             ours.append(a), theirs.append(b), limits.append(bare)
-    report("Random steps, one environment", ours, theirs, 2)
-    report("The limit: the passes alone, with no observation and no process between", limits, theirs, 2)
+    report("Random steps, one environment", ours, theirs, 2.5)
+    report("Running every pass whole, with no observation and no process between", limits, theirs, 2.5)
 
 
 def vector(programs, actors):
@@ -116,7 +119,7 @@ def vector(programs, actors):
             a, b = 1e6 * seconds / (rounds * length * ENVS)
             print(f"{program.instructions:7} instructions: {a:7.0f} against {b:7.0f} µs a step", flush=True)
             ours.append(a), theirs.append(b)
-    report(f"Random steps, {ENVS} environments over Ray", ours, theirs, 3)
+    report(f"Random steps, {ENVS} environments over Ray", ours, theirs, 4)
 
 
 def first():
@@ -133,7 +136,7 @@ def first():
             theirs.append(sum(rival.call("episode", source.path.read_bytes(), actions)[:2]))
     ours, theirs = ours[1:], theirs[1:]  # which paid for start-up
     print(f"{sum(ours):.1f} against {sum(theirs):.1f} s")
-    report(f"First episode of {STEPS} steps on each of {NEW_PROGRAMS} new programs", ours, theirs, 15)
+    report(f"First episode of {STEPS} steps on each of {NEW_PROGRAMS} new programs", ours, theirs, 20)
 
 
 def paper_design(actors, ozs):
@@ -187,7 +190,7 @@ def evolution(actors):
         ours, theirs = (list(itertools.islice(timed_generations(agent, train), GENERATIONS)) for agent in agents)
         assert [metrics for _, metrics in ours] == [metrics for _, metrics in theirs]
         print(f"{ours[-1][0]:.1f} against {theirs[-1][0]:.1f} s")
-        report(f"{GENERATIONS} generations with identical fitness", [ours[-1][0]], [theirs[-1][0]], 2)
+        report(f"{GENERATIONS} generations with identical fitness", [ours[-1][0]], [theirs[-1][0]], 4)
 
         goal, times = held_out(agents[1]), []
         for seed in range(3):

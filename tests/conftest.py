@@ -1,4 +1,5 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,9 @@ for variable in ("RAY_ADDRESS", "MLFLOW_TRACKING_URI"):
     os.environ.pop(variable, None)
 local.configure()
 os.environ.update(QUIET)
+
+BEYOND_INSTALLING = re.compile("PASSLAB_DATASETS|namespaces|to mount|cannot get")
+"""The reasons to skip for lack of the corpus, of the kernel's permission, or of a model hub."""
 
 settings.register_profile(
     "quick",
@@ -79,3 +83,13 @@ def c_program(tmp_path, pool):
 def ray_running():
     with local.ray_session():
         yield
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """Once .ci/run has installed everything, a test may skip only for what no installation can give it."""
+    report = yield
+    if report.skipped and os.environ.get("PASSLAB_TESTS_HAVE_ALL") and not BEYOND_INSTALLING.search(report.longrepr[2]):
+        report.outcome = "failed"
+        report.longrepr = f"{report.longrepr[2]}, and .ci/run should have installed that"
+    return report

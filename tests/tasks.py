@@ -119,20 +119,31 @@ def with_miscompiling_pass(broken, task, graph):
         LlvmModule.run = real
 
 
-def inert_passes_that_act(graph):
-    from passlab.compilers.llvm10.inert import inert_passes
-    from passlab.compilers.passes import actions_of
+def shortcuts_that_differ(seed, graph):
+    """Along a random walk, the passes whose shortcut ends elsewhere than running them on the whole module does."""
+    import random
 
+    from passlab.compilers.llvm10.inert import inert_passes
+    from passlab.compilers.llvm10.module import LlvmModule
+    from passlab.compilers.llvm10.preconditions import FUNCTION_NEEDS
+    from passlab.compilers.passes import REDUCING_PASSES, actions_of, names_of
+
+    rng = random.Random(seed)
     inert = inert_passes(graph.program)
-    assert len(inert) > 20
-    acting = []
-    for before in ([], ["sroa", "instcombine", "simplifycfg", "inline", "loop-rotate", "lower-expect"]):
-        module = graph.replay(actions_of(before))
-        for action in inert:
-            fingerprint = module.fingerprint()
-            module.run(action)
-            acting += [action] * (module.fingerprint() != fingerprint)
-    return acting
+    quick, plain = (LlvmModule(graph.program.ir, names=False) for _ in range(2))
+    plain._skips_functions = False
+    others = actions_of([name for name in REDUCING_PASSES if name not in ("-newgvn", "-gvn-hoist")])
+    restricted = [action for action in FUNCTION_NEEDS if names_of([action]) != ["-gvn-hoist"]]
+    for action in [rng.choice(rng.choice([others, restricted])) for _ in range(12)]:
+        for idle in (each for each in range(124) if each in inert or quick.idle_actions() >> each & 1):
+            plain.run(idle)
+            if plain.fingerprint() != quick.fingerprint():
+                return names_of([idle])
+        quick.run(action)
+        plain.run(action)
+        if plain.fingerprint() != quick.fingerprint():
+            return names_of([action])
+    return []
 
 
 def abort(graph):

@@ -22,7 +22,11 @@ PROGRAMS = Path(__file__).with_name("programs")
 DELETES_THE_LOOP = ["-gvn", "-newgvn", "-simplifycfg", "-instcombine"]
 LU_DRIVER = """
 int lu_factor(int n, double a[n][n], int *perm);
-int main(void) { double a[2][2] = {{1, 2}, {3, 4}}; int p[2]; return (int)(lu_factor(2, a, p) * a[0][0] * a[1][1] - .1); }
+int main(void) {
+    double a[2][2] = {{1, 2}, {3, 4}};
+    int p[2], sign = lu_factor(2, a, p);
+    return (int)(sign * a[0][0] * a[1][1] - .1);
+}
 """
 GUARD_DRIVER = """
 #include <unistd.h>

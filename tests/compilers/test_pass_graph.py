@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import tasks
 from passlab.compilers.jobs import Job, Setup
+from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import PASSES, REDUCING_PASSES, actions_of
 from passlab.sandbox.sandbox import Sandbox
 
@@ -49,11 +50,19 @@ def test_known_edges_run_no_pass(small):
         assert passes_run("loweratomic", "sroa", "loweratomic", "instcombine") == 1
 
 
-def test_inert_passes_really_change_nothing(pool, built_in, c_program):
+def test_the_passes_and_functions_that_are_skipped_would_not_have_changed(pool, built_in, c_program):
     source = "#include <string.h>\n#include <math.h>\nstruct P { int a, b; };\n"
     source += "long f(struct P *p, struct P *q) { return p->a == q->a && p->b == q->b ? sqrt(p->a) : 0x123456789abc; }"
     programs = [c_program(source), *built_in[::4]]
-    outcomes = pool.run([Job(tasks.inert_passes_that_act, program) for program in programs])
+    outcomes = pool.run([Job(partial(tasks.shortcuts_that_differ, 0), program) for program in programs])
+    assert [outcome.unwrap() for outcome in outcomes] == [[]] * len(programs)
+
+
+@pytest.mark.slow
+def test_no_shortcut_changes_a_result_on_the_corpus(pool, reference):
+    suites = ["blas-v0", "cbench-v1", "chstone-v0", "mibench-v1", "npb-v0", "opencv-v0", "tensorflow-v0"]
+    programs = load_programs([f"{name}:5" for name in suites], pool)
+    outcomes = pool.run([Job(partial(tasks.shortcuts_that_differ, 1), program) for program in programs])
     assert [outcome.unwrap() for outcome in outcomes] == [[]] * len(programs)
 
 

@@ -1,4 +1,4 @@
-"""Does risky work in a fork, which is much cheaper to lose than a sandbox, and leaves nothing behind in it."""
+"""Calls a function in a forked process. A crash then costs far less than losing the sandbox, which stays unchanged."""
 
 import os
 import pickle

@@ -1,4 +1,4 @@
-"""What is asked of a pool, and what comes back."""
+"""Jobs for a pool of sandboxes, their outcomes, and the protocol of a pool."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Setup(NamedTuple):
     no_exceptions: bool = False
     """The user's word that nothing throws, which lets a result drop exception handlers."""
     skip: bool = True
-    """Whether to recognise modules met before, at the price of the names of local values."""
+    """Whether to skip passes whose result is known. The names of local values are then lost."""
     exact: bool = False
     """Whether to take a step even if it miscompiles the program, as CompilerGym does."""
     owner: str = ""
@@ -46,7 +46,7 @@ class Job(NamedTuple, Generic[T]):
     work: float = 1.0
     """Roughly how many episodes it is worth, for load balancing."""
     lane: int | None = None
-    """Jobs of one lane always go to the same sandbox."""
+    """Jobs with the same lane always go to the same sandbox, which keeps an environment's module open there."""
 
     @property
     def size(self) -> float:

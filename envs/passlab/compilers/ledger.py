@@ -15,9 +15,11 @@ class Ledger(ctypes.Structure):
     beats: int
     """Rises whenever the sandbox makes progress."""
     passes: int
+    """How many passes the sandbox has run."""
     job: int
     """The index of the job under way in its batch."""
     key: int
+    """The key of the module that the pass under way is running on."""
     action: int
     """The pass under way, or IDLE."""
     starting: int

@@ -36,6 +36,10 @@ class Module(Protocol):
         self.run(action)
         return ""
 
+    def idle_actions(self) -> int:
+        """A bit for each pass that is sure to change nothing here."""
+        return 0
+
     def features(self) -> Features: ...
 
     def optimized(self, level: Level, to_ship: bool = False) -> "Module":

@@ -31,6 +31,8 @@ class ModuleNode:
     key: int
     features: Features
     instructions: int
+    idle: int
+    """A bit for each pass that is not run here, since it is sure to change nothing or is forbidden."""
     snapshot: bytes | None = None
     debt: float | None = 0.0
     """Seconds spent replaying passes to get back here; None once a snapshot has been tried."""
@@ -58,18 +60,17 @@ class PassGraph(Graph[ModuleNode]):
     ) -> None:
         super().__init__(program, actions, setup, workspace)
         self._open_module = open_module
-        self._skipped = inert if setup.exact else inert | actions.forbidden(setup.no_exceptions)
-        self._skipped_bits = sum(1 << action for action in self._skipped)
+        skipped = inert if setup.exact else inert | actions.forbidden(setup.no_exceptions)
+        self._always_idle = sum(1 << action for action in skipped)
         self._most_instructions = setup.max_growth * max(program.instructions, _LEAST_INSTRUCTIONS)
         module = self._open(program.ir)
-        features = module.features()
-        root = ModuleNode(self._key(module, 0), features, features.item(INSTRUCTIONS))
+        root = self._node_of(module, self._key(module, 0))
         self._nodes = {root.key: root}
         self._keep(root, module)
         self.start = State(root)
 
     def step(self, state: ModuleState, action: int) -> ModuleState:
-        if action in self._skipped:
+        if state.node.idle >> action & 1:
             return state
         key = state.node.key
         target, fault = self.remember((key, action), self._explore, state, action, is_step=True)
@@ -80,7 +81,7 @@ class PassGraph(Graph[ModuleNode]):
         return State(target, action, state, state.fault or fault)
 
     def idle_actions(self, state: ModuleState) -> int:
-        return self._skipped_bits
+        return state.node.idle
 
     def cost(self, state: ModuleState) -> int:
         if self.by_count:
@@ -154,6 +155,10 @@ class PassGraph(Graph[ModuleNode]):
         self._open_seconds = perf_counter() - began
         return module
 
+    def _node_of(self, module: Module, key: int) -> ModuleNode:
+        features = module.features()
+        return ModuleNode(key, features, features.item(INSTRUCTIONS), self._always_idle | module.idle_actions())
+
     def _keep(self, node: ModuleNode, module: Module) -> None:
         self.workspace.keep(node, module, node.instructions)
 
@@ -190,8 +195,7 @@ class PassGraph(Graph[ModuleNode]):
         key = self._key(module, hash((state.node.key, action)))
         node = state.node if key == state.node.key else self._nodes.get(key)
         if node is None:
-            features = module.features()
-            node = ModuleNode(key, features, features.item(INSTRUCTIONS))
+            node = self._node_of(module, key)
             if node.instructions > self._most_instructions:
                 name = self.actions.name(action)
                 return _Edge(None, f"{name} grew the module to {node.instructions} instructions, past the limit")

@@ -27,7 +27,8 @@ class Channel:
         size = _HEADER.size + _HEADER.unpack_from(data)[0]
         if len(data) == size:
             return memoryview(data)[_HEADER.size :]
-        whole, filled = memoryview(bytearray(size)), len(data)
+        whole = memoryview(bytearray(size))
+        filled = len(data)
         whole[:filled] = data
         while filled < size:
             if not (count := self.socket.recv_into(whole[filled:])):

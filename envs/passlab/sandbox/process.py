@@ -1,4 +1,4 @@
-"""One life of a sandbox: starting its process, talking to it, and finding out why it died."""
+"""The parent's side of a sandbox process: starting it, talking to it, and finding out why it died."""
 
 import contextlib
 import os

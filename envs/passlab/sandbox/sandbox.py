@@ -48,7 +48,8 @@ class Sandbox:
         return self._process.pid if self._process else None
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-        kills = crashes = 0
+        kills = 0
+        crashes = 0
         largest = max((job.program.instructions for job in jobs if job.program), default=0)
         send = partial(self._send, self._limits.deadline * max(1, largest / _DEADLINE_INSTRUCTIONS))
         while True:
@@ -61,9 +62,11 @@ class Sandbox:
                 self._discard()
                 if not process.ready and not death.from_outside:
                     raise PasslabError(f"a sandbox {death.cause} while starting: run `passlab doctor`") from None
-                if death.from_outside and (kills := kills + 1) < _KILLS_PER_JOB:
+                kills += death.from_outside
+                if death.from_outside and kills < _KILLS_PER_JOB:
                     continue
-                if self._blame(jobs, process.ledger, death.cause) and (crashes := crashes + 1) < _CRASHES_PER_JOB:
+                crashes += 1
+                if self._blame(jobs, process.ledger, death.cause) and crashes < _CRASHES_PER_JOB:
                     continue
                 if len(jobs) == 1:
                     return [Outcome(None, f"{DEATH} {death.cause}")]
@@ -86,7 +89,7 @@ class Sandbox:
         return reply
 
     def _blame(self, jobs: Sequence[Job[T]], ledger: Ledger, cause: str) -> bool:
-        """Notes the pass that was running, if one was."""
+        """Notes the pass that was running when the process died. False if no pass was running."""
         if ledger.action == IDLE or not (program := jobs[ledger.job].program):
             return False
         if len(self._crashes) >= _CRASHES_KEPT:
@@ -95,7 +98,8 @@ class Sandbox:
         return True
 
     def _discard(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process:
             process.stop()
 

@@ -13,6 +13,8 @@ Shipment = tuple[list[tuple[Any, ...]], list[Program]]
 
 
 class Missing(NamedTuple):
+    """The reply of a receiver that does not have these programs yet."""
+
     digests: set[str]
 
 
@@ -27,6 +29,7 @@ def pack(jobs: Sequence[Job[Any]], digests: Set[str] = frozenset()) -> Shipment:
 
 
 def ship(jobs: Sequence[Job[Any]], send: Callable[[Shipment], R | Missing]) -> R:
+    """Sends the jobs, and sends them again with any programs that the receiver says it lacks."""
     digests: set[str] = set()
     while isinstance(reply := send(pack(jobs, digests)), Missing):
         digests |= reply.digests

@@ -34,8 +34,8 @@ class SearchConfig(Settings):
 
 
 @dataclass
-class _Effort:
-    """The search of one program."""
+class _ProgramSearch:
+    """The islands that search one program, and what they have spent together."""
 
     program: Program
     islands: list[Island]
@@ -48,7 +48,9 @@ class _Effort:
         best = min(filter(None, (island.best for island in self.islands)), default=None)
         # Before its first sequence, the best so far is the guide's.
         sequence = best.sequence if best else next(iter(self.islands[0].suggestions), ())
-        error = "" if best else self.error or "it was not reached before the search was stopped" * (not sequence)
+        error = "" if best else self.error
+        if not (best or error or sequence):
+            error = "it was not reached before the search was stopped"
         return Proposal(sequence, self.seconds, self.passes, error, tuple(self.trace))
 
 
@@ -80,52 +82,54 @@ class Search(Agent[SearchConfig]):
                 return knowledge
         return Knowledge.shipped(toolchain, self.pool.setup.reward)
 
-    def _begin(self, program: Program, sandboxes: int) -> _Effort:
+    def _begin(self, program: Program, sandboxes: int) -> _ProgramSearch:
         guide = self.guidance.get(program.uri, Proposal(()))
         spent = program.load_seconds + guide.cpu_seconds
         least = max(_ISLAND_SECONDS, _ISLAND_PASSES * SECONDS_PER_INSTRUCTION * program.instructions)
         count = max(1, min(sandboxes, int((self.config.budget - spent) / least)))
         islands = [Island(random.Random(f"{self.seed} {program.digest} {n}"), share=(n, count)) for n in range(count)]
         islands[0].suggestions += [guide.sequence] if guide.sequence else []
-        return _Effort(program, islands, spent, guide.passes)
+        return _ProgramSearch(program, islands, spent, guide.passes)
 
-    def _work(
-        self, knowledge: Knowledge, lanes: "SimpleQueue[int]", effort: _Effort, index: int, seconds: float
+    def _run_island(
+        self, knowledge: Knowledge, lanes: "SimpleQueue[int]", search: _ProgramSearch, index: int, seconds: float
     ) -> None:
-        lane, island = lanes.get(), effort.islands[index]
+        lane = lanes.get()
+        island = search.islands[index]
         try:
             while not self.stop.is_set() and not island.finished and island.seconds < seconds:
-                began, before = time.thread_time(), island.seconds
+                began = time.thread_time()
+                before = island.seconds
                 island.visitors = [
-                    other.best.sequence for other in effort.islands if other is not island and other.best
+                    other.best.sequence for other in search.islands if other is not island and other.best
                 ]
                 budget = Allowance(seconds, pause_at=before + _SLICE_SECONDS)
-                [outcome] = self.pool.run([Job(partial(refine, knowledge, island, budget), effort.program, lane=lane)])
+                [outcome] = self.pool.run([Job(partial(refine, knowledge, island, budget), search.program, lane=lane)])
                 if outcome.value is None:
-                    effort.error = outcome.error
+                    search.error = outcome.error
                     return
-                effort.islands[index] = island = outcome.value
+                search.islands[index] = island = outcome.value
                 island.seconds = before + outcome.cpu_seconds + time.thread_time() - began
                 with self._lock:
-                    effort.trace += [(effort.seconds + at - before, cost) for at, cost in island.trace if at > before]
-                    effort.seconds += island.seconds - before
-                    effort.passes += outcome.passes
+                    search.trace += [(search.seconds + at - before, cost) for at, cost in island.trace if at > before]
+                    search.seconds += island.seconds - before
+                    search.passes += outcome.passes
         finally:
             lanes.put(lane)
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         knowledge = self._knowledge_for(find_toolchain(programs[0].toolchain))
-        efforts = [self._begin(program, self.pool.size // len(programs)) for program in programs]
+        searchs = [self._begin(program, self.pool.size // len(programs)) for program in programs]
         lanes: SimpleQueue[int] = SimpleQueue()
         for lane in range(self.pool.size):
             lanes.put(lane)
         # Even a budget that loading has used up allows one sequence.
-        shares = [max(self.config.budget - effort.seconds, 1e-6) / len(effort.islands) for effort in efforts]
+        shares = [max(self.config.budget - search.seconds, 1e-6) / len(search.islands) for search in searchs]
         with ThreadPoolExecutor(self.pool.size) as threads:
             futures = [
-                threads.submit(self._work, knowledge, lanes, effort, index, seconds)
-                for effort, seconds in zip(efforts, shares, strict=True)
-                for index in range(len(effort.islands))
+                threads.submit(self._run_island, knowledge, lanes, search, index, seconds)
+                for search, seconds in zip(searchs, shares, strict=True)
+                for index in range(len(search.islands))
             ]
             try:
                 wait(futures)
@@ -134,4 +138,4 @@ class Search(Agent[SearchConfig]):
                 raise
         for future in futures:
             future.result()
-        return [effort.proposal() for effort in efforts]
+        return [search.proposal() for search in searchs]

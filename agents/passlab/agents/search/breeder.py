@@ -60,7 +60,8 @@ class Breeder:
             case "replace":
                 child = head + self.walk(head, self._span(2)) + rest[self._span(2) :]
             case "shift":
-                others, to = head + rest[1:], rng.randint(0, len(parent))
+                others = head + rest[1:]
+                to = rng.randint(0, len(parent))
                 child = others[:to] + rest[:1] + others[to:]
             case "extend":
                 child = parent + self.walk(parent, 4 + self._span(8))

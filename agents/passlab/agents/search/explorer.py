@@ -33,9 +33,11 @@ class Explorer:
     """Visits a graph's states, remembers the best, and raises TimeoutError when the budget is spent."""
 
     def __init__(self, graph: Graph[Any], budget: float | None) -> None:
-        self.graph, self.best = graph, graph.start
+        self.graph = graph
+        self.best = graph.start
         self.trace = [(0.0, graph.cost(graph.start))]
-        self._began, self._budget = cpu_seconds(), budget or math.inf
+        self._began = cpu_seconds()
+        self._budget = budget or math.inf
 
     def _visit(self, state: State[Any]) -> None:
         if (cost := self.graph.cost(state)) < self.trace[-1][1]:

@@ -1,4 +1,8 @@
-"""The search on one program, a slice at a time. This runs inside sandboxes."""
+"""One line of genetic search on one program, called an island. This runs inside sandboxes, a slice of time at a time.
+
+An island first tries the mined portfolio, and then breeds its best sequences. When its population stops improving, it
+sets that population aside and starts a fresh one.
+"""
 
 import math
 import random
@@ -14,22 +18,31 @@ from passlab.compilers.graphs import Graph
 from passlab.compilers.modules import PassError
 from passlab.system.clock import cpu_seconds
 
-# About what a pass takes.
 SECONDS_PER_INSTRUCTION = 1e-6
+"""About how long one pass takes, for each instruction of the module."""
 POPULATION = 12
-# So that no plateau takes the population over. The newest sequence always gets in, which keeps it moving.
-TIES = 3
-# The share of the budget that goes to the portfolio before any refinement.
-OPENING = 0.3
+MOST_TIES = 3
+"""How many sequences of equal cost a population keeps. The newest always gets in, so the search can cross a plateau."""
+PORTFOLIO_SHARE = 0.3
+"""The share of the budget that goes to the portfolio before any breeding."""
 GREED = 3.0
-# The chance that a new pass is any at all: while the search is getting somewhere, and when it has stalled.
-EXPLORATION, BOLD_EXPLORATION = 0.2, 0.5
-# In candidates without a better one: to be wholly bold, to give a population up, and to give the search up.
-STALLED, PATIENCE, HOPELESS = 400, 500, 3000
-FOUNDERS, FOUNDER_LENGTH = 16, 60
+"""How strongly the choice of a parent favours the best sequences."""
+EXPLORATION = 0.2
+"""The chance that a new pass is drawn evenly from all passes, and not from those that mining found useful."""
+BOLD_EXPLORATION = 0.5
+"""The same chance, once the search has stalled."""
+# These three count the candidates that have been tried since the last improvement.
+STALLED_AFTER = 400
+RESTART_AFTER = 500
+GIVE_UP_AFTER = 3000
+FOUNDERS = 16
+"""How many random sequences a fresh population starts with."""
+FOUNDER_LENGTH = 60
 
 
 class Found(NamedTuple):
+    """A sequence that has been tried. The lowest cost sorts first, and of equal costs the shortest sequence."""
+
     cost: int
     length: int
     sequence: ActionSequence
@@ -37,7 +50,7 @@ class Found(NamedTuple):
 
 @dataclass
 class Island:
-    """One line of search on one program. It travels between the driver and a sandbox."""
+    """The state of the search. It travels between the driver and a sandbox."""
 
     rng: random.Random
     boldness: float = 0.0
@@ -50,15 +63,18 @@ class Island:
     """The other islands' best sequences, to breed with."""
     finished: bool = False
     portfolio: list[ActionSequence] | None = None
-    opened: int = 0
+    portfolio_tried: int = 0
     population: list[Found] = field(default_factory=list)
     champions: list[Found] = field(default_factory=list)
     """The best of each population that has been given up."""
     candidates: int = 0
+    """How many sequences the island has tried."""
     began_at: int = 0
+    """The value of `candidates` when the present population began."""
     improved_at: int = 0
+    """Its value when that population last improved."""
     best_at: int = 0
-    """In candidates: when this population began, when it last improved, and when the island last did."""
+    """Its value when the island last found a new best."""
     seconds: float = 0.0
     trace: list[tuple[float, int]] = field(default_factory=list)
     """(CPU seconds, cost) at each new best."""
@@ -76,10 +92,12 @@ class Allowance(NamedTuple):
     pause_at: float = math.inf
 
     def used(self, island: Island) -> float:
+        """The share of the allowance that the island has spent."""
         return max(island.seconds / self.seconds, island.candidates / self.candidates)
 
 
 def _admit(island: Island, found: Found) -> None:
+    """Adds a sequence to the population, which then drops its worst."""
     population = island.population
     if not island.trace or found.cost < island.trace[-1][1]:
         island.trace.append((island.seconds, found.cost))
@@ -87,37 +105,42 @@ def _admit(island: Island, found: Found) -> None:
     if not population or found.cost < population[0].cost:
         island.improved_at = island.candidates
     if found not in population:
-        if len(ties := [other for other in population if other.cost == found.cost]) >= TIES:
+        if len(ties := [other for other in population if other.cost == found.cost]) >= MOST_TIES:
             population.remove(ties[-1])
         insort(population, found)
         del population[POPULATION:]
 
 
-def _next(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> ActionSequence:
-    portfolio, rng = island.portfolio or [], island.rng
+def _next_candidate(island: Island, usual: Breeder, bold: Breeder, budget: Allowance) -> ActionSequence:
+    portfolio = island.portfolio or []
+    rng = island.rng
     if island.suggestions:
         return island.suggestions.pop(0)
-    index = island.share[0] + island.opened * island.share[1]
-    if index < len(portfolio) and (budget.used(island) < OPENING or not island.population or rng.random() < 0.1):
-        island.opened += 1
+    index = island.share[0] + island.portfolio_tried * island.share[1]
+    if index < len(portfolio) and (
+        budget.used(island) < PORTFOLIO_SHARE or not island.population or rng.random() < 0.1
+    ):
+        island.portfolio_tried += 1
         return portfolio[index]
     stale = island.candidates - island.improved_at
-    if stale > max(PATIENCE, island.improved_at - island.began_at):
+    if stale > max(RESTART_AFTER, island.improved_at - island.began_at):
         island.champions = sorted({*island.champions, *island.population[:1]})[:POPULATION]
-        island.population, island.began_at = [], island.candidates
+        island.population = []
+        island.began_at = island.candidates
     if not island.population or (island.candidates - island.began_at < FOUNDERS and (island.began_at or not portfolio)):
         # Early passes decide most, so a fresh population starts with unusual ones.
         return bold.walk((), 8) + rng.choice(portfolio) if portfolio else bold.walk((), FOUNDER_LENGTH)
     parent = island.population[int(len(island.population) * rng.random() ** GREED)]
     relatives = [found.sequence for found in island.population + island.champions] + island.visitors
-    breeder = bold if rng.random() < max(island.boldness, stale / STALLED) else usual
+    breeder = bold if rng.random() < max(island.boldness, stale / STALLED_AFTER) else usual
     return breeder.breed(parent.sequence, portfolio if portfolio and rng.random() < 0.5 else relatives)
 
 
 def _hopeless(island: Island, budget: Allowance) -> bool:
+    """Whether the island has found nothing new for so long that the rest of its budget would be wasted."""
     found_at = island.trace[-1][0] if island.trace else 0
     idle = island.seconds - found_at
-    return island.candidates - island.best_at > HOPELESS and idle > max(found_at, budget.seconds / 3)
+    return island.candidates - island.best_at > GIVE_UP_AFTER and idle > max(found_at, budget.seconds / 3)
 
 
 def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph[Any]) -> Island:
@@ -132,12 +155,14 @@ def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph
     if graph.setup.no_exceptions and graph.actions.drops_exceptions:
         start = graph.step(start, graph.actions.number(graph.actions.drops_exceptions))
     while True:
-        sequence = _next(island, usual, bold, budget)
+        sequence = _next_candidate(island, usual, bold, budget)
         # The first sequence is always finished, or a small budget would give a large program nothing.
-        best = graph.best_prefix(sequence, start, until := end if island.candidates else math.inf)
-        if cut := cpu_seconds() > until:  # the graph remembers its prefix, so the next slice takes it up for nothing
+        until = end if island.candidates else math.inf
+        best = graph.best_prefix(sequence, start, until)
+        if cpu_seconds() > until:  # the graph remembers the prefix, so the next slice takes it up again for nothing
             island.suggestions.insert(0, sequence)
-        island.candidates += not cut
+        else:
+            island.candidates += 1
         with suppress(PassError):
             kept = best.sequence
             found = Found(int(graph.cost(best)), len(kept), kept)

@@ -26,7 +26,7 @@ _GREEDY_PICKS = 24
 
 
 def describe(features: Features) -> Matrix:
-    """A program's mix of features, whatever its size. The root keeps common ones from drowning the rest."""
+    """A program's mix of features, whatever its size. The square root keeps common features from dominating."""
     description: Matrix = np.sqrt(features / features[INSTRUCTIONS], dtype=np.float32)
     return description
 
@@ -37,7 +37,10 @@ def _shares(weights: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def cover(savings: Matrix, weights: NDArray[np.floating], costs: NDArray[np.floating], count: int) -> list[int]:
-    """Picks rows one by one, each for what it adds to the best so far of each column, per unit of its cost."""
+    """Picks sequences (rows) that complement each other on the programs (columns).
+
+    Each pick is the one that most improves on the earlier picks' best savings, per unit of its cost.
+    """
     best = np.minimum(savings.min(axis=0), 0)
     picks: list[int] = []
     for _ in range(min(count, len(savings))):

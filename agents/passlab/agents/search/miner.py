@@ -33,7 +33,7 @@ from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
 
 _MAX_LENGTH = 64
-_HEAT_SHARE = 6
+_FIRST_ROUND_DIVISOR = 6
 _DEPTHS = (0, 1, 3, 7, 15, 1000)
 _FORGETTING = 0.98
 
@@ -47,7 +47,7 @@ class MiningConfig(ForToolchain):
     candidates: int = Field(240, ge=1)
     """Sequences tried in each of those searches."""
     children: int = Field(36, ge=1)
-    """Sequences that enter each iteration's heat, on a part of the panel."""
+    """Sequences that each iteration breeds and tries on a sixth of the panel."""
     finalists: int = Field(6, ge=1)
     """How many of them go on to the whole panel."""
     instructions: tuple[int, int] = (80, 2500)
@@ -55,6 +55,7 @@ class MiningConfig(ForToolchain):
 
 
 def discover(knowledge: Knowledge, seed: str, candidates: int, graph: Graph[Any]) -> ActionSequence:
+    """Searches one program inside a sandbox, and gives its best sequence without the passes that it does not need."""
     best = refine(knowledge, Island(random.Random(seed), boldness=1), Allowance(candidates=candidates), graph).best
     return minimise(best.sequence, math.inf, graph)[0] if best else ()
 
@@ -71,7 +72,8 @@ class Miner(Agent[MiningConfig]):
         self._iteration = 0
 
     def _children(self, winners: list[ActionSequence], breeder: Breeder, rng: random.Random) -> list[ActionSequence]:
-        parents, children = list(self.knowledge.portfolio) or winners, []
+        parents = list(self.knowledge.portfolio) or winners
+        children = []
         for _ in range(self.config.children):
             parent = parents[int(len(parents) * rng.random() ** 2)]
             if rng.random() < 0.5:
@@ -87,8 +89,11 @@ class Miner(Agent[MiningConfig]):
     def _finalists(
         self, children: list[ActionSequence], panel: Sequence[Program], rng: random.Random
     ) -> list[ActionSequence]:
-        """Those that add most to the first few of the portfolio, for several meanings of "few" in turn."""
-        columns = rng.sample(range(len(panel)), max(1, len(panel) // _HEAT_SHARE))
+        """The children that add most to the portfolio's first sequences, on a part of the panel.
+
+        Each pick is compared with a different number of those sequences, so that short and long budgets both gain.
+        """
+        columns = rng.sample(range(len(panel)), max(1, len(panel) // _FIRST_ROUND_DIVISOR))
         savings, _ = compete(self.pool, children, [panel[column] for column in columns])
         picks: list[int] = []
         for turn in range(min(self.config.finalists, len(children))):
@@ -100,9 +105,11 @@ class Miner(Agent[MiningConfig]):
         return [children[row] for row in picks]
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        config, known = self.config, self.knowledge
+        config = self.config
+        known = self.knowledge
         usable = of_size(programs, config.instructions)
-        panel, rng = usable[: config.panel], random.Random(f"{self.seed} {self._iteration}")
+        panel = usable[: config.panel]
+        rng = random.Random(f"{self.seed} {self._iteration}")
         features = [outcome.unwrap() for outcome in self.pool.run([Job(first_features, p) for p in panel])]
         described = np.array([describe(row) for row in features], np.float16).astype(np.float32)
         if not np.array_equal(described, known.panel):  # the first iteration, or a schedule's next programs
@@ -122,7 +129,8 @@ class Miner(Agent[MiningConfig]):
         )
         savings, trimmed = compete(self.pool, finalists, panel)
         rows = dict(zip([*known.portfolio, *trimmed], [*known.savings, *savings], strict=True))
-        sequences, savings = list(rows), np.array(list(rows.values()))
+        sequences = list(rows)
+        savings = np.array(list(rows.values()))
         picks = cover(savings, np.ones(len(panel), np.float32), sequence_costs(sequences), config.portfolio)
         self.knowledge = Knowledge(tuple(sequences[row] for row in picks), follows, described, savings[picks])
         self._iteration += 1

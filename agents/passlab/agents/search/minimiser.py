@@ -27,13 +27,16 @@ def minimise(sequence: ActionSequence, seconds: float, graph: Graph[Any]) -> tup
     try:
         cost, sequence = attempt(sequence)
         # From the end backwards, round and round, since dropping one pass can free another.
-        index, needed = len(sequence), 0
+        index = len(sequence)
+        needed = 0
         while needed < len(sequence):
             index = (min(index, len(sequence)) - 1) % len(sequence)
             shorter_cost, shorter = attempt(sequence[:index] + sequence[index + 1 :])
             needed += 1
             if shorter_cost <= cost:
-                cost, sequence, needed = shorter_cost, shorter, 0
+                cost = shorter_cost
+                sequence = shorter
+                needed = 0
     except TimeoutError:
         return sequence, False
     return sequence, True

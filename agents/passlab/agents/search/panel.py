@@ -15,21 +15,29 @@ from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.modules import PassError
 from passlab.programs.program import Program
 
-SAVING_RANGE = -0.25, 0.35  # so that no odd program decides a portfolio
+SAVING_RANGE = -0.25, 0.35
+"""Savings are clipped to this range, so that no one unusual program decides what a portfolio holds."""
 _WHOLE_FLOOR = -3.0  # a short probe may leave far more than -Oz does
 
 
 def try_out(sequences: Sequence[ActionSequence], whole: bool, graph: Graph[Any]) -> tuple[list[float], list[set[int]]]:
-    """What each sequence, `whole` or its best prefix, saves over -Oz, and the places of the passes that took part."""
-    savings, active = [], []
+    """For each sequence, what it saves over -Oz, and the places in it of the passes that changed the module.
+
+    A sequence counts at its best prefix, unless `whole` is set.
+    """
+    savings = []
+    active = []
     for sequence in sequences:
-        lowest, changed, used = graph.cost(graph.start), [], 0
+        lowest = graph.cost(graph.start)
+        changed = []
+        used = 0
         with suppress(PassError):
             for place, (before, state) in enumerate(pairwise(chain([graph.start], graph.trail(sequence)))):
                 if state is not before:
                     changed.append(place)
                 if whole or graph.cost(state) < lowest:
-                    lowest, used = graph.cost(state), len(changed)
+                    lowest = graph.cost(state)
+                    used = len(changed)
         savings.append(1 - lowest / max(graph.baseline(), 1))
         active.append(set(changed[:used]))
     return savings, active

@@ -51,7 +51,8 @@ def _plain(value: Any) -> Any:
 
 
 def main() -> None:
-    connection, bridge = Connection(int(sys.argv[1])), Bridge()
+    connection = Connection(int(sys.argv[1]))
+    bridge = Bridge()
     while True:
         released, method, *arguments = connection.recv()
         try:

@@ -30,13 +30,15 @@ class _Bridge:
         self.released: list[int] = []
 
     def call(self, method: str, *arguments: object) -> Any:
-        released, self.released = self.released, []
+        released = self.released
+        self.released = []
         try:
             self._connection.send((released, method, *arguments))
             with clock.waiting():
                 value, error = self._connection.recv()
         except (EOFError, OSError):
-            value, error = None, "its process ended"
+            value = None
+            error = "its process ended"
         if error:
             # An error may mean that the service died, with every module in it. They reopen themselves.
             self._process.kill()

@@ -26,7 +26,7 @@ def _mix_words(total: int, start: int, end: int) -> int:
 
 @kernel
 def _mix_value(total: int, value: int) -> int:
-    """Its header, and its uses of others, whose links give the order of their uses."""
+    """Mixes in a value's header and its operands. Each operand's link to the next use gives the order of uses."""
     total = _mix(_mix(total, value + word(value + m.FIRST_USE)), word(value + m.HEADER) & ~_HAS_HANDLE)
     uses = m.operand_uses(value)
     for use in range(uses, uses + m.USE_BYTES * m.operand_count(value), m.USE_BYTES):
@@ -38,14 +38,16 @@ def _mix_value(total: int, value: int) -> int:
 
 @kernel
 def _mix_global(total: int, value: int) -> int:
-    """Also the constants made from it, to two levels, since passes delete the dead ones."""
+    """Mixes in a global and, two levels deep, the constants that use it, since passes delete the dead ones."""
     total = _mix(_mix_value(total, value), word(value + 32))
     use = word(value + m.FIRST_USE)
     while use:
-        total, user = _mix(total, use), _user(use)
+        total = _mix(total, use)
+        user = _user(use)
         inner = word(user + m.FIRST_USE) if m.VARIABLE < m.kind(user) < m.UNDEF else 0
         while inner:
-            total, inner = _mix(total, inner), word(inner + m.NEXT_USE)
+            total = _mix(total, inner)
+            inner = word(inner + m.NEXT_USE)
         use = word(use + m.NEXT_USE)
     return total
 
@@ -58,7 +60,8 @@ def _mix_function(total: int, function: int) -> int:
         total = _mix_value(total, block)
         instruction = m.first(block, m.INSTRUCTIONS)
         while instruction:
-            total, opcode = _mix_value(total, instruction), m.kind(instruction) - m.INSTRUCTION
+            total = _mix_value(total, instruction)
+            opcode = m.kind(instruction) - m.INSTRUCTION
             if opcode == Op.PHI:
                 blocks = m.incoming_blocks(instruction)
                 total = _mix_words(total, blocks, blocks + 8 * m.operand_count(instruction))

@@ -52,7 +52,8 @@ class DivisibleModule(LlvmModule):
 
     def extract(self, symbol: str, callees: bool) -> "DivisibleModule":
         """One function, made external, with its constants and perhaps its static and inline `callees`."""
-        whole, self.address = self.address, llvm.module_clone(self.address)
+        whole = self.address
+        self.address = llvm.module_clone(self.address)
         try:
             _isolate(self.address, llvm.named_function(self.address, symbol.encode()), callees)
             for action in _PRUNE:

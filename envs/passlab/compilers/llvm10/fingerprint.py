@@ -25,15 +25,19 @@ Walk = NDArray[np.int64]
 _MULTIPLIER = -0x61C8864680B583EB
 # Bits of a value's header that only keep books, two of which LLVM leaves uninitialised in blocks and arguments.
 _BOOKKEEPING = 1 << 8 | -1 << 60
-_LAZY_ARGUMENTS, _HAS_METADATA, _GLOBAL_HAS_METADATA = 1 << 16, 1 << 31, 1 << 21
+_LAZY_ARGUMENTS = 1 << 16
+_HAS_METADATA = 1 << 31
+_GLOBAL_HAS_METADATA = 1 << 21
 _KNOWN_SIZED = 1 << 11  # a struct type caches this when it is first asked
 
 _user = m.native("use_user", 1)
 _value_name = m.native("value_name", 2)
 _float_hash = m.native("float_hash", 1)
 _data_bytes = m.native("data_bytes", 2)
-_sets_begin, _sets_end = m.native("sets_begin", 1), m.native("sets_end", 1)
-_attributes_begin, _attributes_end = m.native("attributes_begin", 1), m.native("attributes_end", 1)
+_sets_begin = m.native("sets_begin", 1)
+_sets_end = m.native("sets_end", 1)
+_attributes_begin = m.native("attributes_begin", 1)
+_attributes_end = m.native("attributes_end", 1)
 _instruction_metadata = m.native("instruction_metadata", 2)
 _global_metadata = m.native("global_metadata", 2)
 
@@ -61,7 +65,8 @@ def _mix_string(walk: Walk, string: int) -> None:
 @kernel
 def _mention(walk: Walk, address: int, sort: int) -> None:
     """Mixes in an object's number. A full table stops numbering, and `_walk` reports it."""
-    number, slots = 0, walk[_SLOTS]
+    number = 0
+    slots = walk[_SLOTS]
     if address:
         slot = (address * _MULTIPLIER >> 32) & (slots - 1)
         number = walk[_TABLE + slot]
@@ -98,7 +103,8 @@ def _reply(walk: Walk) -> int:
 @kernel
 def _mention_attachments(walk: Walk, value: int) -> None:
     # An empty llvm::SmallVector of (kind, node) pairs.
-    walk[_REPLY], walk[_REPLY + 1] = _reply(walk) + 16, _REPLY_PAIRS << 32
+    walk[_REPLY] = _reply(walk) + 16
+    walk[_REPLY + 1] = _REPLY_PAIRS << 32
     if m.kind(value) > m.INSTRUCTION:
         _instruction_metadata(value, _reply(walk))
     else:
@@ -126,7 +132,8 @@ def _describe_instruction(walk: Walk, value: int) -> None:
 
 @kernel
 def _describe_global(walk: Walk, value: int) -> None:
-    kind, flags = m.kind(value), u32(value + 32)
+    kind = m.kind(value)
+    flags = u32(value + 32)
     _mix(walk, flags)  # linkage, visibility, alignment and the like
     name = _value_name(value, _reply(walk))
     _mix_bytes(walk, name, walk[_REPLY])
@@ -224,7 +231,8 @@ def _describe_metadata(walk: Walk, metadata: int) -> None:
 
 @kernel
 def _describe_attribute(walk: Walk, attribute: int) -> None:
-    has_number, is_string = u8(attribute + 16) == 1, u8(attribute + 16) == 2
+    has_number = u8(attribute + 16) == 1
+    is_string = u8(attribute + 16) == 2
     if is_string:
         _mix_string(walk, attribute + 24)
         _mix_string(walk, attribute + 56)
@@ -236,7 +244,9 @@ def _describe_attribute(walk: Walk, attribute: int) -> None:
 @kernel
 def _walk(module: int, walk: Walk, slots: int) -> bool:
     """Leaves the fingerprint in the walk. False if the table was too small."""
-    walk[_HASH], walk[_COUNT], walk[_SLOTS] = 1, 0, slots
+    walk[_HASH] = 1
+    walk[_COUNT] = 0
+    walk[_SLOTS] = slots
     for slot in range(slots):
         walk[_TABLE + slot] = 0
     for ring in (m.VARIABLES, m.FUNCTIONS, m.ALIASES, m.IFUNCS):
@@ -246,7 +256,8 @@ def _walk(module: int, walk: Walk, slots: int) -> bool:
     while described < walk[_COUNT] < slots // 2:
         described += 1
         entry = walk[_TABLE + slots + described]
-        address, sort = entry & ~7, entry & 7
+        address = entry & ~7
+        sort = entry & 7
         if sort == _VALUE:
             _describe_value(walk, address)
         elif sort == _TYPE:

@@ -32,13 +32,16 @@ _configure = _function(
 _execute = _function("_ZN5clang25ExecuteCompilerInvocationEPNS_16CompilerInstanceE", c_bool, _P)
 
 _OBJECT_WORDS = 256  # more than either C++ object that is constructed here
-_INVOCATION, _DIAGNOSTICS = 2, 4  # words of a CompilerInstance
+# words of a CompilerInstance
+_INVOCATION = 2
+_DIAGNOSTICS = 4
 
 
 def compile_here(arguments: Sequence[str]) -> bytes | None:
     """What `clang -cc1` would write with these arguments, or None if it would fail."""
     reset_options()  # clang sets some each time, and LLVM takes each only once
-    containers, instance = (_P * _OBJECT_WORDS)(), (_P * _OBJECT_WORDS)()
+    containers = (_P * _OBJECT_WORDS)()
+    instance = (_P * _OBJECT_WORDS)()
     _containers(containers)
     _create(instance, (_P * 2)(ctypes.addressof(containers)), None)  # a shared_ptr that owns nothing
     with memory_file() as output:

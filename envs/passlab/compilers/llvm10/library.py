@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
@@ -12,7 +12,8 @@ from passlab.compilers.passes import PASSES
 
 LIBRARY = ctypes.CDLL(str(installation.library("LLVM-10")))
 _new = ctypes.CDLL(None).malloc  # LLVM deletes passes with the default operator, which is free()
-_new.restype, _new.argtypes = c_void_p, [c_size_t]
+_new.restype = c_void_p
+_new.argtypes = [c_size_t]
 _P = c_void_p
 _OUT = POINTER(c_void_p)
 
@@ -72,6 +73,7 @@ instruction_count = bind("_ZNK4llvm8Function19getInstructionCountEv", c_uint, _P
 erase_named_metadata = bind("_ZN4llvm6Module18eraseNamedMetadataEPNS_11NamedMDNodeE", None, _P, _P)
 reset_options = bind("_ZN4llvm2cl25ResetAllOptionOccurrencesEv", None)
 _add_pass = bind("_ZN4llvm6legacy11PassManager3addEPNS_4PassE", None, _P, _P)
+_add_function_pass = bind("_ZN4llvm6legacy19FunctionPassManager3addEPNS_4PassE", None, _P, _P)
 _pass_info = bind("_ZNK4llvm12PassRegistry11getPassInfoENS_9StringRefE", _P, _P, c_char_p, c_size_t)
 _triple = bind("_ZN4llvm6TripleC1ERKNS_5TwineE", None, _P, _P)
 _library_info = bind("_ZN4llvm21TargetLibraryInfoImplC1ERKNS_6TripleE", None, _P, _P)
@@ -102,7 +104,13 @@ NATIVE = {
 _OBJECT_BYTES = 1000  # more than any C++ object that is constructed here
 _PASS_INFO_CONSTRUCTOR = 72  # offsetof(PassInfo, NormalCtor)
 _OPTION_VALUE = 128  # sizeof(cl::Option), after which its value lies
-EXTERNAL, AVAILABLE_EXTERNALLY, LINK_ONCE_ODR, APPENDING, INTERNAL, PRIVATE = 0, 1, 3, 7, 8, 9  # LLVMLinkage
+# LLVMLinkage
+EXTERNAL = 0
+AVAILABLE_EXTERNALLY = 1
+LINK_ONCE_ODR = 3
+APPENDING = 7
+INTERNAL = 8
+PRIVATE = 9
 
 
 def _pass_constructors() -> list[Any]:
@@ -140,22 +148,46 @@ class _Twine(ctypes.Structure):
 @functools.cache
 def library_info(triple: bytes) -> int:
     """Which C library functions a target has. Some passes act differently without it."""
-    parsed, info = _new(_OBJECT_BYTES), _new(_OBJECT_BYTES)
-    c_string, empty = 3, 1
+    parsed = _new(_OBJECT_BYTES)
+    info = _new(_OBJECT_BYTES)
+    c_string = 3
+    empty = 1
     _triple(parsed, ctypes.byref(_Twine(triple, None, c_string, empty)))
     _library_info(info, parsed)
     return info
 
 
+def _add_passes(add: Any, manager: int, info: int, action: int) -> None:
+    wrapper = _new(_OBJECT_BYTES)
+    _library_pass(wrapper, info)
+    add(manager, wrapper)
+    add(manager, _constructors[action]())
+
+
 def run_pass(module: int, info: int, action: int) -> bool:
     """Runs one pass in a manager of its own, and returns whether it claims a change."""
-    manager, wrapper = manager_create(), _new(_OBJECT_BYTES)
-    _library_pass(wrapper, info)
-    _add_pass(manager, wrapper)
-    _add_pass(manager, _constructors[action]())
+    manager = manager_create()
+    _add_passes(_add_pass, manager, info, action)
     claimed = manager_run(manager, module)
     manager_dispose(manager)
     return bool(claimed)
+
+
+def run_on_functions(manager: int, functions: Iterable[int]) -> bool:
+    """Runs a manager of function passes and disposes of it. Returns whether a pass claims a change."""
+    claimed = function_manager_initialize(manager)
+    for function in functions:
+        claimed |= function_manager_run(manager, function)
+    claimed |= function_manager_finalize(manager)
+    manager_dispose(manager)
+    return bool(claimed)
+
+
+def run_function_pass(module: int, info: int, action: int, functions: Iterable[int]) -> bool:
+    """Like `run_pass`, for a function pass or a loop pass, on only some of the module's functions."""
+    manager = function_manager_create(module)
+    _add_passes(_add_function_pass, manager, info, action)
+    return run_on_functions(manager, functions)
 
 
 def write_bitcode(module: int, descriptor: int, use_order: bool) -> None:

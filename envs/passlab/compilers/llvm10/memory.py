@@ -39,18 +39,34 @@ def native(name: str, arguments: int) -> Any:
 
 
 # llvm::Value. HEADER packs the kind, the flags, the subclass's data and the operand count.
-TYPE, FIRST_USE, HEADER = 0, 8, 16
+TYPE = 0
+FIRST_USE = 8
+HEADER = 16
 FUNCTION, ALIAS, IFUNC, VARIABLE, BLOCK_ADDRESS, EXPRESSION = range(6)
-UNDEF, DATA_ARRAY, DATA_VECTOR, INTEGER, FLOAT, LAST_CONSTANT = 9, 11, 12, 13, 14, 16
+UNDEF = 9
+DATA_ARRAY = 11
+DATA_VECTOR = 12
+INTEGER = 13
+FLOAT = 14
+LAST_CONSTANT = 16
 ARGUMENT, BLOCK, METADATA_VALUE, INLINE_ASM = range(17, 21)
 INSTRUCTION = 24  # plus the opcode
 # llvm::Use
-USE_BYTES, NEXT_USE = 24, 8
+USE_BYTES = 24
+NEXT_USE = 8
 # Lists are rings through a sentinel: (the sentinel's offset in the owner, the link's offset in an item).
-VARIABLES, FUNCTIONS, ALIASES, IFUNCS, NAMED_METADATA = (8, 56), (24, 56), (40, 48), (56, 48), (72, 0)
-BLOCKS, INSTRUCTIONS = (72, 24), (40, 24)
+VARIABLES = (8, 56)
+FUNCTIONS = (24, 56)
+ALIASES = (40, 48)
+IFUNCS = (56, 48)
+NAMED_METADATA = (72, 0)
+BLOCKS = (72, 24)
+INSTRUCTIONS = (40, 24)
 # llvm::Type
-INTEGER_TYPE, STRUCT_TYPE, ARRAY_TYPE, VECTOR_TYPE = 11, 13, 14, 16
+INTEGER_TYPE = 11
+STRUCT_TYPE = 13
+ARRAY_TYPE = 14
+VECTOR_TYPE = 16
 
 
 @kernel

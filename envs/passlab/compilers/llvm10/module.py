@@ -4,7 +4,7 @@ import ctypes
 from typing import Self
 
 from passlab.compilers.features import Features
-from passlab.compilers.llvm10 import endless_loops, newgvn
+from passlab.compilers.llvm10 import endless_loops, newgvn, preconditions
 from passlab.compilers.llvm10 import library as llvm
 from passlab.compilers.llvm10.checksum import checksum
 from passlab.compilers.llvm10.feature_counter import count_features
@@ -17,6 +17,7 @@ from passlab.system.memory_files import memory_file
 _LEVELS = {"Oz": (2, 2, 5), "O3": (3, 0, 250)}
 _RETURN_STATUS = 2  # LLVMVerifierFailureAction
 _FUNCTION_ATTRIBUTES = action_of("-functionattrs")
+_ALIGNMENT_FROM_ASSUMPTIONS = action_of("-alignment-from-assumptions")
 JUDGED_PASSES = (newgvn.NEWGVN, _FUNCTION_ATTRIBUTES)
 """The passes that are known to miscompile, and that `run_and_judge` therefore checks."""
 # These remove the stores that -Oz would remove before it looks at whether a function writes memory.
@@ -25,10 +26,16 @@ _EXPOSE_LOOPS = actions_of(["-globalopt", "-ipsccp", "-sroa", "-instcombine", "-
 
 class LlvmModule(Module):
     def __init__(self, data: bytes, names: bool = True) -> None:
-        """Parses IR text or bitcode. Passes run faster on a module without the `names` of local values."""
+        """Parses IR text or bitcode.
+
+        Without the `names` of local values, it is a module for exploring: passes run faster on it, and pass over the
+        functions that they cannot change.
+        """
+        self._skips_functions = not names
         self._context = llvm.context_create()
         llvm.discard_value_names(self._context, not names)
-        module, message = ctypes.c_void_p(), ctypes.c_void_p()
+        module = ctypes.c_void_p()
+        message = ctypes.c_void_p()
         if llvm.parse(self._context, llvm.buffer_create(data, len(data), b""), module, message):
             raise InvalidModuleError(llvm.take_message(message.value))
         self.address = module.value or 0
@@ -54,8 +61,21 @@ class LlvmModule(Module):
         return bool(function) and not llvm.is_declaration(function)
 
     def run(self, action: int) -> None:
-        if self._run_on(self.address, action):
+        if self._skips_functions and (needs := preconditions.FUNCTION_NEEDS.get(action)):
+            rows, _ = preconditions.survey(self.address)
+            functions = [function for function, traits in rows.tolist() if traits & needs]
+            claimed = llvm.run_function_pass(self.address, self._library_info, action, functions)
+        else:
+            claimed = self._run_on(self.address, action)
+        if claimed:
             self._checksum = None
+
+    def idle_actions(self) -> int:
+        if not self._skips_functions:
+            return 0
+        idle = preconditions.idle_actions(preconditions.survey(self.address)[1])
+        # Passes can add assumptions, so this one is not among the passes that are inert for the whole program.
+        return idle if llvm.named_function(self.address, b"llvm.assume") else idle | 1 << _ALIGNMENT_FROM_ASSUMPTIONS
 
     def run_and_judge(self, action: int, strict: bool) -> str:
         if action == newgvn.NEWGVN:
@@ -88,9 +108,11 @@ class LlvmModule(Module):
         if to_ship:
             self._protect_endless_loops()
         # CompilerGym optimises a clone, whose uses are in another order, and runs the module passes first.
-        original, self.address = self.address, llvm.module_clone(self.address)
+        original = self.address
+        self.address = llvm.module_clone(self.address)
         llvm.module_dispose(original)
-        builder, manager = llvm.builder_create(), llvm.manager_create()
+        builder = llvm.builder_create()
+        manager = llvm.manager_create()
         functions = llvm.function_manager_create(self.address)
         speed, size, threshold = _LEVELS[level]
         llvm.builder_level(builder, speed)
@@ -99,11 +121,7 @@ class LlvmModule(Module):
         llvm.builder_populate_functions(builder, functions)
         llvm.builder_populate_module(builder, manager)
         llvm.manager_run(manager, self.address)
-        llvm.function_manager_initialize(functions)
-        for function in llvm.members("Function", self.address):
-            llvm.function_manager_run(functions, function)
-        llvm.function_manager_finalize(functions)
-        llvm.manager_dispose(functions)
+        llvm.run_on_functions(functions, llvm.members("Function", self.address))
         llvm.manager_dispose(manager)
         llvm.builder_dispose(builder)
         return self

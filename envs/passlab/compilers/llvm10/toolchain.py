@@ -45,7 +45,8 @@ class Llvm10(Toolchain):
         """Compiles the kernels, or loads them from Numba's cache."""
         from passlab.compilers.llvm10.module import LlvmModule
 
-        empty = LlvmModule(b"")
+        empty = LlvmModule(LlvmModule(b"").bitcode(), names=False)
+        empty.idle_actions()
         empty.features()
         empty.fingerprint()
         empty.run_and_judge(ACTIONS.number("-newgvn"), strict=True)

@@ -1,0 +1,159 @@
+"""Exact conditions without which a pass cannot change a function, so that it need not be run there.
+
+Most of a random pass's time goes to analysing functions that it then leaves alone. Each condition here follows from
+the pass's source in LLVM 10, and the tests compare every one with running the pass.
+"""
+
+from collections import namedtuple
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from passlab.compilers.feature_counter import Op
+from passlab.compilers.llvm10 import memory as m
+from passlab.compilers.llvm10.memory import kernel, word
+from passlab.compilers.passes import actions_of
+
+_TRAITS = """loop branch alloca switch invoke call indirect_call float_call store division float_to_int vector exits
+    local"""
+Trait: Any = namedtuple("Trait", _TRAITS)(*(1 << bit for bit in range(len(_TRAITS.split()))))
+"""A bit for each thing that a function can have. `exits` is more than one return, or more than one `unreachable`."""
+
+_LOOP_PASSES = """-indvars -irce -lcssa -licm -loop-data-prefetch -loop-deletion -loop-distribute -loop-fusion
+    -loop-guard-widening -loop-idiom -loop-instsimplify -loop-interchange -loop-load-elim -loop-predication -loop-reduce
+    -loop-reroll -loop-rotate -loop-simplify -loop-simplifycfg -loop-sink -loop-unroll -loop-unroll-and-jam
+    -loop-unswitch -loop-vectorize -loop-versioning -loop-versioning-licm -simple-loop-unswitch"""
+_FUNCTION_PASSES = {
+    Trait.loop: _LOOP_PASSES,
+    Trait.branch: "-break-crit-edges -callsite-splitting -flattencfg -gvn-hoist -mldst-motion -speculative-execution",
+    Trait.alloca: "-mem2reg -sroa",
+    Trait.switch: "-lowerswitch",
+    Trait.invoke: "-lowerinvoke",
+    Trait.call: "-tailcallelim",
+    Trait.call | Trait.invoke | Trait.store: "-memcpyopt",
+    Trait.float_call: "-libcalls-shrinkwrap",
+    Trait.division: "-div-rem-pairs",
+    Trait.float_to_int: "-float2int",
+    Trait.vector: "-scalarizer",
+    Trait.exits: "-mergereturn",
+}
+_MODULE_PASSES = {
+    Trait.indirect_call: "-called-value-propagation",
+    Trait.local: "-argpromotion -rpo-functionattrs",
+}
+
+
+def _by_action(passes: dict[int, str]) -> dict[int, int]:
+    return {action: traits for traits, names in passes.items() for action in actions_of(names.split())}
+
+
+FUNCTION_NEEDS = _by_action(_FUNCTION_PASSES)
+"""For each pass that works on one function at a time, the traits of which a function must have at least one."""
+_NEEDS = FUNCTION_NEEDS | _by_action(_MODULE_PASSES)
+
+_OPCODE_TRAITS = np.zeros(max(Op) + 1, np.int64)
+_OPCODE_TRAITS[Op.Alloca] = Trait.alloca
+_OPCODE_TRAITS[Op.Switch] = Trait.switch
+_OPCODE_TRAITS[Op.Invoke] = Trait.invoke
+_OPCODE_TRAITS[[Op.Call, Op.CallBr]] = Trait.call
+_OPCODE_TRAITS[Op.Store] = Trait.store
+_OPCODE_TRAITS[[Op.SDiv, Op.UDiv]] = Trait.division
+_OPCODE_TRAITS[[Op.FPToSI, Op.FPToUI, Op.FCmp]] = Trait.float_to_int
+_FLOAT_TYPES = (1, 6)  # the first and the last of llvm::Type's numbers for floating point
+_LOCAL_LINKAGES = (7, 8)
+_MULTIPLIER = -0x61C8864680B583EB
+
+Survey = NDArray[np.int64]
+"""A row for each function that a module defines: its address, and its traits."""
+
+
+@kernel
+def _slot(block: int, seen: NDArray[np.int64]) -> int:
+    """The place of a block in an open hash table, which is empty if the block is not there."""
+    slot = (block * _MULTIPLIER >> 32) & (len(seen) - 1)
+    while seen[slot] and seen[slot] != block:
+        slot = (slot + 1) & (len(seen) - 1)
+    return slot
+
+
+@kernel
+def _instruction_traits(instruction: int, opcode: int) -> int:
+    traits = _OPCODE_TRAITS[opcode]
+    operands = m.operand_count(instruction)
+    first_type = m.type_kind(word(m.operand(instruction, 0) + m.TYPE)) if operands else 0
+    if first_type == m.VECTOR_TYPE or m.type_kind(word(instruction + m.TYPE)) == m.VECTOR_TYPE:
+        traits |= Trait.vector
+    if opcode in (Op.Call, Op.Invoke, Op.CallBr):
+        if m.kind(m.operand(instruction, operands - 1)) != m.FUNCTION:
+            traits |= Trait.indirect_call
+        if _FLOAT_TYPES[0] <= first_type <= _FLOAT_TYPES[1]:
+            traits |= Trait.float_call
+    return traits
+
+
+@kernel
+def _function_traits(function: int, seen: NDArray[np.int64]) -> int:
+    """A function counts as having a loop if any block jumps to itself or to one that is listed before it."""
+    traits = Trait.local if m.u32(function + 32) & 15 in _LOCAL_LINKAGES else 0
+    returns = unreachables = last = 0
+    block = m.first(function, m.BLOCKS)
+    while block:
+        seen[_slot(block, seen)] = block
+        instruction = m.first(block, m.INSTRUCTIONS)
+        while instruction:
+            opcode = m.kind(instruction) - m.INSTRUCTION
+            traits |= _instruction_traits(instruction, opcode)
+            returns += opcode == Op.Ret
+            unreachables += opcode == Op.Unreachable
+            last = instruction
+            instruction = m.following(instruction, block, m.INSTRUCTIONS)
+        for index in range(m.operand_count(last)):
+            target = m.operand(last, index)
+            if m.kind(target) == m.BLOCK:
+                traits |= Trait.branch | (Trait.loop if seen[_slot(target, seen)] else 0)
+        block = m.following(block, function, m.BLOCKS)
+    return traits | (Trait.exits if returns > 1 or unreachables > 1 else 0)
+
+
+@kernel
+def _sizes(module: int) -> tuple[int, int]:
+    """The numbers of defined functions and of blocks."""
+    functions = blocks = 0
+    function = m.first(module, m.FUNCTIONS)
+    while function:
+        block = m.first(function, m.BLOCKS)
+        functions += block != 0
+        while block:
+            blocks += 1
+            block = m.following(block, function, m.BLOCKS)
+        function = m.following(function, module, m.FUNCTIONS)
+    return functions, blocks
+
+
+@kernel
+def _fill(module: int, rows: Survey, seen: NDArray[np.int64]) -> int:
+    row = all_traits = 0
+    function = m.first(module, m.FUNCTIONS)
+    while function:
+        if m.first(function, m.BLOCKS):
+            rows[row, 0] = function
+            rows[row, 1] = _function_traits(function, seen)
+            all_traits |= rows[row, 1]
+            row += 1
+        function = m.following(function, module, m.FUNCTIONS)
+    return all_traits
+
+
+def survey(module: int) -> tuple[Survey, int]:
+    """The module's functions, and the traits that any of them has."""
+    functions, blocks = _sizes(module)
+    rows = np.empty((functions, 2), np.int64)
+    return rows, _fill(module, rows, np.zeros(2 << blocks.bit_length(), np.int64))
+
+
+@cache
+def idle_actions(traits: int) -> int:
+    """A bit for each pass that cannot change a module whose functions have only these traits."""
+    return sum(1 << action for action, needs in _NEEDS.items() if not needs & traits)
