@@ -1,5 +1,8 @@
+import copy
 import os
+import pickle
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium
 import numpy as np
@@ -29,10 +32,12 @@ def make(pool, small):
         {"observation": "instcount", "top_k": 3},
         {"observation": "instcount_norm", "history": True, "actions": ["-sroa", "gvn", 53], "patience": 2},
         {"observation": "ir"},
+        {"observation": "graph", "mask": True},
     ],
 )
-def test_it_passes_gymnasiums_checks(options):
-    with gymnasium.make(ID, programs=["builtin-test:2"], **options) as env:
+def test_it_passes_gymnasiums_checks(make, c_program, options):
+    programs = [c_program("int f(int x) { return x + 1; }"), c_program("int g(int x) { return x ? g(x - 1) : 2; }")]
+    with make(programs=programs, pool=None, **options) as env:
         check_env(env.unwrapped)
 
 
@@ -138,7 +143,7 @@ def test_bad_options(make, options, message):
         make(**options)
 
 
-@pytest.mark.parametrize("action", [124, -1, 1.5, [1, 2]])
+@pytest.mark.parametrize("action", [124, -1, 1.5, True, None, [1, 124], [[1]], np.array([0.5])])
 def test_bad_actions(make, action):
     env = make().unwrapped
     env.reset()
@@ -147,7 +152,13 @@ def test_bad_actions(make, action):
 
 
 @pytest.mark.parametrize(
-    "options", [{"max_steps": 3}, {"patience": 1, "top_k": 2, "history": True}, {"observation": "ir"}]
+    "options",
+    [
+        {"max_steps": 3},
+        {"patience": 1, "top_k": 2, "history": True},
+        {"observation": "ir"},
+        {"observation": "graph", "mask": True},
+    ],
 )
 def test_the_vector_env_matches_gymnasiums_own(pool, small, options):
     ours, theirs = (
@@ -159,3 +170,117 @@ def test_the_vector_env_matches_gymnasiums_own(pool, small, options):
     for _ in range(12):
         actions = ours.action_space.sample()
         np.testing.assert_equal(ours.step(actions), theirs.step(actions))
+
+
+def test_reset_takes_compilergyms_word_for_a_program_and_no_unknown_option(make, small):
+    env = make(programs=small)
+    for wanted in (small[3].name, small[3].uri, 3):
+        assert env.reset(options={"benchmark": wanted})[1]["program"] == small[3].name
+    with pytest.raises(InputError, match="unknown option of reset 'programme': did you mean 'program'"):
+        env.reset(options={"programme": small[3].name})
+    with pytest.raises(InputError, match="numbered 0 to 3"):
+        env.reset(options={"program": 4})
+
+
+@pytest.mark.parametrize(
+    "action", ["-sroa -gvn", "sroa,gvn", ["-sroa", "barrier", GVN], (SROA, np.int64(GVN)), np.array([SROA, GVN])]
+)
+def test_a_step_takes_names_and_any_number_of_passes(make, action):
+    single, several = make(), make(max_steps=2)
+    single.reset(), several.reset()
+    rewards = [single.step(name)[1] for name in ("-sroa", "gvn")]
+    _, reward, _, truncated, _ = several.step(action)
+    assert several.unwrapped.passes == single.unwrapped.passes == ["-sroa", "-gvn"]
+    assert (reward, truncated) == (pytest.approx(sum(rewards)), False)
+    assert several.step([])[1:4] == (0, False, True)
+
+
+def test_names_follow_a_subset_of_the_actions(make):
+    assert make().unwrapped.action_names[SROA] == "-sroa"
+    env = make(actions=["gvn", "sroa"], history=True, max_steps=4)
+    assert env.unwrapped.action_names == ("-gvn", "-sroa")
+    env.reset()
+    assert env.step("-sroa")[0][-2:].tolist() == [0, 0.25]
+    assert env.step("-instcombine")[0][-2:].tolist() == [0, 0.25]
+    with pytest.raises(InputError, match="did you mean '-sroa'"):
+        env.step(["-gvn", "-sroaa"])
+    assert env.unwrapped.passes == ["-sroa", "-instcombine"]
+
+
+def test_any_observation_can_be_had_on_demand(make):
+    names = ["instcount", "ir", "graph", "autophase_norm"]
+    env = make(history=True).unwrapped
+    env.reset(), env.step("-sroa -gvn")
+    together = env.observe(names)
+    assert list(together) == names
+    for name in names:
+        other = make(observation=name)
+        other.reset()
+        np.testing.assert_equal(together[name], other.step("-sroa -gvn")[0])
+        np.testing.assert_equal(together[name], env.observe(name))
+    with pytest.raises(InputError, match="sandbox='compilergym'"):
+        env.observe("programl")
+
+
+def test_it_renders_as_text_or_not_at_all(make):
+    silent, text = make(render_mode=None), make(render_mode="ansi")
+    silent.reset(), text.reset()
+    assert silent.unwrapped.render() is None
+    assert "define " in text.render()
+
+
+def test_the_action_mask_hides_what_is_known_to_change_nothing(make):
+    env = make(actions=["-sroa", "-gvn", "-inline"], cautious_steps=2).unwrapped
+    env.reset()
+    assert env.action_masks().tolist() == [True, True, False]
+    while env.action_masks()[0]:
+        env.step("-sroa")
+    assert env.action_masks().tolist() == [False, True, True]
+    assert env.fork().step("-sroa")[1] == 0
+    assert env.step("-gvn")[1] > 0
+    assert env.action_masks().all()
+
+
+def play(env, actions):
+    """The steps, a draw from the action space, and the first states of the next episodes."""
+    return [env.step(action) for action in actions], env.action_space.sample(), [env.reset() for _ in range(4)]
+
+
+@pytest.mark.parametrize(
+    "duplicate",
+    [
+        lambda env: env.unwrapped.fork(),
+        lambda env: copy.copy(env.unwrapped),
+        copy.deepcopy,
+        lambda env: pickle.loads(pickle.dumps(env)),
+    ],
+    ids=["fork", "copy", "deepcopy", "pickle"],
+)
+def test_a_copy_goes_on_as_its_original_would_and_leaves_it_alone(make, small, duplicate):
+    actions = ["-barrier", "-gvn", "-instcombine", "-simplifycfg"]
+    env, untouched = (make(programs=small, history=True, mask=True, max_steps=6) for _ in range(2))
+    for each in (env, untouched):
+        each.reset(seed=1), each.action_space.seed(1), each.step("-sroa"), each.step("-loweratomic")
+    expected = play(untouched, actions)
+    with duplicate(env) as twin:
+        np.testing.assert_equal(play(twin, actions), expected)
+    np.testing.assert_equal(play(env, actions), expected)
+
+
+def test_forks_share_a_sandbox_across_threads_until_the_last_is_closed(make):
+    env = make(pool=None).unwrapped
+    env.reset()
+    forks = [env.fork() for _ in range(4)]
+    env.close()
+    sequences = np.random.default_rng(0).integers(124, size=(4, 40)).tolist()
+
+    def final_cost(fork, sequence):
+        return [fork.step(action)[4]["cost"] for action in sequence][-1]
+
+    with ThreadPoolExecutor(4) as threads:
+        costs = list(threads.map(final_cost, forks, sequences))
+    assert costs == [env.fork().step(sequence)[4]["cost"] for sequence in sequences]
+    for fork in forks:
+        assert env.pool.pid
+        fork.close()
+    assert env.pool.pid is None

@@ -1,23 +1,24 @@
 """The rules of a phase-ordering episode, shared by the environment and by rollouts inside sandboxes."""
 
+import copy
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from passlab.compilers import observations
 from passlab.compilers.actions import ActionSequence, ActionTable
 from passlab.compilers.features import Features
+from passlab.compilers.observations import Vector
 from passlab.compilers.toolchains import find_toolchain
 from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.settings import Settings
 
 
-def _split_names(text: str, table: ActionTable) -> list[str]:
-    """Commas separate names too, unless this toolchain's names can hold commas themselves."""
+def split_names(text: str, table: ActionTable) -> list[str]:
+    """The actions in a line of text. Commas separate names too, unless the toolchain's names can hold commas."""
     return text.split() if table.accepts else text.replace(",", " ").split()
 
 
@@ -57,7 +58,7 @@ class Actions(ForToolchain):
     def _name_actions(cls, actions: Any, info: ValidationInfo) -> Any:
         table = find_toolchain(info.context or DEFAULT_TOOLCHAIN).actions
         if isinstance(actions, list) and len(actions) == 1 and isinstance(actions[0], str):
-            actions = _split_names(actions[0], table)
+            actions = split_names(actions[0], table)
         if not isinstance(actions, Sequence | np.ndarray):
             return () if actions is None else actions
         return table.names_of(table.number(each if isinstance(each, str) else int(each)) for each in actions)
@@ -69,7 +70,7 @@ class Actions(ForToolchain):
 
 
 class Rules(Actions):
-    needs_vector: ClassVar[bool] = False
+    """What an agent sees in an episode, how long the episode lasts, and what a step earns."""
 
     observation: str = "autophase"
     top_k: int = Field(1, ge=1)
@@ -89,68 +90,98 @@ class Rules(Actions):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        size = observations.size_of(self.observation)
-        if size is None and self.needs_vector:
-            raise ValueError(f"this agent needs a vector to observe: {', '.join(observations.VECTORS)} or embedding")
-        if size is None and (self.history or self.mask):
-            raise ValueError(f"history and mask need a vector to append to, and {self.observation} is not one")
         if self.top_k > len(self.choices):
             raise ValueError(f"top_k is {self.top_k}, but there are only {len(self.choices)} actions: lower it")
+        if not self.observes_vector and self.observation != observations.GRAPH and (self.history or self.mask):
+            raise ValueError(f"history and mask go with a vector or a graph, and {self.observation} is neither")
         return self
+
+    @property
+    def observes_vector(self) -> bool:
+        return observations.size_of(self.observation) is not None
+
+    def require_vector(self, alternative: str = "") -> None:
+        """For the validator of an agent that needs a vector, which must also be one that its toolchain has."""
+        if not self.observes_vector:
+            vectors = ", ".join(observations.VECTORS)
+            raise ValueError(f"this agent needs a vector to observe: {vectors} or embedding{alternative}")
+        observations.check_offered(self.observation, find_toolchain(self._toolchain))
 
     @cached_property
     def risky(self) -> list[int]:
+        """The config's actions that `cautious_steps` holds back."""
         return [action for action, choice in enumerate(self.choices) if self.table.name(choice) in self.table.risky]
 
     @property
+    def extras_size(self) -> int:
+        """The length of the history and the mask together."""
+        return (self.history + self.mask) * len(self.choices)
+
+    @property
     def observation_size(self) -> int:
-        return (observations.size_of(self.observation) or 0) + (self.history + self.mask) * len(self.choices)
+        return (observations.size_of(self.observation) or 0) + self.extras_size
 
 
 class Episode:
-    """Keeps an episode's count of steps, its patience and its history."""
+    """Keeps an episode's count of steps, its patience, its history and its mask."""
 
     def __init__(self, rules: Rules, cost: int) -> None:
         self.rules = rules
         self.lowest = cost
-        self.steps = self._stale = 0
-        self._taken = np.zeros(len(rules.choices), np.float32) if rules.history else None
-        self._untried = np.ones(len(rules.choices), np.float32) if rules.mask else None
+        self.steps = 0
+        self.terminated = False
+        self.truncated = False
+        self._steps_without_gain = 0
+        self._in_vain: frozenset[int] = frozenset()
+        """The actions that were taken since the features last changed."""
+        self._action_count = len(rules.choices)
+        self.extras = np.zeros(rules.extras_size, np.float32)
+        """The history and then the mask, as far as the rules ask for them. Each step changes this array."""
+        self._update_mask()
+
+    def copy(self) -> Self:
+        twin = copy.copy(self)
+        twin.extras = self.extras.copy()
+        return twin
 
     def record(self, actions: Sequence[int], cost: int, changed: bool = True) -> bool:
-        """Counts a step, and returns whether it reached a new lowest cost."""
+        """Counts a step, and returns whether it reached a new lowest cost. `changed` says if the features changed."""
+        rules = self.rules
         self.steps += 1
-        if self._taken is not None:
-            np.add.at(self._taken, list(actions), 1 / self.rules.max_steps)
-        if self._untried is not None:
-            if changed:
-                self._untried[:] = 1
-            else:
-                self._untried[list(actions)] = 0
+        if rules.history:
+            for action in actions:
+                self.extras[action] += 1 / rules.max_steps
+        if rules.mask:
+            self._in_vain = frozenset() if changed else self._in_vain.union(actions)
+            self._update_mask()
         improved = cost < self.lowest
-        self.lowest = min(cost, self.lowest)
-        self._stale = 0 if improved else self._stale + 1
+        if improved:
+            self.lowest = cost
+        self._steps_without_gain = 0 if improved else self._steps_without_gain + 1
+        self.terminated = self._steps_without_gain == rules.patience or len(self._in_vain) == self._action_count
+        self.truncated = self.steps >= rules.max_steps and not self.terminated
         return improved
 
     @property
     def held_back(self) -> list[int]:
         return self.rules.risky if self.steps < self.rules.cautious_steps else []
 
-    def _mask(self, untried: NDArray[np.float32]) -> NDArray[np.float32]:
-        cautious = untried.copy()
-        cautious[self.held_back] = 0
-        return cautious if cautious.any() else untried
-
     @property
-    def terminated(self) -> bool:
-        return self._stale == self.rules.patience or (self._untried is not None and not self._untried.any())
+    def hidden(self) -> frozenset[int]:
+        """The actions that the mask hides. The risky ones come back early if nothing else is left."""
+        cautious = self._in_vain.union(self.held_back)
+        return cautious if len(cautious) < self._action_count else self._in_vain
 
-    @property
-    def truncated(self) -> bool:
-        return self.steps >= self.rules.max_steps and not self.terminated
+    def _update_mask(self) -> None:
+        if self.rules.mask:
+            mask = self.extras[-self._action_count :]
+            mask.fill(1)
+            mask.put(list(self.hidden), 0)
 
-    def observe(self, features: Features, probed: NDArray[Any] | None = None) -> NDArray[Any]:
-        vector = observations.VECTORS[self.rules.observation](features) if probed is None else probed
-        extras = [] if self._taken is None else [self._taken]
-        extras += [] if self._untried is None else [self._mask(self._untried)]
-        return np.concatenate((vector, *extras), dtype=np.float32) if extras else vector
+    def extend(self, vector: Vector) -> Vector:
+        """A new array of the vector, the history and the mask."""
+        return np.concatenate((vector, self.extras))
+
+    def observe(self, features: Features) -> Vector:
+        """The observation, for rules whose vector follows from the features."""
+        return self.extend(observations.VECTORS[self.rules.observation](features))

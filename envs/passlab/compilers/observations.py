@@ -1,7 +1,8 @@
-"""What an agent can see of a module."""
+"""What an agent can see of a program."""
 
 import functools
 from collections.abc import Callable
+from numbers import Integral
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -18,70 +19,95 @@ from passlab.compilers.features import (
 from passlab.compilers.graphs import Graph, State
 from passlab.compilers.toolchains import Toolchain, find_toolchain
 from passlab.errors import InputError
-from passlab.plugins import Plugins
+from passlab.plugins import Plugins, describe_error
+
+Vector = NDArray[np.float32]
 
 
 class Probed(Protocol):
-    """A vector that takes more than a module's features to compute. An entry point names a class of this kind.
+    """A vector that takes more than a program's features to compute. A plugin's observation is a class of this kind.
 
     A class that works on only some kinds of toolchain lists them in an attribute `toolchains`.
     """
 
     size: int
 
-    def __call__(self, graph: Graph[Any], state: State[Any]) -> NDArray[np.float32]:
-        """This runs inside sandboxes."""
+    def __call__(self, graph: Graph[Any], state: State[Any]) -> Vector:
+        """Runs inside sandboxes."""
 
 
-class Vector(NamedTuple):
+class FeatureVector(NamedTuple):
+    """An observation that follows from a program's features, and so needs no job of its own."""
+
     size: int
-    dtype: type[np.int64] | type[np.float32]
-    compute: Callable[[Features], NDArray[Any]]
+    select: Callable[[Features], NDArray[Any]]
 
-    def __call__(self, features: Features) -> NDArray[Any]:
-        return self.compute(features).astype(self.dtype)
+    def __call__(self, features: Features) -> Vector:
+        """Counts are given as float32 too, since many learning libraries take nothing else."""
+        return self.select(features).astype(np.float32)
 
 
-def _share(counts: Features, features: Features) -> NDArray[np.float64]:
+def _shares(counts: Features, features: Features) -> NDArray[np.float64]:
     return counts / max(features.item(INSTRUCTIONS), 1)
 
 
 VECTORS = {
-    "autophase": Vector(len(AUTOPHASE_NAMES), np.int64, lambda f: f[AUTOPHASE]),
-    "autophase_norm": Vector(len(AUTOPHASE_NAMES), np.float32, lambda f: _share(f[AUTOPHASE], f)),
-    "instcount": Vector(len(INSTCOUNT_NAMES), np.int64, lambda f: f[INSTCOUNT]),
+    "autophase": FeatureVector(len(AUTOPHASE_NAMES), lambda f: f[AUTOPHASE]),
+    "autophase_norm": FeatureVector(len(AUTOPHASE_NAMES), lambda f: _shares(f[AUTOPHASE], f)),
+    "instcount": FeatureVector(len(INSTCOUNT_NAMES), lambda f: f[INSTCOUNT]),
     # CompilerGym leaves the total out, since it would always be 1.
-    "instcount_norm": Vector(len(INSTCOUNT_NAMES) - 1, np.float32, lambda f: _share(f[INSTCOUNT][1:], f)),
+    "instcount_norm": FeatureVector(len(INSTCOUNT_NAMES) - 1, lambda f: _shares(f[INSTCOUNT][1:], f)),
 }
-_BUILT_IN = (*VECTORS, "ir", "inst2vec", "programl")
+GRAPH = "graph"
+FROM_TEXT = ("ir", "inst2vec", "programl")
+"""The observations that show the names of local values, which a sandbox otherwise discards for speed."""
+_BUILT_IN = (*VECTORS, GRAPH, *FROM_TEXT)
 _OBSERVATIONS = Plugins("observation", dict.fromkeys(_BUILT_IN, ""))
 
 
 @functools.cache
 def probed(name: str) -> Probed | None:
-    """None for a built-in observation. Raises InputError for a name that is unknown, or that two things have."""
+    """A plugin's observation, or None for a built-in one. Raises InputError for a name that is unknown or taken."""
     if _OBSERVATIONS.check(name) in _BUILT_IN:
         return None
-    observation: Probed = _OBSERVATIONS.load(name)()
+    make = _OBSERVATIONS.load(name)
+    try:
+        observation: Probed = make()
+    except Exception as error:
+        raise InputError(f"cannot make the observation '{name}' with no arguments: {describe_error(error)}") from error
+    if not callable(observation) or not isinstance(getattr(observation, "size", None), Integral):
+        raise InputError(f"the observation '{name}' must be a class with a `size` and a `__call__(graph, state)`")
     return observation
+
+
+def compute(name: str, graph: Graph[Any], state: State[Any]) -> Any:
+    """Any observation of a state. Runs inside sandboxes."""
+    if name in VECTORS:
+        return VECTORS[name](state.features)
+    plugin = probed(name)
+    if plugin is None:
+        return graph.observe(state, name)
+    vector = np.asarray(plugin(graph, state), np.float32)
+    if vector.shape != (plugin.size,):
+        raise InputError(f"the observation '{name}' gave the shape {vector.shape}, but its size is {plugin.size}")
+    return vector
 
 
 def check_offered(name: str, toolchain: Toolchain) -> None:
     """Raises InputError if an observation needs another toolchain or sandbox."""
-    if name in _BUILT_IN:
-        needs_other = name not in VECTORS and name not in toolchain.observations
+    if plugin := probed(name):
+        is_offered = toolchain.kind in getattr(plugin, "toolchains", [toolchain.kind])
     else:
-        needs_other = toolchain.kind not in getattr(probed(name), "toolchains", [toolchain.kind])
-    if needs_other:
-        sandboxes = [
-            each for each in toolchain.other_sandboxes if name in find_toolchain(toolchain.name, each).observations
-        ]
-        raise InputError(
-            f"the {name} observation needs " + (f"sandbox='{sandboxes[0]}'" if sandboxes else "another toolchain")
-        )
+        is_offered = name in VECTORS or name in toolchain.observations
+    if is_offered:
+        return
+    for sandbox in toolchain.other_sandboxes:
+        if name in find_toolchain(toolchain.name, sandbox).observations:
+            raise InputError(f"the {name} observation needs sandbox='{sandbox}'")
+    raise InputError(f"the {name} observation needs another toolchain")
 
 
 def size_of(name: str) -> int | None:
-    """None if the observation is not a vector."""
+    """The length of an observation, or None if it is not a vector."""
     vector = probed(name) or VECTORS.get(name)
     return vector.size if vector else None

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import pairwise
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from passlab.compilers import observations
 from passlab.compilers.episodes import Episode, Rules
@@ -21,7 +21,6 @@ Parameters = NDArray[np.float32]
 class PolicyConfig(Rules):
     """A perceptron scores the actions, and a step runs the `top_k` best, highest first."""
 
-    needs_vector = True
     family = "evolution"
 
     actions: tuple[str, ...] = REDUCING_PASSES
@@ -34,6 +33,11 @@ class PolicyConfig(Rules):
     cautious_steps: int = Field(2, ge=0)
     keep: Literal["best", "last"] = "best"
     """Whether an episode's answer ends after its best pass or after its last."""
+
+    @model_validator(mode="after")
+    def _check_observation(self) -> Self:
+        self.require_vector()
+        return self
 
     @property
     def shapes(self) -> list[tuple[int, int]]:
@@ -54,6 +58,7 @@ def layers_of(config: PolicyConfig, parameters: Parameters) -> list[Parameters]:
 def choose(
     layers: list[Parameters], observation: NDArray[np.float32], top_k: int, last: Sequence[int] = ()
 ) -> list[int]:
+    """The `top_k` actions that the perceptron scores highest, best first. Those in `last` score lowest."""
     for layer in layers[:-1]:
         observation = np.maximum(observation @ layer[:-1] + layer[-1], 0)
     scores = observation @ layers[-1][:-1] + layers[-1][-1]
@@ -64,15 +69,16 @@ def choose(
 
 
 def _play(config: PolicyConfig, parameters: Parameters, graph: Graph[Any], chosen: list[int]) -> State[Any]:
-    """A pass that fails ends the episode before its step."""
-    layers, choices = layers_of(config, parameters), config.choices
-    state = best = graph.start
-    probed = observations.probed(config.observation)
+    """Plays one episode, and adds its actions to `chosen`. A pass that fails ends the episode before its step."""
+    layers = layers_of(config, parameters)
+    choices = config.choices
+    state = graph.start
+    best = state
     by_count = graph.by_count
     episode = Episode(config, graph.cost(state))
     with suppress(PassError):
         while not (episode.terminated or episode.truncated):
-            observation = episode.observe(state.features, probed(graph, state) if probed else None)
+            observation = episode.extend(observations.compute(config.observation, graph, state))
             actions = choose(layers, observation, config.top_k, episode.held_back)
             chosen += actions
             after = state

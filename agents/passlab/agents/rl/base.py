@@ -34,7 +34,6 @@ _ITERATION = "iteration"
 class RlConfig(Rules):
     """The rules are for phase ordering, and a synthesis task has its own."""
 
-    needs_vector = True
     family = "rl"
 
     actions: tuple[str, ...] = REDUCING_PASSES
@@ -62,6 +61,7 @@ class RlConfig(Rules):
 
     @model_validator(mode="after")
     def _check_for_network(self) -> Self:
+        self.require_vector()
         if self.top_k != 1:
             raise ValueError("top_k must be 1: this agent chooses one pass at a time")
         return self
