@@ -18,7 +18,8 @@ from passlab.compilers.passes import actions_of
 
 _TRAITS = """loop branch alloca switch invoke call indirect_call float_call store division float_to_int vector exits
     local""".split()  # noqa: SIM905
-Trait: Any = namedtuple("Trait", _TRAITS)._make(1 << bit for bit in range(len(_TRAITS)))
+_BITS: Any = [1 << bit for bit in range(len(_TRAITS))]
+Trait: Any = namedtuple("Trait", _TRAITS)(*_BITS)
 """A bit for each thing that a function can have. `exits` is more than one return, or more than one `unreachable`."""
 
 _LOOP_PASSES = """-indvars -irce -lcssa -licm -loop-data-prefetch -loop-deletion -loop-distribute -loop-fusion

@@ -14,13 +14,13 @@ from passlab.cluster.pools import widest_pool
 from passlab.compilers.jobs import Setup
 from passlab.compilers.loading import load_and_report
 from passlab.compilers.setups import SetupConfig
-from passlab.compilers.toolchains import Toolchain
+from passlab.compilers.toolchains import Toolchain, find_toolchain
 from passlab.experiments.policies import Policy, find_policy
 from passlab.experiments.scoring import leaderboard
 from passlab.experiments.scoring.journal import Journal
 from passlab.experiments.scoring.statistics import ALL, SCORES, Seeds, summarise_suites
 from passlab.files import write_whole
-from passlab.measure.replay import confirm, failure
+from passlab.measure.replay import Proposal, confirm, failure
 from passlab.measure.scores import Result
 from passlab.programs.dataset import Source
 from passlab.programs.invocations import InvocationConfig, with_invocations
@@ -67,9 +67,21 @@ def _stored_form(setup: Setup) -> list[object]:
     return [setup.sandbox, setup.reward, setup.max_growth, setup.no_exceptions, True, ""]
 
 
+def _check_again(label: str, seed: int, programs: Sequence[Program], pool: MeteredPool, journal: Journal) -> None:
+    outdated = [program for program in programs if (label, seed, program.uri) in journal.outdated]
+    proposals = []
+    for program in outdated:
+        old = journal.results[label, seed, program.uri]
+        sequence = find_toolchain(program.toolchain).actions.numbers_of(old.passes)
+        error = old.note if old.checked == "failed" else ""
+        proposals.append(Proposal(sequence, old.cpu_seconds, old.passes_run, error, old.trace))
+    journal.add(label, seed, confirm(pool, outdated, proposals, run=True))
+
+
 def _solve(
     label: str, policy: Policy, seed: int, programs: Sequence[Program], pool: MeteredPool, journal: Journal, total: int
 ) -> None:
+    _check_again(label, seed, programs, pool, journal)
     left = [program for program in programs if (label, seed, program.uri) not in journal.results]
     agent = policy.build(pool, seed)
     for part in progress.in_parts("Evaluating", left, _FIRST_PROGRAMS * pool.size, len(journal.results), total):

@@ -36,10 +36,14 @@ class Journal:
             raise InputError(f"{path} is from a newer passlab: upgrade to go on with this evaluation")
         self.key: str = header["key"]
         self.results: dict[Key, Result] = {}
+        lacks_coverage = {}
         for label, seed, fields in records:
+            lacks_coverage[label, seed, fields["uri"]] = "coverage" not in fields
             if header["format"] == 1:
                 _name_actions(fields, table)
             self.results[label, seed, fields["uri"]] = Result(**fields | {"trace": tuple(map(tuple, fields["trace"]))})
+        self.outdated = {key for key, lacks in lacks_coverage.items() if lacks}
+        """The results that come from format 1, whose check did not know LLVM's miscompilations."""
         write_whole(path, "".join(map(_line, [header | {"format": _FORMAT}, *records])).encode())
 
     def add(self, label: str, seed: int, results: Iterable[Result]) -> None:
