@@ -185,3 +185,13 @@ def passes_run_by(sequence, graph):
     before = graph.workspace.ledger.passes
     graph.walk(sequence)
     return graph.workspace.ledger.passes - before
+
+
+def spin():
+    while True:
+        pass
+
+
+def within_budget(seconds, task, graph):
+    graph.limit_passes(seconds)
+    return task(graph)

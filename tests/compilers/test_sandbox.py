@@ -49,6 +49,13 @@ def test_a_job_outlives_a_pass_that_kills_its_sandbox(sandbox, small, how, cause
     ].value[1]
 
 
+def test_a_pass_that_hangs_costs_a_search_its_budget_and_not_the_deadline(small):
+    steps = partial(tasks.with_broken_pass, action_of("gvn"), tasks.spin, actions_of(["gvn"]))
+    with Sandbox() as patient:
+        [outcome] = patient.run([Job(partial(tasks.within_budget, 0.1, steps), small[0])])
+    assert outcome.unwrap() == ["-gvn ran for more than 1 CPU s"]
+
+
 def test_a_job_whose_sandbox_is_killed_runs_again(sandbox, tmp_path):
     assert sandbox.run([Job(partial(tasks.die_once, tmp_path / "died"))])[0].value == "survived"
 

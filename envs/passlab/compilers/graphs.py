@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
-from math import inf
+from math import ceil, inf
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from passlab.compilers import rewards
@@ -16,6 +16,8 @@ from passlab.programs.program import Program
 from passlab.system.clock import cpu_seconds
 
 _MEMO_BYTES = 220
+_SLOWEST_PASS_SECONDS = 2e-4
+"""For each instruction, more than any pass or standard pipeline takes unless it hangs."""
 
 
 class Node(Protocol):
@@ -167,6 +169,12 @@ class Graph(ABC, Generic[N]):
     def beat(self) -> None:
         """Restarts the deadline. Each pass does so; a job that works long without a pass has to."""
         self.workspace.ledger.beats += 1
+
+    def limit_passes(self, budget: float) -> None:
+        """For the rest of this job, a pass fails once it has outlasted both this budget and any ordinary pass."""
+        if budget < inf:
+            ordinary = _SLOWEST_PASS_SECONDS * self.program.instructions
+            self.workspace.ledger.pass_seconds = ceil(max(budget, ordinary))
 
     def remember(self, key: Hashable, compute: Callable[..., T], *arguments: Any, is_step: bool = False) -> T:
         """The result of `compute`, which is only called the first time. Each trial pays for it once.

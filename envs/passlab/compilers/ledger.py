@@ -11,7 +11,9 @@ Crash = tuple[str, int, int]
 
 
 class Ledger(ctypes.Structure):
-    _fields_ = tuple((name, ctypes.c_int64) for name in ("beats", "passes", "job", "key", "action", "starting"))
+    _fields_ = tuple(
+        (name, ctypes.c_int64) for name in ("beats", "passes", "job", "key", "action", "starting", "pass_seconds")
+    )
     beats: int
     """Rises whenever the sandbox makes progress."""
     passes: int
@@ -24,6 +26,8 @@ class Ledger(ctypes.Structure):
     """The pass under way, or IDLE."""
     starting: int
     """Not 0 while a toolchain is being loaded, which has no deadline."""
+    pass_seconds: int
+    """If not 0, the CPU seconds that one pass of the job under way may take. The deadline applies as well."""
 
     @classmethod
     def attach(cls, descriptor: int) -> Self:

@@ -1,6 +1,7 @@
 """The parent's side of a sandbox process: starting it, talking to it, and finding out why it died."""
 
 import contextlib
+import math
 import os
 import pickle
 import select
@@ -74,20 +75,39 @@ class Process:
     def exchange(self, message: object, deadline: float) -> Any:
         try:
             self._channel.send(message)
-            beats = self.ledger.beats
-            since = time.monotonic()
-            while not self._poll.poll(min(deadline * 250, 1000)):
-                if beats != self.ledger.beats or self.ledger.starting:
-                    beats = self.ledger.beats
-                    since = time.monotonic()
-                elif time.monotonic() - since >= deadline:
-                    raise DiedError(f"ran past the deadline of {deadline:g} s")
+            self._wait(deadline)
             reply = self._channel.receive_bytes()
         except (EOFError, OSError):
             raise self._post_mortem() from None
         if self._log.seek(0, os.SEEK_END) > _LOG_BYTES:
             self._log.truncate(0)
         return pickle.loads(reply)
+
+    def _cpu_seconds(self) -> float:
+        import psutil
+
+        try:
+            return float(sum(psutil.Process(self.pid).cpu_times()[:2]))
+        except psutil.NoSuchProcess:  # close() has ended it from another thread
+            raise EOFError from None
+
+    def _wait(self, deadline: float) -> None:
+        """Waits for a reply. Raises DiedError if the process makes no progress for too long."""
+        ledger = self.ledger
+        beats = ledger.beats
+        since = time.monotonic()
+        cpu_since = math.inf
+        while not self._poll.poll(min(deadline * 250, 500)):
+            if beats != ledger.beats or ledger.starting:
+                beats = ledger.beats
+                since = time.monotonic()
+                cpu_since = math.inf
+            elif time.monotonic() - since >= deadline:
+                raise DiedError(f"ran past the deadline of {deadline:g} s")
+            elif ledger.pass_seconds and ledger.action != IDLE:
+                cpu_since = min(cpu_since, self._cpu_seconds())
+                if self._cpu_seconds() - cpu_since >= ledger.pass_seconds:
+                    raise DiedError(f"ran for more than {ledger.pass_seconds} CPU s")
 
     def _post_mortem(self) -> DiedError:
         with contextlib.suppress(ChildProcessError):  # close() may have reaped it from another thread

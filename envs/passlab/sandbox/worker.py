@@ -58,6 +58,7 @@ def _run(index: int, job: Job[Any], workspace: Workspace) -> tuple[Any, ...]:
     """The fields of the job's `Outcome`."""
     ledger = workspace.ledger
     ledger.job = index
+    ledger.pass_seconds = 0
     workspace.lanes[job.lane] = time.monotonic()
     workspace.owner = job.setup.owner
     workspace.new_steps = []

@@ -65,6 +65,7 @@ def follow_all(sequences: Sequence[ActionSequence], explorer: Explorer) -> None:
 def _explore(
     search: Callable[[Explorer], None], budget: float | None, graph: Graph[Any]
 ) -> tuple[tuple[int, ...], Trace]:
+    graph.limit_passes(budget or math.inf)
     explorer = Explorer(graph, budget)
     with suppress(TimeoutError):
         search(explorer)

@@ -145,6 +145,7 @@ def _hopeless(island: Island, budget: Allowance) -> bool:
 
 def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph[Any]) -> Island:
     """Tries sequences until the slice or the budget ends, keeping the best prefix of each."""
+    graph.limit_passes(budget.seconds)
     origin = cpu_seconds() - island.seconds
     end = origin + min(budget.seconds, budget.pause_at)
     if island.portfolio is None:
