@@ -16,7 +16,7 @@ class InputError(PasslabError, ValueError):
 
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
-    """The error for a name that is not among `known`, with the likeliest correction."""
+    """Makes the error for a name that is not among `known`. It suggests the closest name, or lists the choices."""
     from difflib import get_close_matches
 
     names = list(known)

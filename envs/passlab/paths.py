@@ -1,9 +1,9 @@
-"""Where passlab keeps things."""
+"""The folders in which passlab keeps its files."""
 
 import hashlib
 import os
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
 
 import platformdirs
 
@@ -17,20 +17,21 @@ def _folder(variable: str, default: Path) -> Path:
 
 
 def home() -> Path:
-    """Runs and checkpoints: what cannot be made again."""
+    """The folder of runs and checkpoints, which cannot be made again."""
     return _folder("PASSLAB_HOME", platformdirs.user_data_path("passlab"))
 
 
 def cache() -> Path:
-    """Toolchains and datasets: what can be deleted at any quiet moment."""
+    """The folder of toolchains and datasets. It is safe to delete while passlab is not running."""
     return _folder("PASSLAB_CACHE", platformdirs.user_cache_path("passlab"))
 
 
-def exclusively(what: str, title: str) -> Any:
-    """A lock for a `with` block. Raises InputError if another process of this machine holds it."""
+def exclusively(key: str, title: str) -> AbstractContextManager[object]:
+    """Takes this machine's lock on `key` for a `with` block. Raises InputError about `title` if it is held."""
     from filelock import FileLock, Timeout
 
+    path = home() / "locks" / hashlib.sha256(os.fsencode(key)).hexdigest()[:16]
     try:
-        return FileLock(home() / "locks" / hashlib.sha256(os.fsencode(what)).hexdigest()[:16]).acquire(blocking=False)
+        return FileLock(path).acquire(blocking=False)
     except Timeout:
         raise InputError(f"{title} is still running in another process") from None

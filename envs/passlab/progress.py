@@ -1,4 +1,4 @@
-"""Long work says how far it is. Nothing is shown unless someone listens, as the command line does."""
+"""Reports the progress of long work. Nothing is shown unless a listener is added, as the command line does."""
 
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -9,6 +9,7 @@ T = TypeVar("T")
 _PART_SECONDS = 2.0
 
 listeners: list[Callable[[str, int, int], None]] = []
+"""Each is called with the work's title, the number of items that are done, and their total."""
 
 
 def report(title: str, done: int, total: int) -> None:
@@ -17,13 +18,19 @@ def report(title: str, done: int, total: int) -> None:
 
 
 def in_parts(title: str, items: Sequence[T], first: int, before: int = 0, total: int = 0) -> Iterator[Sequence[T]]:
-    """Parts of the items, reported as they are done. They grow from `first` items until one takes a few seconds,
-    since each ends with the pool waiting for its last job. `before` and `total` place them in a larger work."""
-    done, size = 0, first
-    report(title, before, total := total or len(items))
+    """Yields the items in parts, and reports progress after each part.
+
+    A pool idles while it waits for a part's last job, so parts grow from `first` items until one takes a few seconds.
+    If the items belong to a larger work, `total` is its size and `before` is how much of it was done earlier.
+    """
+    total = total or len(items)
+    done = 0
+    size = first
+    report(title, before, total)
     while part := items[done : done + size]:
         began = time.monotonic()
         yield part
         done += len(part)
         report(title, before + done, total)
-        size *= 2 if time.monotonic() - began < _PART_SECONDS else 1
+        if time.monotonic() - began < _PART_SECONDS:
+            size *= 2

@@ -1,11 +1,19 @@
-"""The base of every typed config."""
+"""The base class of every config."""
 
 from collections.abc import Mapping
 from typing import Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from passlab.errors import InputError, unknown
+
+
+def added_option(default: Any, **limits: Any) -> Any:
+    """A field that is left out of a config's dump while it has its default.
+
+    A stored sweep's trials are named by a hash of their configs' dumps, so an option that is added must not show there.
+    """
+    return Field(default, exclude_if=lambda value: value == default, **limits)
 
 
 class Settings(BaseModel):
@@ -15,19 +23,25 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _refuse_unknown_keys(cls, data: Any) -> Any:
+    def _check_keys_and_wrap_items(cls, data: Any) -> Any:
         if not isinstance(data, Mapping):
             return data
         for key in data:
             if key not in cls.model_fields:
                 raise unknown("key", str(key), cls.model_fields)
-        # One item will do for a list of them.
-        lists = {key for key in data if ... in get_args(cls.model_fields[key].annotation)}
-        return {k: [v] if k in lists and isinstance(v, str | int) else v for k, v in data.items()}
+        # An option of the type `tuple[X, ...]` also accepts a single item.
+        tuples = {key for key in data if ... in get_args(cls.model_fields[key].annotation)}
+        return {key: [item] if key in tuples and isinstance(item, str | int) else item for key, item in data.items()}
+
+    def check_resources(self) -> None:
+        """Raises InputError if something that the options name, such as a pre-trained model, cannot be had.
+
+        A sweep calls this on each agent's config before it starts. It may be slow, which `parse` must not be.
+        """
 
     @classmethod
     def parse(cls, data: object, where: str = "", context: Any = None) -> Self:
-        """Raises InputError, naming the first key that is wrong."""
+        """Raises InputError, naming the first key that is wrong. `where` is the path of keys that leads to `data`."""
         try:
             return cls.model_validate(data, context=context)
         except ValidationError as error:

@@ -5,7 +5,7 @@ import hashlib
 import io
 import tarfile
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
@@ -108,6 +108,16 @@ def test_poj104_solutions_are_mended(serve, pool):
     }
     _, dataset = serve(files, published._arrange_poj104)
     assert [program.name for program in load(dataset, pool)] == ["suite/1/10", "suite/2/7"]
+
+
+def test_poj104_is_compiled_as_cpp11_since_its_solutions_call_gets(serve, pool):
+    _, served = serve({"top/inner/1/1.txt": b"void main() { char line[9]; gets(line); }"}, published._arrange_poj104)
+    [poj104] = (dataset for dataset in published.PUBLISHED if dataset.name == "poj104-v1")
+    poj104 = replace(poj104, location=served.location)
+    assert poj104.source("1/1", ("-DUSERS_FLAG",)).flags == ("-std=c++11",)
+    assert [program.name for program in load(poj104, pool)] == ["poj104-v1/1/1"]
+    with pytest.raises(PasslabError, match="gets"):
+        load(replace(poj104, flags=()), pool)
 
 
 def test_addresses_and_checksums_are_the_ones_that_compilergym_publishes():

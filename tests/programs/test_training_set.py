@@ -17,8 +17,8 @@ from passlab.compilers.tools import run_tool
 from passlab.errors import PasslabError
 from passlab.generators.training_set import TRAIN, VALIDATION
 from passlab.generators.training_set.builder import build
+from passlab.generators.training_set.modules import level_of
 from passlab.generators.training_set.packages import Package, pinned_packages
-from passlab.generators.training_set.pieces import level_of
 
 HEADER = """#include <assert.h>
 static inline void check(int n) { assert(n > 0); }

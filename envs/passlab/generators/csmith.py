@@ -17,7 +17,7 @@ _SEEDS = 2**32
 
 class Csmith(Dataset):
     @property
-    def _root(self) -> Path:
+    def _csmith_folder(self) -> Path:
         return package_folder() / "third_party" / "csmith" / "csmith"
 
     @property
@@ -29,23 +29,25 @@ class Csmith(Dataset):
 
     def sample(self, count: int) -> list[str]:
         seeds = [str(seed) for seed in range(count)]
-        with ThreadPoolExecutor(core_count()) as threads:  # which generate the new ones
-            list(threads.map(self.path, seeds))
+        with ThreadPoolExecutor(core_count()) as threads:
+            list(threads.map(self.path, seeds))  # This generates the missing programs in parallel.
         return seeds
 
     def path(self, member: str) -> Path:
+        """The file of a seed's program, which is generated on first use."""
         if not (member.isascii() and member.isdigit() and int(member) < _SEEDS):
             raise InputError(f"{self.name}/{member}: a Csmith program is named by a seed from 0 to {_SEEDS - 1}")
         path = self.install() / f"{member}.c"
         if not path.exists():
             path.parent.mkdir(exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # Csmith leaves a file where it runs
-                write_whole(path, run_tool([self._root / "bin" / "csmith", "--seed", member], folder=Path(scratch)))
+            with tempfile.TemporaryDirectory(dir=path.parent) as scratch:  # Csmith leaves a file where it runs.
+                code = run_tool([self._csmith_folder / "bin" / "csmith", "--seed", member], folder=Path(scratch))
+            write_whole(path, code)
         return path
 
     def source(self, member: str, flags: tuple[str, ...] = ()) -> Source:
         source = super().source(member)
-        headers = self._root / "include" / "csmith-2.3.0"
+        headers = self._csmith_folder / "include" / "csmith-2.3.0"
         return replace(source, uri=f"generator://{source.name}", flags=(f"-I{headers}",))
 
 

@@ -18,11 +18,12 @@ _GENERATED = (
     "passlab.generators.training_set:VALIDATION",
     "passlab.generators.csmith:CSMITH",
 )
-"""The datasets that take a compiler to make, which this package does not import."""
+"""These datasets need a compiler, which this package must not import, so they are found by name."""
 
 
 def _users_datasets() -> list[Dataset]:
-    if not (setting := os.environ.get("PASSLAB_DATASETS")):
+    setting = os.environ.get("PASSLAB_DATASETS")
+    if not setting:
         return []
     root = Path(setting).expanduser().absolute()
     if not root.is_dir():
@@ -32,6 +33,6 @@ def _users_datasets() -> list[Dataset]:
 
 
 def datasets() -> dict[str, Dataset]:
-    """A suite under PASSLAB_DATASETS takes the place of a published dataset of the same name."""
+    """All datasets by name. A suite under PASSLAB_DATASETS replaces a published dataset of the same name."""
     generated = map(resolve_name, _GENERATED)
     return {dataset.name: dataset for dataset in (*BUILT_IN, *generated, *PUBLISHED, *_users_datasets())}

@@ -1,4 +1,4 @@
-"""A named set of programs."""
+"""A dataset, which is a named folder of programs, and the source files that it consists of."""
 
 import os
 from collections.abc import Iterator
@@ -16,7 +16,7 @@ SUFFIXES = (".bc", ".ll", ".c", ".cpp", ".cc", ".cxx")
 
 @dataclass(frozen=True)
 class Source:
-    """A file that is to become a program."""
+    """A file from which a toolchain will read a program."""
 
     name: str
     uri: str
@@ -24,17 +24,17 @@ class Source:
     path: Path
     flags: tuple[str, ...] = ()
     required: bool = False
-    """Named by itself, so that a fault in it stops the command."""
+    """Whether the user named this very file, so that a fault in it stops the command."""
     may_be_empty: bool = False
+    """Whether a module without any instruction is accepted."""
     toolchain: str = DEFAULT_TOOLCHAIN
-    """The toolchain that is to read it."""
 
 
 def program_files(folder: Path) -> Iterator[str]:
-    """The programs in a folder and below it, without hidden files such as editors and macOS leave."""
+    """The paths of the programs in a folder and below it. Hidden files, as editors and macOS leave, are skipped."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not name.startswith(".")]
-        # A suffix in capitals is taken too, to be refused by name and not passed over.
+        # A file with its suffix in capitals is listed too, so that the loader refuses it with a message.
         yield from (f"{parent}/{name}" for name in names if name.lower().endswith(SUFFIXES) and name[0] != ".")
 
 
@@ -48,15 +48,16 @@ class Dataset:
     subfolder: str = ""
     licence: str = ""
     takes_flags: bool = False
-    """Whether the user's flags apply to it. The others are the same programs for everyone."""
+    """Whether the user's flags apply. A dataset that ignores them has the same programs for everyone."""
     flags: tuple[str, ...] = ()
-    """What its C and C++ files need from the compiler."""
+    """The compiler flags that the dataset's C and C++ files need."""
 
     @property
     def installed(self) -> bool:
         return isinstance(self.location, Path) or self.location.installed
 
     def install(self) -> Path:
+        """Installs the dataset if that is needed, and returns the folder of its programs."""
         root = self.location if isinstance(self.location, Path) else self.location.ensure()
         return root / self.subfolder
 
@@ -68,15 +69,16 @@ class Dataset:
 
     @property
     def size(self) -> int | None:
-        """None for a dataset without end."""
+        """The number of programs, or None for a generator of endlessly many."""
         return len(self._files)
 
     def members(self) -> list[str]:
         return list(self._files)
 
     def sample(self, count: int) -> list[str]:
-        """The same `count` members on every machine."""
-        return sorted(sorted(self.members(), key=lambda name: sha256(os.fsencode(name)).digest())[:count])
+        """The names of `count` programs. The choice looks random, and is the same on every machine."""
+        shuffled = sorted(self.members(), key=lambda name: sha256(os.fsencode(name)).digest())
+        return sorted(shuffled[:count])
 
     def path(self, member: str) -> Path:
         if member not in self._files:

@@ -1,4 +1,4 @@
-"""How the user says to run a program."""
+"""The user's instructions for linking and running a program: its arguments, input files and libraries."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,24 +21,28 @@ class InvocationConfig(Settings):
     stdin: Path | None = None
     """A file to give the program as standard input."""
     inputs: tuple[Path, ...] = ()
-    """Files that the program finds in its folder: a path below the current folder as it is, another by name."""
+    """Files to copy to where the program runs. A path below the current folder is kept; others keep only the name."""
     libraries: tuple[str, ...] = ()
     """Paths of .a, .o or .so files, or names as in -lNAME. The C, maths and C++ libraries are always there."""
     seconds: float = Field(10.0, gt=0)
-    """The limit on one run."""
+    """The time limit of one run."""
 
     def read(self) -> Invocation:
+        """Reads the files that the config names."""
         files = [Path(name) for name in self.libraries if "/" in name or name.endswith((".a", ".o", ".so"))]
         names = [name.removeprefix("-l") for name in self.libraries if Path(name) not in files]
-        below = [path.name if path.is_absolute() or ".." in path.parts else str(path) for path in self.inputs]
         return Invocation(
-            self.arguments,
-            _read(self.stdin) if self.stdin else b"",
-            tuple(zip(below, map(_read, self.inputs), strict=True)),
-            tuple((path.name, _read(path)) for path in files),
-            tuple(names),
-            self.seconds,
+            arguments=self.arguments,
+            stdin=_read(self.stdin) if self.stdin else b"",
+            inputs=tuple((_name_of_copy(path), _read(path)) for path in self.inputs),
+            library_files=tuple((path.name, _read(path)) for path in files),
+            library_names=tuple(names),
+            seconds=self.seconds,
         )
+
+
+def _name_of_copy(path: Path) -> str:
+    return path.name if path.is_absolute() or ".." in path.parts else str(path)
 
 
 def _read(path: Path) -> bytes:
@@ -46,7 +50,7 @@ def _read(path: Path) -> bytes:
 
 
 def with_invocations(programs: Sequence[Program], configs: Mapping[str, InvocationConfig]) -> list[Program]:
-    """Gives each program the first config whose key matches its name, or the end of it, as a shell pattern."""
+    """Gives each program the first config whose key, as a shell pattern, matches the program's name or its end."""
     invocations = {pattern: config.read() for pattern, config in configs.items()}
     if not invocations:
         return list(programs)

@@ -33,16 +33,16 @@ class Program:
     instructions: int
     invocation: Invocation = field(default=Invocation(), repr=False)
     load_seconds: float = field(default=0.0, compare=False)
-    """The CPU time that compiling and reading it took."""
+    """The CPU time that it took to compile and read the program."""
     toolchain: str = DEFAULT_TOOLCHAIN
     options: Any = None
-    """What its toolchain needs beside the IR to build it, such as flags."""
+    """What the toolchain needs beside the IR to build the program, such as flags."""
     export_options: Any = field(default=None, compare=False, repr=False)
-    """What its toolchain needs to hand an optimised build back to the user. It has no effect on any search."""
+    """What the toolchain needs to hand an optimised build back to the user. It has no effect on any search."""
 
     @cached_property
     def digest(self) -> str:
-        """Names the content. Sandboxes cache by it and stored sweeps record it, so it must never change."""
+        """A hash of the content. Caches and stored sweeps depend on it, so the way it is computed must not change."""
         facts = repr(self.invocation)
         if self.options:
             facts += repr(self.options)
@@ -52,5 +52,5 @@ class Program:
 
 
 def corpus_hash(programs: Iterable[Program]) -> str:
-    """Equal for two sets of programs with the same content, whatever their names and order."""
+    """A hash of the programs' content, which does not depend on their names or their order."""
     return hashlib.sha256("".join(sorted(program.digest for program in programs)).encode()).hexdigest()[:16]

@@ -13,7 +13,7 @@ from passlab.system.installation import Installation
 
 _PROGRAMS = "programs"
 Arrange = Callable[[Path, Path], object]
-"""Takes the archive's folder of programs and the path at which the dataset's programs must end up."""
+"""Turns an unpacked folder, its first argument, into the dataset's folder of programs, its second."""
 
 
 def _install(name: str, url: str, sha256: str, inner: str, arrange: Arrange, folder: Path) -> None:
@@ -22,16 +22,16 @@ def _install(name: str, url: str, sha256: str, inner: str, arrange: Arrange, fol
     from requests import RequestException
 
     pooch.get_logger().setLevel("WARNING")
-    elsewhere = f"put the programs in $PASSLAB_DATASETS/{name}/"
+    fix = f"Try again, or put the programs in $PASSLAB_DATASETS/{name}/."
     with tempfile.TemporaryDirectory(dir=folder) as downloads:
         try:
             archive = pooch.retrieve(url, f"sha256:{sha256}", path=downloads, progressbar=sys.stderr.isatty())
         except RequestException as error:
             cause = f"the download failed or was cut off ({type(error).__name__})"
-            raise PasslabError(f"{name}: {cause}: {url}\nTry again, or {elsewhere}.") from error
+            raise PasslabError(f"{name}: {cause}: {url}\n{fix}") from error
         except ValueError as error:
             cause = "the download does not have its published checksum"
-            raise PasslabError(f"{name}: {cause}: {url}\nTry again, or {elsewhere}.") from error
+            raise PasslabError(f"{name}: {cause}: {url}\n{fix}") from error
         with tarfile.open(archive) as tar:
             wanted = (member for member in tar if Path(member.name).is_relative_to(inner))
             tar.extractall(folder / "archive", wanted, filter="data")
@@ -39,17 +39,17 @@ def _install(name: str, url: str, sha256: str, inner: str, arrange: Arrange, fol
 
 
 def _arrange_chstone(sources: Path, programs: Path) -> None:
-    """Each program is a folder, one of whose files includes the others."""
-    odd_ones = {"blowfish": "bf", "jpeg": "main", "motion": "mpeg2", "sha": "sha_driver"}
+    """A CHStone program is a folder whose main file includes the others. This writes a file that includes that one."""
+    main_files = {"blowfish": "bf", "jpeg": "main", "motion": "mpeg2", "sha": "sha_driver"}
     programs.mkdir()
     for name in (folder.name for folder in sources.iterdir()):
-        main = sources / name / f"{odd_ones.get(name, name)}.c"
+        main = sources / name / f"{main_files.get(name, name)}.c"
         if main.exists():
             (programs / f"{name}.c").write_text(f'#include "../{main.relative_to(programs.parent)}"\n')
 
 
 def _arrange_poj104(sources: Path, programs: Path) -> None:
-    """The solutions are bare C++ without includes, some in a Chinese encoding. CompilerGym mends them alike."""
+    """POJ-104's solutions are C++ without includes, some in a Chinese encoding. This mends them as CompilerGym does."""
     prelude = b"#include <bits/stdc++.h>\nusing namespace std;\n"
     prelude += b"#define LEN 128\n#define MAX_LENGTH 1024\n#define MAX 1024\n"
     for path in sources.rglob("*.txt"):
@@ -69,7 +69,7 @@ def archived(
     arrange: Arrange = Path.rename,
     flags: tuple[str, ...] = (),
 ) -> Dataset:
-    """A dataset that is the folder `inner` of a tar archive."""
+    """A dataset that is downloaded as a tar archive, whose folder `inner` holds the programs."""
     installation = Installation(f"datasets/{name}", name, partial(_install, name, url, sha256, inner, arrange))
     return Dataset(name, description, installation, _PROGRAMS, licence, flags=flags)
 
@@ -147,7 +147,7 @@ PUBLISHED = (
         "c0b8ef3ee9c9159c882dc9337cb46da0e612a28e24852a83f8a1cd68c838f390",
         "ProgramData",
         _arrange_poj104,
-        flags=("-std=c++11",),  # many solutions call gets(), which C++14 removed
+        flags=("-std=c++11",),  # Many solutions call gets(), which C++14 removed.
     ),
     _bitcodes(
         "tensorflow-v0",

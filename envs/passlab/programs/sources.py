@@ -1,4 +1,7 @@
-"""Finds the files that a user's words for programs mean. Nothing here needs LLVM."""
+"""Finds the source files that a spec stands for. Nothing here needs LLVM.
+
+A spec is a file, a folder, a dataset, `dataset:COUNT`, or `benchmark://dataset/program`.
+"""
 
 import os
 import re
@@ -22,12 +25,12 @@ _DATASET = re.compile(r"(?:(?:benchmark|generator)://)?(?P<name>[^/:]+)(?::(?P<c
 
 
 def as_list(names: ProgramNames) -> list[ProgramName]:
-    """One name or path will do for a list of them."""
+    """Wraps a single name or path in a list."""
     return [names] if isinstance(names, str | os.PathLike) else list(names)
 
 
 def find_each(flags: Sequence[str] = (), toolchain: str = DEFAULT_TOOLCHAIN) -> Callable[[str], list[Source]]:
-    """A function from a spec to its sources, which lists each dataset's folder only once."""
+    """Returns a function from a spec to its sources. Over all its calls, it lists a dataset's folder only once."""
     known = datasets()
 
     def find(spec: str) -> list[Source]:
@@ -38,7 +41,7 @@ def find_each(flags: Sequence[str] = (), toolchain: str = DEFAULT_TOOLCHAIN) -> 
 
 
 def find_sources(specs: ProgramNames, flags: Sequence[str] = (), toolchain: str = DEFAULT_TOOLCHAIN) -> list[Source]:
-    """Each spec is a file, a folder, a dataset, `dataset:COUNT`, or `benchmark://dataset/program`."""
+    """The sources of all the specs, without repeats. Raises InputError for a bad spec, or if there are none."""
     find = find_each(flags, toolchain)
     sources = list({source.uri: source for spec in as_list(specs) for source in find(os.fspath(spec))}.values())
     if not sources:
@@ -47,12 +50,12 @@ def find_sources(specs: ProgramNames, flags: Sequence[str] = (), toolchain: str 
 
 
 def path_in(uri: str) -> str:
-    """What follows the scheme, as the file system spells it."""
+    """The path in a URI such as `file:///a%20b.c`, as the file system spells it."""
     return unquote(uri.partition("://")[2], errors="surrogateescape")
 
 
 def installs_itself(spec: str) -> bool:
-    """Whether the spec names a dataset that every machine can get, and nothing of this machine's own."""
+    """Whether the spec names a dataset that any machine can install, as opposed to files on this machine."""
     match = _DATASET.fullmatch(spec)
     dataset = datasets().get(match["name"]) if match and not os.path.exists(spec) else None  # noqa: PTH110
     return dataset is not None and not isinstance(dataset.location, Path)
@@ -73,13 +76,14 @@ def _find(spec: str, known: dict[str, Dataset], flags: tuple[str, ...]) -> list[
         if not files:
             raise InputError(f"{spec}: the folder holds no programs ({', '.join(SUFFIXES)})")
         suite = path.resolve().name
-        return [_file(file, suite, flags) for file in files]
+        return [_file_source(file, suite, flags) for file in files]
     if os.path.isfile(path):  # noqa: PTH113
         if path.suffix not in SUFFIXES:
             raise InputError(f"{spec}: a program's name must end in one of {', '.join(SUFFIXES)}")
-        return [_file(str(path), path.parent.resolve().name, flags, required=True)]
+        return [_file_source(str(path), path.parent.resolve().name, flags, required=True)]
     match = _DATASET.fullmatch(spec)
-    if not match or (match["name"] not in known and "://" not in spec and (path.suffix or match["member"])):
+    looks_like_path = "://" not in spec and (path.suffix or (match and match["member"]))
+    if not match or (looks_like_path and match["name"] not in known):
         raise InputError(f"{spec}: no such file or folder; check the path, which starts from {Path.cwd()}")
     if match["name"] not in known:
         raise unknown("dataset or folder", match["name"], known)
@@ -94,6 +98,6 @@ def _find(spec: str, known: dict[str, Dataset], flags: tuple[str, ...]) -> list[
     return [dataset.source(member, flags) for member in members]
 
 
-def _file(name: str, suite: str, flags: tuple[str, ...], required: bool = False) -> Source:
-    absolute = Path(os.path.abspath(name))  # noqa: PTH100 (a link keeps its own name)
+def _file_source(name: str, suite: str, flags: tuple[str, ...], required: bool = False) -> Source:
+    absolute = Path(os.path.abspath(name))  # noqa: PTH100 (unlike Path.resolve, it keeps a link's own name)
     return Source(name.removeprefix("./"), absolute.as_uri(), suite, absolute, flags, required)

@@ -28,20 +28,17 @@ def _download(package: Package, archive: Path) -> None:
             client.download_package(sdists[0], archive, verify=False, timeout=_TIMEOUT_SECONDS)
     except pypi_simple.NoSuchProjectError:
         raise PasslabError(f"{title}: the package index does not have it.\n{_FIX}") from None
-    except (
-        RequestException,
-        ValueError,
-        pypi_simple.UnsupportedRepoVersionError,
-    ) as error:
-        # Only the type, since the message may hold an index's address with its password.
+    except (RequestException, ValueError, pypi_simple.UnsupportedRepoVersionError) as error:
+        # Only the error's type is shown, since its message may hold an index's address with a password.
         raise PasslabError(f"{title}: the download failed ({type(error).__name__}).\n{_FIX}") from error
     if hashlib.sha256(archive.read_bytes()).hexdigest() != package.sha256:
         raise PasslabError(f"{title}: the download does not have its pinned checksum.\n{_FIX}")
 
 
 def fetch(package: Package, folder: Path) -> Path:
-    """The top folder of the sdist, unpacked below `folder` and given its generated headers."""
-    archive, unpacked = folder / f"{package.name}.tar.gz", folder / package.name
+    """Unpacks the sdist below `folder`, writes the headers that its build would, and returns its top folder."""
+    archive = folder / f"{package.name}.tar.gz"
+    unpacked = folder / package.name
     _download(package, archive)
     with tarfile.open(archive) as tar:
         tar.extractall(unpacked, filter="data")

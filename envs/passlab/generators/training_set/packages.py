@@ -18,12 +18,12 @@ class Package(BaseModel):
     version: str
     sha256: str
     licence: str
-    """Of the files that are compiled, which may differ from that of the Python code around them."""
+    """The licence of the compiled files, which may differ from that of the Python code around them."""
     split: Literal["train", "validation"]
     files: tuple[str, ...]
     """Globs of the files to compile."""
     skip: tuple[str, ...] = ()
-    """Globs of the files among those to leave out."""
+    """Globs of the files to leave out although `files` matches them."""
     flags: tuple[str, ...] = ()
     headers: dict[str, str] = {}
     """The path and text of each header that the package's own build would generate."""
@@ -32,7 +32,8 @@ class Package(BaseModel):
         """The files to compile, relative to the unpacked sdist `root`."""
         found: set[Path] = set()
         for pattern in self.files:
-            if not (matches := set(root.glob(pattern))):
+            matches = set(root.glob(pattern))
+            if not matches:
                 raise PasslabError(f"{self.name}: no file matches {pattern}; correct packages.toml")
             found |= matches
         found -= {path for pattern in self.skip for path in root.glob(pattern)}
