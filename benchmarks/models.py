@@ -21,7 +21,7 @@ def rollout(program, pool):
 
 def embedding(program, pool):
     model = Model(find_weights("pq-bert").weights)
-    model.embed(spectra.Spectra(pool.run([Job(partial(spectra.react, model.probes), program)])[0].unwrap()[None]))
+    model.embed(spectra.Spectra(pool.run([Job(partial(spectra.run_probes, model.probes), program)])[0].unwrap()[None]))
 
 
 with Sandbox() as sandbox:

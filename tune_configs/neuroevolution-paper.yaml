@@ -1,5 +1,6 @@
 # The experiment of Heckel's "Neuroevolutionary Compiler Control for Code Optimization".
 # As in the paper, it evolves on the suites that it reports, so none of its scores is held out.
+# Its headline, 1.0458, is the best fitness in the cBench stage with top_k=10. The run ends with a row for each stage.
 agent:
   name: lm-ma-es
   observation: instcount_norm

@@ -12,7 +12,7 @@ from commands import passlab, records, refusal
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance
 from passlab.agents.embeddings import spectra
-from passlab.agents.embeddings.labels import Labels, label
+from passlab.agents.embeddings.labels import Labels, measure_labels
 from passlab.agents.embeddings.model import CENTROIDS, Model, quantise
 from passlab.agents.embeddings.spectra import FAILED, Spectra
 from passlab.agents.registry import AgentSpec
@@ -76,7 +76,7 @@ def test_a_reaction_is_the_log_relative_change_and_is_cached(pool, c_program):
 def test_a_large_programs_probes_are_shared_out(pool, c_program, shipped, monkeypatch):
     program = c_program(f"int f(int a) {{ int b = a * {np.random.default_rng().integers(2**30)}; return b + b; }}")
     monkeypatch.setattr(spectra, "LEAST_SHARE", 1)
-    [whole] = pool.run([Job(partial(spectra.react, shipped.probes), program)])
+    [whole] = pool.run([Job(partial(spectra.run_probes, shipped.probes), program)])
     np.testing.assert_equal(spectra.measure(shipped.probes, [program], pool).counts[0], whole.value)
 
 
@@ -122,7 +122,7 @@ def test_codes_are_those_of_faiss_and_numpy_runs_pq_bert_as_torch_does(pool, dat
     np.testing.assert_allclose(centroids[np.arange(8), codes].reshape(-1, 56), theirs, atol=1e-3)
     encoder = agent.trainer.module.encoder.cpu()
     with torch.no_grad():
-        expected = encoder(encoder.embed(torch.tensor(codes + 17 * np.arange(8))).sum(2)).mean(1)
+        expected = encoder(encoder.embeddings(torch.tensor(codes + 17 * np.arange(8))).sum(2)).mean(1)
     np.testing.assert_allclose(Model(weights).embed(measured), expected, atol=1e-4)
 
 
@@ -152,7 +152,7 @@ def test_inst2vec_comes_from_compilergym(pool, data, small, confined):
 
 def test_predict_is_right_without_running_oz_or_a_pass_alone(pool, built_in, shipped):
     programs = [program for program in built_in if program.suite == "builtin-test"]
-    labels = Labels(np.array([outcome.value for outcome in pool.run([Job(label, p) for p in programs])]))
+    labels = Labels(np.array([outcome.value for outcome in pool.run([Job(measure_labels, p) for p in programs])]))
     answers = records(passlab("predict", "builtin-test", "--json"))
     assert [answer["program"] for answer in answers] == [program.name for program in programs]
     assert all(len(set(answer["best_passes"])) == 5 for answer in answers)

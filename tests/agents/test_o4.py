@@ -9,16 +9,18 @@ import tasks
 from commands import passlab, records, refusal
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance
-from passlab.agents.o4.networks import GAIN, Batch
-from passlab.agents.o4.rollout import MOST_WINDOWS, Rollout
+from passlab.agents.o4.inputs import InputFormat
+from passlab.agents.o4.networks import PREDICTION, Batch
+from passlab.agents.o4.rollout import ALLOWED_PASSES, MOST_WINDOWS, Rollout
 from passlab.agents.o4.samples import Samples, rows_of
 from passlab.agents.o4.statements import statements
-from passlab.agents.o4.tokenizer import IrTokenizer, Tokens, windows
+from passlab.agents.o4.tokenizer import IrTokenizer, Tokens
 from passlab.agents.registry import AgentSpec
 from passlab.agents.tensors import arrays_of
 from passlab.compilers.jobs import Job
 from passlab.compilers.passes import PASSES, actions_of
 from passlab.errors import InputError
+from passlab.experiments.configs.files import read_config
 from passlab.experiments.policies import find_policy
 from passlab.measure.replay import Proposal, confirm
 from passlab.measure.scores import score
@@ -121,8 +123,8 @@ def test_collecting_resumes(pool, splits, data, monkeypatch):
 
 
 def test_a_common_instruction_is_one_token_and_training_is_repeatable(data, pool, splits):
-    tokenizer = IrTokenizer.of(data.weights["o4-tokenizer"])
-    assert tokenizer.tokenizer.encode("load i32, i32* %ID").tokens == ["load i32, i32* %ID"]
+    tokenizer = IrTokenizer.from_weights(data.weights["o4-tokenizer"])
+    assert tokenizer.word_piece.encode("load i32, i32* %ID").tokens == ["load i32, i32* %ID"]
     again = trained("o4-tokenizer", pool, data, splits)
     np.testing.assert_equal(again.weights(), data.weights["o4-tokenizer"])
     assert again.assess(True)["validation/whole_statements"] > 0.85
@@ -130,10 +132,10 @@ def test_a_common_instruction_is_one_token_and_training_is_repeatable(data, pool
 
 def test_windows_cover_a_long_module():
     tokens = Tokens(np.arange(1, 1001, dtype=np.int32), np.zeros(1000, np.int8))
-    whole = windows(tokens, 128, 100).ids
+    whole = InputFormat(None, 128).windows(tokens, 100).ids
     assert whole.shape[1] <= 128
     assert whole[whole > 0].tolist() == tokens.ids.tolist()
-    assert windows(tokens, 100, 2).ids[:, 0].tolist() == [201, 701]
+    assert InputFormat(None, 100).windows(tokens, 2).ids[:, 0].tolist() == [201, 701]
 
 
 def test_the_cost_model_beats_each_passs_mean_on_other_programs(cost, tmp_path):
@@ -145,11 +147,13 @@ def test_the_cost_model_beats_each_passs_mean_on_other_programs(cost, tmp_path):
 
 
 def test_a_pass_gets_the_same_answer_alone_as_among_all(cost, data):
-    network, samples = cost.trainer.module, Samples.read(data.tables, "validation", IrTokenizer.of(cost.weights()))
+    network = cost.trainer.module
+    inputs = InputFormat.from_weights(cost.weights())
+    samples = Samples.read(data.tables, "validation", inputs.tokenizer)
     action = PASSES.index("-sroa")
-    alone = network(Batch.of(samples, np.array([2]), 32, 999), network.pass_tokens()[None, [action]])
-    assert alone[0, 0, GAIN].item() == pytest.approx(
-        network.predict(samples, 32, 999)[2, action, GAIN].item(), abs=1e-4
+    alone = network(Batch.of(samples, np.array([2]), inputs, 999), network.pass_tokens()[None, [action]])
+    assert alone[0, 0, PREDICTION].item() == pytest.approx(
+        network.predict(samples, inputs, 999)[2, action, PREDICTION].item(), abs=1e-4
     )
 
 
@@ -164,7 +168,7 @@ def test_training_resumes_exactly(pool, data, splits):
 
 
 def test_the_policy_learns_through_the_frozen_cost_models_pass_token(policy, cost, splits, pool):
-    np.testing.assert_equal(arrays_of(policy._cost), arrays_of(cost.trainer.module))
+    np.testing.assert_equal(arrays_of(policy._loss.cost_network), arrays_of(cost.trainer.module))
     results = confirm(pool, splits["validation"], policy.solve(splits["validation"]), run=False)
     assert score(results)["R"] > 0.9
     assert all(len(set(r.passes)) > 2 and "-lowerinvoke" not in r.passes for r in results)
@@ -172,9 +176,10 @@ def test_the_policy_learns_through_the_frozen_cost_models_pass_token(policy, cos
 
 def test_numpy_runs_the_policy_as_torch_does(policy, data):
     row = next(rows_of(data.tables, "validation"))
-    samples = Samples.read(data.tables, "validation", IrTokenizer.of(policy.weights()))
+    inputs = InputFormat.from_weights(policy.weights())
+    samples = Samples.read(data.tables, "validation", inputs.tokenizer)
     with torch.no_grad():
-        expected = policy.trainer.module(Batch.of(samples, np.array([0]), 32, MOST_WINDOWS))[0].cpu()
+        expected = policy.trainer.module(Batch.of(samples, np.array([0]), inputs, MOST_WINDOWS))[0].cpu()
     np.testing.assert_allclose(Rollout(policy.weights()).logits(row["ir"], samples.features[0]), expected, atol=1e-3)
 
 
@@ -182,6 +187,62 @@ def test_later_samples_follow_the_policy(policy, pool, data, splits):
     collector = trained(SAMPLES | {"episodes": 2}, pool, data | Inheritance({"o4": policy.weights()}), splits)
     rows = list(rows_of(collector.tables, "train"))
     assert {row["episode"] for row in rows} == {"policy"}
+
+
+@pytest.fixture(scope="module")
+def papers_cost(pool, data, splits, cost):
+    subset = {"samples": 200, "actions": ["sroa", "reg2mem", "dce"]}
+    options = {"name": "o4-cost", "epochs": 20, **TINY, "target": "reward", "truncated": True, "subset": subset}
+    options |= {"encoder": {"width": 8, "layers": 1}, "baselines": False}
+    return trained(options, pool, data | Inheritance({"o4-cost": cost.weights()}), splits)
+
+
+def test_the_papers_cost_model_is_trained_anew_on_the_rewards_squared_error(papers_cost):
+    network, samples = papers_cost.trainer.module, papers_cost._samples["train"]
+    assert network.encoder.width == 8
+    predicted = network.predict(samples, papers_cost._inputs, 1).cpu().numpy()
+    loss = papers_cost._loss(network, np.arange(len(samples)), np.random.default_rng(0))
+    assert loss.item() == pytest.approx(np.nanmean(np.square(predicted - samples.rewards[..., None])), rel=1e-3)
+    zeros_error = np.nanmean(np.square(papers_cost._samples["validation"].rewards))
+    assert papers_cost.assess(True)["validation/mse"] < 0.8 * zeros_error
+
+
+def test_a_subset_has_only_its_samples_passes_and_programs(pool, data, splits):
+    options = {"name": "o4-cost", **TINY, "subset": {"samples": 7, "actions": ["sroa", "gvn"]}}
+    two_programs = splits["train"][:2]
+    samples = begun(options, pool, data, {"train": two_programs})._samples["train"]
+    assert np.isfinite(samples.counts).sum() == np.isfinite(samples.counts[:, actions_of(["sroa", "gvn"])]).sum() == 7
+    assert len(np.unique(samples.oz_saving)) <= 2
+    with pytest.raises(InputError, match="none of its passes was measured"):
+        begun(options | {"subset": {"actions": ["licm"]}}, pool, data, splits)
+
+
+def test_the_papers_input_is_the_first_window_without_marks_or_counts():
+    inputs = InputFormat(None, 4, truncated=True)
+    ids, marks = inputs.windows(Tokens(np.arange(1, 11, dtype=np.int32), np.ones(10, np.int8)), 3)
+    assert (ids.tolist(), marks.tolist()) == ([[1, 2, 3, 4]], [[0, 0, 0, 0]])
+    assert not inputs.features(np.arange(126, dtype=np.int32)).any()
+
+
+def test_the_papers_policy_takes_its_cost_models_best_pass_until_nothing_changes(papers_cost, pool, data, splits):
+    options = {"name": "o4", "guarded": False, "token_weight": 1, "temperature": 0, "learning_rate": 0.01}
+    policy = trained(options, pool, data | Inheritance({"o4-cost": papers_cost.weights()}), splits)
+    assert set(np.array(PASSES)[policy.weights()[ALLOWED_PASSES]]) == {"-sroa", "-reg2mem", "-dce"}
+    results = confirm(pool, splits["validation"], policy.solve(splits["validation"]), run=False)
+    assert all(set(result.passes) == {"-sroa"} for result in results)
+
+
+def test_the_papers_preset_has_table_one_and_a_policy():
+    *steps, policy, rival = (trial.agent for trial in read_config("o4-paper").examples)
+    subsets = [step.config.subset for step in steps if step.name == "o4-cost"]
+    assert [(each.samples, len(each.actions)) for each in subsets] == [(64, 32), (100, 5), (500, 10), (1000, 20)]
+    assert (policy.name, rival.name) == ("o4", "random")
+
+
+def test_added_options_do_not_rename_a_stored_sweeps_trials():
+    assert not {"target", "truncated", "subset"} & AgentSpec.parse("o4-cost").dump().keys()
+    assert "guarded" not in AgentSpec.parse("o4").dump()
+    assert AgentSpec.parse({"name": "o4", "guarded": False}).dump()["guarded"] is False
 
 
 @pytest.mark.slow
@@ -197,7 +258,7 @@ def test_it_starts_from_a_real_checkpoint(pool, data, splits):
     agent = begun(options, pool, data, splits)
     model = agent.trainer.module.encoder.model
     assert torch.equal(model.encoder.layer[5].output.dense.weight.cpu(), original.encoder.layer[5].output.dense.weight)
-    assert len(model.get_input_embeddings().weight) == IrTokenizer.of(agent.weights()).size
+    assert len(model.get_input_embeddings().weight) == IrTokenizer.from_weights(agent.weights()).size
     first, *_, last = (agent.train([])["loss"] for _ in range(3))
     assert last < first
     later = begun({"name": "o4"}, pool, Inheritance({"o4-cost": agent.weights()}, data.tables[:1]), splits)

@@ -7,8 +7,9 @@ from passlab.programs.program import Program
 
 
 def of_size(programs: Iterable[Program], instructions: tuple[int, int], kind: str = "training") -> list[Program]:
-    """Those within the sizes, in an order that depends on their content alone. Raises InputError if there are none."""
+    """The programs whose instruction count is in the range, ordered by content. Raises InputError if none is."""
     low, high = instructions
-    if not (chosen := sorted((p for p in programs if low <= p.instructions <= high), key=lambda p: p.digest)):
+    chosen = [program for program in programs if low <= program.instructions <= high]
+    if not chosen:
         raise InputError(f"no {kind} program has {low} to {high} instructions: change agent.instructions")
-    return chosen
+    return sorted(chosen, key=lambda program: program.digest)

@@ -17,13 +17,16 @@ def load_module(module: nn.Module, arrays: Arrays) -> None:
 
 
 def moments_of(optimiser: torch.optim.Optimizer) -> Arrays:
-    """Each under its parameter's number and its own name."""
-    moments = optimiser.state_dict()["state"].items()
-    return {f"{number}/{name}": value.cpu().numpy().copy() for number, each in moments for name, value in each.items()}
+    """The optimiser's running averages, each under a key such as `3/exp_avg` for parameter 3."""
+    return {
+        f"{number}/{name}": value.cpu().numpy().copy()
+        for number, moments in optimiser.state_dict()["state"].items()
+        for name, value in moments.items()
+    }
 
 
 def load_moments(optimiser: torch.optim.Optimizer, arrays: Arrays) -> None:
-    """Other arrays are left out. Stored checkpoints have a slash or a dot after the number."""
+    """The inverse of `moments_of`, which ignores other keys. Checkpoints of version 0.2 have a dot for the slash."""
     moments: dict[int, dict[str, Tensor]] = {}
     for key, array in arrays.items():
         if match := re.fullmatch(r"(\d+)[/.](\w+)", key):

@@ -1,4 +1,4 @@
-"""The shipped embedding as an observation."""
+"""The observation `embedding`: the shipped model's embedding of an environment's current module."""
 
 from typing import Any
 
@@ -7,8 +7,8 @@ from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from passlab.agents import storage
-from passlab.agents.embeddings.model import Model
-from passlab.agents.embeddings.spectra import Spectra, react
+from passlab.agents.embeddings.model import MEAN, Model
+from passlab.agents.embeddings.spectra import Spectra, run_probes
 from passlab.compilers.graphs import Graph, State
 from passlab.programs.program import DEFAULT_TOOLCHAIN
 
@@ -19,12 +19,14 @@ class Embedding:
     toolchains = (DEFAULT_TOOLCHAIN,)
 
     def __init__(self) -> None:
-        arrays, _ = storage.load(storage.shipped("pq-bert"))
-        self._model, self.size = Model(arrays), len(arrays["mean"])
-        self._seen: LRUCache[tuple[str, int], NDArray[np.float32]] = LRUCache(10_000)
+        weights, _ = storage.load(storage.shipped("pq-bert"))
+        self._model = Model(weights)
+        self.size = len(weights[MEAN])
+        self._cache: LRUCache[tuple[str, int], NDArray[np.float32]] = LRUCache(10_000)
 
     def __call__(self, graph: Graph[Any], state: State[Any]) -> NDArray[np.float32]:
-        if (key := (graph.program.digest, state.node.key)) not in self._seen:
-            [embedding] = self._model.embed(Spectra(react(self._model.probes, graph, state)[None]))
-            self._seen[key] = self._model.standardise(embedding)
-        return self._seen[key].copy()
+        key = graph.program.digest, state.node.key
+        if key not in self._cache:
+            [embedding] = self._model.embed(Spectra(run_probes(self._model.probes, graph, state)[None]))
+            self._cache[key] = self._model.standardise(embedding)
+        return self._cache[key].copy()

@@ -1,15 +1,15 @@
-"""The last step: quantises the spectra, pre-trains PQ-BERT, and fits the heads of the two tasks."""
+"""The step `pq-bert`: quantises the spectra, pre-trains PQ-BERT, and trains the heads of the two tasks."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents.agent import Arrays, Inheritance, Matrix, Splits, Step
 from passlab.agents.embeddings.labels import Labels
-from passlab.agents.embeddings.model import CENTROIDS, INPUTS, RELATIVE, Input, Model, quantise
+from passlab.agents.embeddings.model import CENTROIDS, DEVIATION, MEAN, PARTS, RELATIVE, Model, Part, quantise
 from passlab.agents.embeddings.spectra import PROBES, Spectra
 from passlab.agents.embeddings.spectra_step import COUNTS, INST2VEC, LABELS
 from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
@@ -26,10 +26,10 @@ class PredictorConfig(TrainingConfig):
 
     epochs: PositiveInt = 6
     batch: PositiveInt = 32
-    inputs: tuple[Input, ...] = Field(("totals",), min_length=1)
-    """What the heads read."""
-    also: tuple[Input, ...] = ()
-    """What the embedding holds after those."""
+    inputs: tuple[Part, ...] = Field(("totals",), min_length=1)
+    """The parts of the embedding that the heads read."""
+    also: tuple[Part, ...] = ()
+    """More parts of the embedding, which the heads do not read."""
     head: Literal["perceptron", "neighbours", "majority"] = "perceptron"
     probes: PositiveInt | None = None
     """How many of the probes to use, from the first; all if null."""
@@ -39,11 +39,15 @@ class PredictorConfig(TrainingConfig):
     """Whether a reaction is a difference of logarithms, or of the counts themselves."""
     encoder: EncoderConfig = EncoderConfig()
     masked: float = Field(0.15, gt=0, lt=1)
+    """The share of the sub-words that pre-training masks."""
     heads: TrainingConfig = TrainingConfig(epochs=40, batch=64, learning_rate=3e-3, weight_decay=0.1)
 
     @property
-    def parts(self) -> tuple[Input, ...]:
+    def parts(self) -> tuple[Part, ...]:
         return tuple(dict.fromkeys(self.inputs + self.also))
+
+    def check_resources(self) -> None:
+        self.encoder.check_checkpoint()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -54,114 +58,132 @@ class PredictorConfig(TrainingConfig):
         return self
 
 
+class _Examples(NamedTuple):
+    """What the step `spectra` measured on the programs of one split."""
+
+    spectra: Spectra
+    labels: Labels
+    inst2vec: Matrix | None
+
+    @classmethod
+    def read(cls, measured: Arrays, split: str, probes: int, with_inst2vec: bool) -> "_Examples":
+        counts = measured[f"{split}/{COUNTS}"][:, : 1 + probes]
+        labels = measured[f"{split}/{LABELS}"]
+        if not with_inst2vec:
+            return cls(Spectra(counts), Labels(labels), None)
+        if f"{split}/{INST2VEC}" not in measured:
+            raise InputError("the inst2vec input needs the spectra step's `inst2vec` option")
+        vectors = measured[f"{split}/{INST2VEC}"]
+        loaded = np.isfinite(vectors).all(axis=1)
+        return cls(Spectra(counts[loaded]), Labels(labels[loaded]), vectors[loaded])
+
+
 class Predictor(TorchMethod[PredictorConfig], Step[PredictorConfig]):
-    """An iteration is an epoch of pre-training, and the last one fits the heads."""
+    """Each iteration is an epoch of pre-training, except the last, which trains the heads."""
 
     Config = PredictorConfig
     builds_on = ("spectra",)
     objective = "top1"
+    shown = ("top1", "top5", "oz_mae")
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
-        config, data = self.config, inheritance.of("spectra")
-        if (count := config.probes or len(data[PROBES])) > len(data[PROBES]):
-            raise InputError(f"agent.probes is {count}, but only {len(data[PROBES])} were searched")
-        if INST2VEC in config.parts and f"train/{INST2VEC}" not in data:
-            raise InputError("the inst2vec input needs the spectra step's `inst2vec` option")
-        self._splits: dict[str, tuple[Spectra, Labels, Matrix | None]] = {}
-        for split in (split for split in splits if f"{split}/{COUNTS}" in data):
-            vectors = data[f"{split}/{INST2VEC}"] if INST2VEC in config.parts else None
-            rows = slice(None) if vectors is None else np.isfinite(vectors).all(axis=1)
-            spectra = Spectra(data[f"{split}/{COUNTS}"][rows, : 1 + count])
-            self._splits[split] = (
-                spectra,
-                Labels(data[f"{split}/{LABELS}"][rows]),
-                vectors if vectors is None else vectors[rows],
-            )
-        self.stored = {PROBES: data[PROBES][:count], INPUTS: np.frombuffer(" ".join(config.parts).encode(), np.uint8)}
+        config = self.config
+        measured = inheritance.of("spectra")
+        probes = config.probes or len(measured[PROBES])
+        if probes > len(measured[PROBES]):
+            raise InputError(f"agent.probes is {probes}, but only {len(measured[PROBES])} were searched")
+        self._splits = {
+            split: _Examples.read(measured, split, probes, INST2VEC in config.parts)
+            for split in splits
+            if f"{split}/{COUNTS}" in measured
+        }
+        self.stored = {
+            PROBES: measured[PROBES][:probes],
+            PARTS: np.frombuffer(" ".join(config.parts).encode(), np.uint8),
+        }
         if "pq-bert" in config.parts:
-            self._begin_pq_bert(self._splits["train"][0], count)
+            self._begin_pq_bert(self._splits["train"].spectra, probes)
 
     def _begin_pq_bert(self, spectra: Spectra, probes: int) -> None:
         from passlab.agents.embeddings.networks import PqBert, fit_centroids
         from passlab.agents.encoders.trainer import Trainer, tensor
 
-        config, reactions = self.config, spectra.reactions(self.config.relative)
+        config = self.config
+        reactions = spectra.reactions(config.relative)
         centroids = fit_centroids(reactions[spectra.present], config.subvectors, config.centroids, self.seed)
-        self._codes, self._present = tensor(quantise(reactions, centroids)), tensor(spectra.present)
+        self._codes = tensor(quantise(reactions, centroids))
+        self._present = tensor(spectra.present)
         self.trainer = Trainer(lambda: PqBert(config.encoder, centroids, probes), config, self.seed)
-        self.stored |= self.trainer.module.encoder.describe() | {
-            CENTROIDS: centroids,
-            RELATIVE: np.array(config.relative),
-        }
+        self.stored |= self.trainer.module.encoder.architecture()
+        self.stored |= {CENTROIDS: centroids, RELATIVE: np.array(config.relative)}
 
     @property
     def finished(self) -> bool:
-        return "mean" in self.stored
+        return MEAN in self.stored
 
     def _embed(self, split: str, parts: Sequence[str] = ()) -> Matrix:
-        spectra, _, vectors = self._splits[split]
-        return Model(self.weights()).embed(spectra, vectors, parts)
+        examples = self._splits[split]
+        return Model(self.weights()).embed(examples.spectra, examples.inst2vec, parts)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         from passlab.agents.embeddings.networks import fit_heads
 
         config = self.config
-        if hasattr(self, "trainer") and not self.trainer.finished:
-            loss = self.trainer.module.loss
-            return {
-                "loss": self.trainer.epoch(
-                    len(self._codes), lambda n, _: loss(self._codes[n], self._present[n], config.masked)
-                )
-            }
+        if self.trainer and not self.trainer.finished:
+            loss = self.trainer.run_epoch(
+                len(self._codes),
+                lambda network, rows, _: network.masked_loss(self._codes[rows], self._present[rows], config.masked),
+            )
+            return {"loss": loss}
         embeddings = self._embed("train")
-        read = self._embed("train", config.inputs).shape[1] if config.also else embeddings.shape[1]
-        self.stored |= fit_heads(embeddings, read, self._splits["train"][1], config.heads, self.seed)
+        inputs = self._embed("train", config.inputs) if config.also else embeddings
+        self.stored |= fit_heads(embeddings, inputs.shape[1], self._splits["train"].labels, config.heads, self.seed)
         return {}
 
     def _predict(self, split: str) -> tuple[Matrix, Matrix]:
-        (spectra, _, _), known = self._splits[split], self._splits["train"][1]
+        """For each program, a score for each pass and the -Oz benefit."""
+        spectra = self._splits[split].spectra
         if self.config.head == "perceptron":
             return Model(self.weights()).predict(spectra, self._embed(split))
+        known = self._splits["train"].labels
         votes = (known.best * known.improvable[:, None]).astype(np.float32)
         if self.config.head == "majority":
-            return np.tile(votes.mean(0), (len(spectra.counts), 1)), np.full(
-                len(spectra.counts), np.median(known.oz_benefit)
-            )
+            programs = len(spectra.counts)
+            return np.tile(votes.mean(0), (programs, 1)), np.full(programs, np.median(known.oz_benefit))
         from sklearn.neighbors import NearestNeighbors
 
-        read = (self._embed(name, self.config.inputs) for name in ("train", split))
-        train, wanted = (each / self.stored["deviation"][: each.shape[1]] for each in read)
-        near = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(train).kneighbors(wanted, return_distance=False)
-        return votes[near].sum(1) + votes.mean(0), np.median(known.oz_benefit[near], axis=1)
+        train = self._embed("train", self.config.inputs)
+        deviation = self.stored[DEVIATION][: train.shape[1]]
+        index = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(train / deviation)
+        nearest = index.kneighbors(self._embed(split, self.config.inputs) / deviation, return_distance=False)
+        # The mean vote of all the training programs breaks ties.
+        return votes[nearest].sum(1) + votes.mean(0), np.median(known.oz_benefit[nearest], axis=1)
 
-    def _errors(self, split: str) -> Matrix:
-        """The squared error of quantisation in each feature of each reaction."""
-        spectra, centroids = self._splits[split][0], self.stored[CENTROIDS]
+    def _quantisation_errors(self, split: str) -> Matrix:
+        """The squared error in each feature of each reaction."""
+        spectra = self._splits[split].spectra
+        centroids = self.stored[CENTROIDS]
         reactions = spectra.reactions(self.config.relative)[spectra.present]
-        errors: Matrix = np.square(
-            centroids[np.arange(len(centroids)), quantise(reactions, centroids)].reshape(reactions.shape) - reactions
-        )
+        decoded = centroids[np.arange(len(centroids)), quantise(reactions, centroids)]
+        errors: Matrix = np.square(decoded.reshape(reactions.shape) - reactions)
         return errors
 
     def assess(self, thorough: bool) -> Mapping[str, float]:
+        if not self.finished:
+            return {}
         metrics: dict[str, float] = {}
-        for split, (spectra, labels, _) in self._splits.items() if self.finished else ():
-            scores = labels.score(*self._predict(split)) | {"programs": len(spectra.counts)}
-            scores |= {"reconstruction_mse": float(self._errors(split).mean())} if CENTROIDS in self.stored else {}
+        for split, examples in self._splits.items():
+            scores = examples.labels.score(*self._predict(split))
+            scores["programs"] = len(examples.spectra.counts)
+            if CENTROIDS in self.stored:
+                scores["reconstruction_mse"] = float(self._quantisation_errors(split).mean())
             metrics |= {f"{split}/{name}": value for name, value in scores.items()}
         return metrics
 
-    def training_state(self) -> Arrays:
-        return super().training_state() if hasattr(self, "trainer") else {}
-
-    def load_training_state(self, state: Arrays) -> None:
-        if state:
-            super().load_training_state(state)
-
     def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
-        from passlab.agents.embeddings import figures
+        from passlab.agents.embeddings.figures import plot_map, plot_reconstruction
 
         if self.finished and CENTROIDS in self.stored:
             split = "validation" if "validation" in self._splits else "train"
-            figures.plot_reconstruction(folder / "reconstruction.png", self._errors(split), self.config.subvectors)
-            figures.plot_map(folder / "embeddings.png", self._embed(split), self._splits[split][1], self.seed)
+            plot_reconstruction(folder / "reconstruction.png", self._quantisation_errors(split), self.config.subvectors)
+            plot_map(folder / "embeddings.png", self._embed(split), self._splits[split].labels, self.seed)

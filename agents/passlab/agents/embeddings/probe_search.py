@@ -1,4 +1,4 @@
-"""The first step: clusters the training programs, and searches one probe for each cluster."""
+"""The step `probes`: clusters the training programs, and searches for one probe that shrinks each cluster."""
 
 import random
 from collections.abc import Mapping, Sequence
@@ -26,14 +26,14 @@ from passlab.compilers.views import first_features
 from passlab.errors import InputError
 from passlab.programs.program import Program
 
-_CLUSTERED = 2000
+_PROGRAMS_CLUSTERED = 2000
 
 
 class ProbesConfig(Actions):
     actions: tuple[str, ...] = REDUCING_PASSES
     probes: PositiveInt = 48
     lengths: tuple[int, ...] = Field((20, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3, 3), min_length=1)
-    """The probes' lengths, which they take in turn."""
+    """The numbers of passes in the first probes. The list is repeated for the later ones."""
     distinct: bool = True
     """Whether a probe of the shortest length avoids the passes that earlier ones use most. Otherwise every search
     ends at much the same sequence, and a program reacts to all of them alike."""
@@ -51,25 +51,32 @@ class ProbesConfig(Actions):
         return self
 
 
+def _pairs_in(probe: ActionSequence) -> set[tuple[int, int]]:
+    return set(combinations(sorted(set(probe)), 2))
+
+
 class ProbeSearch(Step[ProbesConfig]):
-    """An iteration finds one probe."""
+    """Each iteration breeds the probe of one cluster, from the largest cluster to the smallest."""
 
     Config = ProbesConfig
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         from sklearn.cluster import KMeans
 
-        config, (low, high) = self.config, self.config.instructions
-        if len(programs := of_size(splits["train"], config.instructions)[:_CLUSTERED]) < config.probes:
+        config = self.config
+        programs = of_size(splits["train"], config.instructions)[:_PROGRAMS_CLUSTERED]
+        if len(programs) < config.probes:
+            low, high = config.instructions
             raise InputError(
                 f"{config.probes} probes need as many training programs of {low} to {high} instructions, "
                 f"and there are {len(programs)}: lower agent.probes, or change agent.instructions"
             )
         outcomes = self.pool.run([Job(first_features, program) for program in programs])
-        points = np.array([describe(outcome.unwrap())[AUTOPHASE] for outcome in outcomes])
-        distances = (means := KMeans(config.probes, random_state=self.seed)).fit_transform(points)
-        largest_first = np.argsort(-np.bincount(means.labels_, minlength=config.probes), kind="stable")
-        self._clusters = [[programs[n] for n in distances[:, c].argsort()[: config.members]] for c in largest_first]
+        k_means = KMeans(config.probes, random_state=self.seed)
+        distances = k_means.fit_transform(np.array([describe(outcome.unwrap())[AUTOPHASE] for outcome in outcomes]))
+        largest_first = np.argsort(-np.bincount(k_means.labels_, minlength=config.probes), kind="stable")
+        nearest = distances.argsort(axis=0)[: config.members]
+        self._clusters = [[programs[row] for row in nearest[:, cluster]] for cluster in largest_first]
         self._knowledge = Knowledge.shipped(find_toolchain())
         self._probes: list[ActionSequence] = []
 
@@ -77,25 +84,34 @@ class ProbeSearch(Step[ProbesConfig]):
     def finished(self) -> bool:
         return len(self._probes) == self.config.probes
 
-    def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        config, number = self.config, len(self._probes)
-        length, rng = config.lengths[number % len(config.lengths)], random.Random(f"{self.seed} {number}")
-        transitions = np.diff(self._knowledge.transitions(EXPLORATION, config.table), prepend=0)
+    def _make_breeder(self, rivals: Sequence[ActionSequence] | None, rng: random.Random) -> Breeder:
+        """A breeder that draws passes as the search does, but avoids the passes of the last few rival probes."""
+        config = self.config
         allowed = np.isin(np.arange(len(PASSES)), config.choices)
-        taken: set[tuple[int, int]] = set()
+        if rivals is not None:
+            avoided = set().union(*rivals[-rng.randint(2, 5) :])
+            if len(avoided) < len(config.choices):
+                allowed[list(avoided)] = False
+        transitions = np.diff(self._knowledge.transitions(EXPLORATION, config.table), prepend=0)
+        return Breeder(((transitions + 1e-9) * allowed).cumsum(axis=1), rng)
+
+    def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
+        config = self.config
+        number = len(self._probes)
+        length = config.lengths[number % len(config.lengths)]
+        rng = random.Random(f"{self.seed} {number}")
+        rivals = None  # The earlier probes that this one must differ from.
         if config.distinct and length == min(config.lengths):
-            earlier = [probe for probe in self._probes if len(probe) == length]
-            taken = {pair for probe in earlier for pair in combinations(sorted(set(probe)), 2)}
-            if len(recent := set().union(*earlier[-rng.randint(2, 5) :])) < len(config.choices):
-                allowed[list(recent)] = False
-        breeder = Breeder(((transitions + 1e-9) * allowed).cumsum(axis=1), rng)
+            rivals = [probe for probe in self._probes if len(probe) == length]
+        rival_pairs = set().union(*map(_pairs_in, rivals or ()))
+        breeder = self._make_breeder(rivals, rng)
         scores: dict[ActionSequence, float] = {}
         children = [breeder.walk((), length) for _ in range(2 * config.population)]
         for _ in range(config.generations):
-            fresh = [child for child in dict.fromkeys(children) if child not in scores]
-            savings, _ = compete(self.pool, fresh, self._clusters[number], whole=True)
-            for child, saving in zip(fresh, savings.mean(axis=1), strict=True):
-                scores[child] = saving - len(taken.intersection(combinations(sorted(set(child)), 2)))
+            untried = [child for child in dict.fromkeys(children) if child not in scores]
+            savings, _ = compete(self.pool, untried, self._clusters[number], whole=True)
+            for child, saving in zip(untried, savings.mean(axis=1), strict=True):
+                scores[child] = saving - len(rival_pairs & _pairs_in(child))
             best = sorted(scores, key=scores.__getitem__, reverse=True)[: config.population]
             bred = (breeder.breed(best[int(len(best) * rng.random() ** GREED)], best) for _ in best)
             children = [(child + breeder.walk(child, length))[:length] for child in bred]

@@ -1,4 +1,4 @@
-"""The behaviour spectrum: how a module's Autophase features react to each probe."""
+"""A module's spectrum: how its Autophase features react to each probe, which is a fixed sequence of passes."""
 
 import hashlib
 import math
@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from passlab import paths
 from passlab.compilers.actions import ActionSequence
-from passlab.compilers.features import AUTOPHASE, AUTOPHASE_NAMES, SIZE
+from passlab.compilers.features import AUTOPHASE, SIZE
 from passlab.compilers.graphs import Graph, State
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.llvm10 import installation
@@ -22,20 +22,16 @@ from passlab.files import write_whole
 from passlab.programs.program import Program
 
 PROBES = "probes"
+"""The key of the probes in stored weights."""
 FAILED = -1
-TOTAL = AUTOPHASE_NAMES.index("TotalInsts")
-
+"""What every feature count is after a probe that failed."""
 LEAST_SHARE = 5000
-"""The instructions that are worth a sandbox of their own."""
-
-Counts = NDArray[np.int32]
-"""A module's features, then a row of them after each probe. The row of a probe that failed is all FAILED."""
+"""The fewest instructions that are worth a sandbox of their own."""
 
 
 class Spectra(NamedTuple):
-    """Of several modules."""
-
     counts: NDArray[np.int32]
+    """For each module, a row of its feature counts and then such a row after each probe."""
 
     @property
     def features(self) -> NDArray[np.int32]:
@@ -43,19 +39,21 @@ class Spectra(NamedTuple):
 
     @property
     def present(self) -> NDArray[np.bool_]:
-        """Which probes ran on which modules."""
+        """For each module, which probes ran without failing."""
         present: NDArray[np.bool_] = self.counts[:, 1:, 0] != FAILED
         return present
 
     def reactions(self, relative: bool = True) -> NDArray[np.float32]:
-        """log(1 + after) - log(1 + before), or the plain difference. Those of a probe that failed are NaN."""
+        """log(1 + after) - log(1 + before), or else the plain difference. It is NaN for a probe that failed."""
         counts = np.where(self.counts == FAILED, np.nan, self.counts)[..., AUTOPHASE].astype(np.float32)
         values = np.log1p(counts) if relative else counts
         return values[:, 1:] - values[:, :1]
 
 
-def react(probes: Sequence[ActionSequence], graph: Graph[Any], state: State[Any] | None = None) -> Counts:
-    """This runs inside sandboxes."""
+def run_probes(
+    probes: Sequence[ActionSequence], graph: Graph[Any], state: State[Any] | None = None
+) -> NDArray[np.int32]:
+    """One module's part of `Spectra.counts`. This runs inside sandboxes."""
     state = state or graph.start
     counts = np.full((1 + len(probes), SIZE), FAILED, np.int32)
     counts[0] = state.features
@@ -66,30 +64,35 @@ def react(probes: Sequence[ActionSequence], graph: Graph[Any], state: State[Any]
 
 
 def measure(probes: Sequence[ActionSequence], programs: Sequence[Program], pool: Pool) -> Spectra:
-    """Spectra are cached here by the program's hash. A program that cannot be opened is FAILED throughout."""
-    name = hashlib.sha256(repr((installation.VERSION, tuple(probes))).encode()).hexdigest()[:16]
-    (folder := paths.cache() / "spectra" / name).mkdir(parents=True, exist_ok=True)
-    counts, missing = np.full((len(programs), 1 + len(probes), SIZE), FAILED, np.int32), []
+    """The programs' spectra, from this machine's cache or the pool. One that cannot be opened is FAILED throughout."""
+    probes_hash = hashlib.sha256(repr((installation.VERSION, tuple(probes))).encode()).hexdigest()[:16]
+    cache = paths.cache() / "spectra" / probes_hash
+    cache.mkdir(parents=True, exist_ok=True)
+    counts = np.full((len(programs), 1 + len(probes), SIZE), FAILED, np.int32)
+    missing = []
     for row, program in enumerate(programs):
         try:
-            counts[row] = np.frombuffer(zlib.decompress((folder / program.digest).read_bytes()), np.int32).reshape(
-                -1, SIZE
-            )
+            cached = zlib.decompress((cache / program.digest).read_bytes())
+            counts[row] = np.frombuffer(cached, np.int32).reshape(-1, SIZE)
         except (FileNotFoundError, zlib.error):
             missing.append(row)
-    # A program that would keep the others waiting has its probes shared out.
-    fair = max(sum(programs[row].instructions for row in missing) / pool.size, LEAST_SHARE)
-    places, jobs = [], []
+
+    # A program that is larger than one sandbox's fair share of the work has its probes divided among several jobs.
+    fair_share = max(sum(programs[row].instructions for row in missing) / pool.size, LEAST_SHARE)
+    jobs = []
+    places = []
     for row in missing:
-        parts = min(math.ceil(programs[row].instructions / fair), len(probes)) or 1
+        parts = min(math.ceil(programs[row].instructions / fair_share), len(probes)) or 1
         for numbers in np.array_split(np.arange(len(probes)), parts):
+            jobs.append(Job(partial(run_probes, [probes[n] for n in numbers]), programs[row], work=1 / parts))
             places.append((row, [0, *(1 + numbers)]))
-            jobs.append(Job(partial(react, [probes[n] for n in numbers]), programs[row], work=1 / parts))
-    for (row, columns), outcome in zip(places, pool.run(jobs), strict=True):
+    for place, outcome in zip(places, pool.run(jobs), strict=True):
         if outcome.value is not None:
-            counts[row, columns] = outcome.value
+            counts[place] = outcome.value
+
     for row in missing:
-        if (counts[row] != FAILED).all():  # a failure may have come from a deadline or a memory cap
-            with suppress(OSError):  # it is only a cache
-                write_whole(folder / programs[row].digest, zlib.compress(counts[row].tobytes(), 1))
+        # A failure is not cached, since it may have come from a deadline or a memory limit.
+        if (counts[row] != FAILED).all():
+            with suppress(OSError):
+                write_whole(cache / programs[row].digest, zlib.compress(counts[row].tobytes(), 1))
     return Spectra(counts)

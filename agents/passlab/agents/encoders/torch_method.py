@@ -1,4 +1,4 @@
-"""What the agents that fit one torch module share."""
+"""The base class of the agents and steps that train one torch module."""
 
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -12,32 +12,32 @@ C = TypeVar("C", bound=TrainingConfig)
 
 
 class TorchMethod(Method[C]):
-    """`begin` sets `trainer`, and puts in `stored` whatever its weights hold beside the module's tensors."""
+    """A subclass sets `trainer` and `stored` in `begin`."""
 
-    learns = ends = uses_gpu = True
-    trainer: "Trainer[Any]"
+    learns = True
+    ends = True
+    uses_gpu = True
+
+    trainer: "Trainer[Any] | None" = None
+    """None where there is nothing to train, such as in an agent that was only given weights. It then needs no torch."""
     stored: Arrays
+    """What the weights hold beside the module's tensors, such as a tokenizer."""
 
     @property
     def finished(self) -> bool:
-        return self.trainer.finished
+        return self.trainer is None or self.trainer.finished
 
     def weights(self) -> Arrays:
-        if not hasattr(self, "trainer"):
-            return self.stored
-        from passlab.agents.tensors import arrays_of
-
-        return self.stored | arrays_of(self.trainer.module)
+        return self.stored | (self.trainer.weights() if self.trainer else {})
 
     def load_weights(self, weights: Arrays) -> None:
         self.stored = weights
-        if hasattr(self, "trainer"):
-            from passlab.agents.encoders.trainer import load_into
-
-            load_into(self.trainer.module, weights)
+        if self.trainer:
+            self.trainer.load_weights(weights)
 
     def training_state(self) -> Arrays:
-        return self.trainer.state()
+        return self.trainer.state() if self.trainer else {}
 
     def load_training_state(self, state: Arrays) -> None:
-        self.trainer.load_state(state)
+        if self.trainer:
+            self.trainer.load_state(state)

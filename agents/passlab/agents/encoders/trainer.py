@@ -1,4 +1,4 @@
-"""Trains a torch module an epoch at a time, on a GPU if there is one, and in a way that a checkpoint can resume."""
+"""Trains a torch module one epoch at a time, on a GPU if there is one. A checkpoint resumes the training exactly."""
 
 import math
 from collections.abc import Callable
@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from passlab.agents.agent import Arrays
 from passlab.agents.encoders.config import TrainingConfig
-from passlab.agents.tensors import load_module, load_moments, moments_of
+from passlab.agents.tensors import arrays_of, load_module, load_moments, moments_of
 
 M = TypeVar("M", bound=nn.Module)
-Loss = Callable[[NDArray[np.intp], np.random.Generator], Tensor]
-"""Takes the numbers of a batch's examples."""
-_WARM_UP = 0.05
+Rows = NDArray[np.intp]
+"""The numbers of the examples in a batch."""
+_WARM_UP_SHARE = 0.05
 _EPOCH = "epoch"
 
 
@@ -32,45 +32,52 @@ def perceptron(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> 
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
 
 
-def load_into(module: M, arrays: Arrays) -> M:
-    load_module(module, arrays)
-    return module.to(device()).eval()
-
-
 class Trainer(Generic[M]):
-    def __init__(self, make: Callable[[], M], config: TrainingConfig, seed: int) -> None:
+    def __init__(self, make_module: Callable[[], M], config: TrainingConfig, seed: int) -> None:
+        """Calls `make_module` once torch is seeded, so that the seed decides the first weights too."""
         torch.set_num_threads(config.threads)
         torch.manual_seed(seed)
-        self.module, self._config, self._seed, self.epochs = make().to(device()).eval(), config, seed, 0
+        self.module = make_module().to(device()).eval()
+        self._config = config
+        self._seed = seed
+        self._epochs_done = 0
         self._optimiser = torch.optim.AdamW(self.module.parameters(), weight_decay=config.weight_decay, fused=True)
 
     @property
     def finished(self) -> bool:
-        return self.epochs >= self._config.epochs
+        return self._epochs_done >= self._config.epochs
 
-    def epoch(self, examples: int, loss: Loss) -> float:
-        """The mean loss."""
-        config, rng = self._config, np.random.default_rng((self._seed, self.epochs))
+    def run_epoch(self, examples: int, loss_of: Callable[[M, Rows, np.random.Generator], Tensor]) -> float:
+        """Goes through that many examples in random batches, and returns the mean loss."""
+        config = self._config
+        rng = np.random.default_rng((self._seed, self._epochs_done))
         torch.manual_seed(int(rng.integers(2**31)))
         batches = np.array_split(rng.permutation(examples), math.ceil(examples / config.batch))
         total = torch.zeros((), device=device())
         self.module.train()
-        for number, batch in enumerate(batches):
-            done = (self.epochs + (number + 0.5) / len(batches)) / config.epochs
-            rate = config.learning_rate * min(1, done / _WARM_UP) * (1 + math.cos(math.pi * done)) / 2
-            self._optimiser.param_groups[0]["lr"] = rate
+        for number, rows in enumerate(batches):
+            progress = (self._epochs_done + (number + 0.5) / len(batches)) / config.epochs
+            warm_rate = config.learning_rate * min(1, progress / _WARM_UP_SHARE)
+            self._optimiser.param_groups[0]["lr"] = warm_rate * (1 + math.cos(math.pi * progress)) / 2
             self._optimiser.zero_grad()
-            (value := loss(batch, rng)).backward()  # type: ignore[no-untyped-call]
+            loss = loss_of(self.module, rows, rng)
+            loss.backward()  # type: ignore[no-untyped-call]
             nn.utils.clip_grad_norm_(self.module.parameters(), 1.0, foreach=True)
             self._optimiser.step()
-            total += value.detach()
+            total += loss.detach()
         self.module.eval()
-        self.epochs += 1
+        self._epochs_done += 1
         return total.item() / len(batches)
 
-    def state(self) -> Arrays:
-        return moments_of(self._optimiser) | {_EPOCH: np.array(self.epochs)}
+    def weights(self) -> Arrays:
+        return arrays_of(self.module)
 
-    def load_state(self, arrays: Arrays) -> None:
-        load_moments(self._optimiser, arrays)
-        self.epochs = int(arrays[_EPOCH])
+    def load_weights(self, weights: Arrays) -> None:
+        load_module(self.module, weights)
+
+    def state(self) -> Arrays:
+        return moments_of(self._optimiser) | {_EPOCH: np.array(self._epochs_done)}
+
+    def load_state(self, state: Arrays) -> None:
+        load_moments(self._optimiser, state)
+        self._epochs_done = int(state[_EPOCH])

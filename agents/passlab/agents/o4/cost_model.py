@@ -1,124 +1,138 @@
-"""The third step: fits the cost model."""
+"""The step `o4-cost`: trains the model that predicts what a pass gains on a module."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field, PositiveInt
 
-from passlab.agents.agent import Inheritance, Splits, Step
+from passlab.agents.agent import Inheritance, Matrix, Splits, Step
 from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
 from passlab.agents.encoders.torch_method import TorchMethod
+from passlab.compilers.episodes import Actions
 from passlab.errors import InputError
 from passlab.programs.program import Program
+from passlab.settings import added_option
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-    from passlab.agents.agent import Matrix
-
-# A module of up to this many windows is read whole when the model is assessed.
 _WINDOWS_ASSESSED = 256
-_GAIN_WEIGHT, _GAIN_OUTLIER = 100.0, 0.1
+"""A module of up to this many windows is read whole when the model is assessed."""
+
+
+class SubsetConfig(Actions):
+    samples: PositiveInt | None = None
+    """How many of the training samples of `actions` to use; all if null."""
 
 
 class CostConfig(TrainingConfig):
     encoder: EncoderConfig = EncoderConfig()
     window: int = Field(128, ge=8)
-    """Tokens that the encoder reads at once."""
+    """The most tokens that the encoder reads at once."""
     windows: PositiveInt = 3
     """How many of a module's windows a training step draws."""
     passes: PositiveInt = 48
-    """How many of a module's passes a training step draws, the ones that often matter more often."""
+    """How many of a module's passes a training step draws."""
     baselines: bool = True
     """Whether the last assessment also fits and scores the baselines."""
+    target: Literal["gain", "reward"] = added_option("gain")
+    """What the model predicts. The paper's predicts the reward, with its mean squared error as the loss."""
+    truncated: bool = added_option(False)
+    """Whether the model sees only a module's first window, with no marks and no feature counts, as in the paper."""
+    subset: SubsetConfig | None = added_option(None)
+    """Trains a new model on part of the samples: those of the step's own programs and of the subset's passes."""
+
+    def check_resources(self) -> None:
+        self.encoder.check_checkpoint(self.window)
 
 
 class CostModel(TorchMethod[CostConfig], Step[CostConfig]):
-    """It goes on from the pipeline's earlier cost model, if there is one."""
+    """Without a subset, training goes on from the pipeline's earlier cost model if there is one."""
 
     Config = CostConfig
     builds_on = ("o4-samples", "o4-tokenizer")
     objective = "-gain_mse"
+    shown = ("mse",)
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         from passlab.agents.encoders.encoder import Encoder
-        from passlab.agents.encoders.trainer import Trainer, load_into
+        from passlab.agents.encoders.trainer import Trainer
+        from passlab.agents.o4.inputs import InputFormat
+        from passlab.agents.o4.losses import CostLoss
         from passlab.agents.o4.networks import CostNetwork
-        from passlab.agents.o4.rollout import WINDOW, tokenizer_of
+        from passlab.agents.o4.rollout import ALLOWED_PASSES
         from passlab.agents.o4.samples import Samples
         from passlab.agents.o4.tokenizer import IrTokenizer
 
-        config, earlier = self.config, inheritance.weights.get("o4-cost")
-        tokenizer = IrTokenizer.of(inheritance.of("o4-tokenizer"))
-        if earlier and tokenizer_of(earlier).tokenizer.get_vocab() != tokenizer.tokenizer.get_vocab():
-            raise InputError(
-                "the earlier cost model does not fit this tokenizer: inherit the one that it was trained on"
-            )
-        self._window = int(earlier[WINDOW]) if earlier else config.window
+        config = self.config
+        tokenizer = IrTokenizer.from_weights(inheritance.of("o4-tokenizer"))
+        earlier = None if config.subset else inheritance.weights.get("o4-cost")
+        window = config.window
+        if earlier:
+            earlier_inputs = InputFormat.from_weights(earlier)
+            window = earlier_inputs.window
+            if earlier_inputs.tokenizer.word_piece.get_vocab() != tokenizer.word_piece.get_vocab():
+                raise InputError(
+                    "the earlier cost model does not fit this tokenizer: inherit the one that it was trained on"
+                )
+        self._inputs = InputFormat(tokenizer, window, config.truncated)
 
-        def make() -> CostNetwork:
+        self._samples = {}
+        for split, programs in splits.items():
+            names = {program.name for program in programs} if config.subset else None
+            samples = Samples.read(inheritance.tables, split, tokenizer, names)
+            if config.subset:
+                count = config.subset.samples if split == "train" else None
+                samples = samples.subset(config.subset.choices, count, self.seed)
+            self._samples[split] = samples
+        train = self._samples["train"]
+
+        def make_network() -> CostNetwork:
             if earlier:
-                return load_into(CostNetwork(Encoder.shaped_like(earlier)), earlier)
-            return CostNetwork(Encoder.new(config.encoder, tokenizer.size, config.window))
+                return CostNetwork.from_weights(earlier)
+            return CostNetwork(Encoder.new(config.encoder, tokenizer.size, window))
 
-        self.trainer = Trainer(make, config, self.seed)
-        self.stored = tokenizer.arrays() | self.trainer.module.encoder.describe() | {WINDOW: np.array(self._window)}
-        self._samples = {split: Samples.read(inheritance.tables, split, tokenizer) for split in splits}
+        self.trainer = Trainer(make_network, config, self.seed)
+        self.stored = self._inputs.to_weights() | self.trainer.module.encoder.architecture()
+        if config.subset:
+            self.stored[ALLOWED_PASSES] = train.measured_passes
+        self._loss = CostLoss(train, self._inputs, config.windows, config.passes, config.target == "reward")
         self._predictions: dict[str, dict[str, Matrix]] = {}
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        import torch
-
-        from passlab.agents.encoders.trainer import tensor
-        from passlab.agents.o4.networks import Batch, stretch
-
-        config, network, samples = self.config, self.trainer.module, self._samples["train"]
-        gains, later = tensor(samples.gains), tensor(samples.later)
-        targets = torch.stack([gains, stretch(gains), stretch(later)], -1)
-        appeal = gains.isfinite() * (0.02 + (targets.nan_to_num() != 0).any(-1).float().mean(0).sqrt()) + 1e-9
-        count = min(config.passes, int(gains.isfinite().sum(1).max()))
-
-        def loss(rows: NDArray[np.intp], rng: np.random.Generator) -> "Tensor":
-            passes = appeal[rows].multinomial(count)
-            wanted = targets[tensor(rows)[:, None], passes]
-            batch = Batch.of(samples, rows, self._window, config.windows, rng)
-            errors = (network(batch, network.pass_tokens()[passes]) - wanted.nan_to_num()) * wanted.isfinite()
-            # One pass in a thousand multiplies a module's size, and must not drown the others.
-            plain = torch.nn.functional.huber_loss(errors[..., 0], 0 * errors[..., 0], delta=_GAIN_OUTLIER)
-            total: Tensor = _GAIN_WEIGHT * plain + errors[..., 1:].square().mean()
-            return total
-
-        return {"loss": self.trainer.epoch(len(samples), loss)}
+        assert self.trainer
+        return {"loss": self.trainer.run_epoch(len(self._samples["train"]), self._loss)}
 
     def assess(self, thorough: bool) -> Mapping[str, float]:
-        from passlab.agents.o4 import baselines
-        from passlab.agents.o4.networks import GAIN
+        from passlab.agents.o4.baselines import fit_baselines
+        from passlab.agents.o4.networks import PREDICTION
 
+        assert self.trainer
+        config = self.config
+        baselines = fit_baselines(self._samples["train"], self.seed) if thorough and config.baselines else {}
+        held_out = {split: samples for split, samples in self._samples.items() if split != "train"}
         metrics = {}
-        held_out = {split: samples for split, samples in self._samples.items() if split != "train"} or self._samples
-        rivals = baselines.fit(self._samples["train"], self.seed) if thorough and self.config.baselines else {}
-        for split, samples in held_out.items():
+        for split, samples in (held_out or self._samples).items():
             if split == "test" and not thorough:
                 continue
-            gains = self.trainer.module.predict(samples, self._window, _WINDOWS_ASSESSED)[..., GAIN].cpu().numpy()
-            predictions = {"model": samples.as_rewards(gains)} | {
-                name: rival(samples) for name, rival in rivals.items()
-            }
+            outputs = self.trainer.module.predict(samples, self._inputs, _WINDOWS_ASSESSED)
+            predicted = outputs[..., PREDICTION].cpu().numpy()
+            gains = predicted if config.target == "gain" else samples.as_gains(predicted)
+            metrics[f"{split}/gain_mse"] = float(np.nanmean(np.square(gains - samples.gains)))
+            predictions = {name: predict(samples) for name, predict in baselines.items()}
+            predictions["model"] = samples.as_rewards(gains) if config.target == "gain" else predicted
             for name, rewards in predictions.items():
-                suffix, squares = "" if name == "model" else f"_{name}", np.square(rewards - samples.rewards)
+                suffix = "" if name == "model" else f"_{name}"
+                squares = np.square(rewards - samples.rewards)
                 metrics[f"{split}/mse{suffix}"] = float(np.nanmean(squares))
                 # Rewards are huge where -Oz removes next to nothing, and a few such programs decide the MSE.
-                shares = squares * np.square(samples.scale / np.maximum(samples.before, 1))
-                metrics[f"{split}/share_mse{suffix}"] = float(np.nanmean(shares))
-            metrics[f"{split}/gain_mse"] = float(np.nanmean(np.square(gains - samples.gains)))
+                # The error as a share of the module does not have that fault.
+                squared_shares = squares * np.square(samples.oz_saving / np.maximum(samples.before, 1))
+                metrics[f"{split}/share_mse{suffix}"] = float(np.nanmean(squared_shares))
             self._predictions[split] = predictions
         return metrics
 
     def write_artifacts(self, folder: Path, stages: Sequence[Sequence[Program]]) -> None:
-        from passlab.agents.o4.baselines import plot
+        from passlab.agents.o4.baselines import plot_predictions
 
         for split, predictions in self._predictions.items():
-            plot(folder / f"predicted_{split}.png", self._samples[split].rewards, predictions)
+            plot_predictions(folder / f"predicted_{split}.png", self._samples[split].rewards, predictions)

@@ -1,4 +1,4 @@
-"""Applies a trained policy until it stops helping. This runs inside sandboxes, without torch or the cost model."""
+"""Applies a trained O4 policy, pass after pass. This runs inside sandboxes, without torch or the cost model."""
 
 import random
 from contextlib import suppress
@@ -7,85 +7,103 @@ from typing import Any
 import numpy as np
 
 from passlab.agents.agent import Arrays, Matrix
-from passlab.agents.encoders.inference import Weights
-from passlab.agents.o4.tokenizer import KEY, PADDING, IrTokenizer, windows
-from passlab.compilers.features import Features, scaled
+from passlab.agents.encoders.inference import NumpyNetwork
+from passlab.agents.o4.inputs import InputFormat
+from passlab.agents.o4.tokenizer import PADDING_ID
+from passlab.compilers.actions import ActionSequence
+from passlab.compilers.features import Features
 from passlab.compilers.graphs import Graph, State
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import PASSES, RISKY_PASSES
-from passlab.errors import InputError
 
-WINDOW, KNOWN = "window", "known"
-"""In the weights: the length of a window, and which passes are safe and were met in training."""
+ALLOWED_PASSES = "known"
+"""The key, in stored weights, of a flag for each pass that the policy may take."""
 MOST_WINDOWS = 8
-# What a pass's logit loses each time that it is taken, and each time that it is taken in vain.
-FATIGUE, DISAPPOINTMENT = 2.0, 2.0
-# The share of the loss that is left after each later step that changes the module.
-RECOVERY = 0.9
-# The answer is the best prefix, so once the safe passes have stalled, one that seldom pays costs nothing to try.
-# This is what a risky pass's logit gains with each step in vain.
-DARING = 0.4
-_RISKY, _RISKY_FATIGUE = np.isin(PASSES, RISKY_PASSES), 3
+
+_IS_RISKY = np.isin(PASSES, RISKY_PASSES)
+_USE_PENALTY = np.where(_IS_RISKY, 6.0, 2.0)
+"""What each pass's logit loses every time that the pass is taken."""
+_IDLE_PENALTY = 2.0
+"""What the logit loses beyond that if the pass changed no feature."""
+_PENALTY_DECAY = 0.9
+"""The share of the penalties that is left after each step that changes the module."""
+_STALL_BONUS = 0.4
+"""What a risky pass's logit gains with each stalled step. Trying one is free, since the answer is the best prefix."""
 _EXPLORATION = 0.1
-
-
-def tokenizer_of(arrays: Arrays) -> IrTokenizer:
-    """Raises InputError unless the weights were made for the tokenizer that they hold."""
-    try:
-        tokenizer = IrTokenizer.of(arrays)
-        rows = next(len(table) for name, table in arrays.items() if name.endswith("word_embeddings.weight"))
-    except Exception as error:  # `tokenizers` raises the bare class
-        raise InputError(f"the weights hold no usable {KEY} or embedding ({error!r}): train them again") from None
-    if rows != tokenizer.size:
-        raise InputError(
-            f"the weights do not fit their tokenizer: they embed {rows} tokens, and it has {tokenizer.size}. "
-            "Use a model with the tokenizer that it was trained on"
-        )
-    return tokenizer
+_EXPLORED_PASSES = 20
 
 
 class Rollout:
-    def __init__(self, arrays: Arrays) -> None:
-        self._weights, self._tokenizer, self._window = Weights(arrays), tokenizer_of(arrays), int(arrays[WINDOW])
-        self._unknown = ~arrays[KNOWN]
+    def __init__(self, weights: Arrays) -> None:
+        self._network = NumpyNetwork(weights)
+        self._inputs = InputFormat.from_weights(weights)
+        self._allowed = weights[ALLOWED_PASSES]
 
     def logits(self, ir: str, features: Features) -> Matrix:
-        """The counterpart of `networks.PolicyNetwork`."""
-        weights, (ids, marks) = self._weights, windows(self._tokenizer.encode(ir), self._window, MOST_WINDOWS)
-        present = ids != PADDING
-        hidden = weights.encode(weights.table("word")[ids] + weights.arrays["marks.weight"][marks], present)[present]
-        return weights.perceptron("head", np.concatenate([hidden.mean(0), hidden.max(0), scaled(features)]))
+        """What `networks.PolicyNetwork` gives, computed on NumPy."""
+        network = self._network
+        ids, marks = self._inputs.windows(self._inputs.tokenizer.encode(ir), MOST_WINDOWS)
+        present = ids != PADDING_ID
+        hidden = network.encode(network.embeddings("word")[ids] + network.arrays["marks.weight"][marks], present)
+        summary = [hidden[present].mean(0), hidden[present].max(0), self._inputs.features(features)]
+        return network.perceptron("head", np.concatenate(summary))
+
+    def _allowed_logits(self, graph: Graph[Any], state: State[Any]) -> Matrix:
+        return np.where(self._allowed, self.logits(graph.observe(state, "ir"), state.features), -np.inf)
+
+    def play_unguarded(self, graph: Graph[Any], steps: int) -> list[State[Any]]:
+        """The paper's rollout. It ends at a pass that changes nothing, which the policy would choose for ever."""
+        states = [graph.start]
+        with suppress(PassError):
+            while len(states) <= steps and states[-1].instructions:
+                after = graph.step(states[-1], int(self._allowed_logits(graph, states[-1]).argmax()))
+                if after is states[-1]:
+                    break
+                states.append(after)
+        return states
 
     def play(
         self, graph: Graph[Any], steps: int, patience: int | None = None, rng: random.Random | None = None
     ) -> list[State[Any]]:
-        """The first state and the one after each step. With `rng`, some passes are drawn at random.
+        """The first state and the state after each step. With `rng`, some steps take a random one of the best passes.
 
-        The policy sees only the IR, and would choose the same pass for ever where that changes nothing. So a pass
-        is barred until the module has changed since it was last taken, and has to recover from each use.
+        The policy sees only the IR, so it would repeat itself. To guard against that, a pass is barred until another
+        has changed the module, and each use puts a penalty on its logit.
         """
-        states, looked_at = [graph.start], None
-        tired, lowest, stale = np.zeros(len(PASSES)), graph.start.instructions, 0
-        while len(states) <= steps and stale != patience and (state := states[-1]).instructions:
-            if state is not looked_at:
-                looked_at, logits = state, self.logits(graph.observe(state, "ir"), state.features)
-                logits[self._unknown | (np.arange(len(PASSES)) == state.action)] = -np.inf
-                tired *= RECOVERY
-            ranking = np.argsort(tired - logits - DARING * stale * _RISKY, kind="stable")
-            action = int(ranking[rng.randrange(20) if rng and rng.random() < _EXPLORATION else 0])
+        states = [graph.start]
+        penalties = np.zeros(len(PASSES))
+        lowest = graph.start.instructions
+        stalled_steps = 0
+        needs_logits = True
+        while len(states) <= steps and stalled_steps != patience and states[-1].instructions:
+            before = states[-1]
+            if needs_logits:
+                logits = self._allowed_logits(graph, before)
+                if before.parent:
+                    logits[before.action] = -np.inf
+                penalties *= _PENALTY_DECAY
+            ranking = np.argsort(penalties - logits - _STALL_BONUS * stalled_steps * _IS_RISKY, kind="stable")
+            rank = rng.randrange(_EXPLORED_PASSES) if rng and rng.random() < _EXPLORATION else 0
+            action = int(ranking[rank])
             if logits[action] == -np.inf:
                 break
-            with suppress(PassError):
-                state = graph.step(state, action)
-            if np.array_equal(state.features, looked_at.features):
-                looked_at, logits[action] = state, -np.inf
-                tired[action] += DISAPPOINTMENT
-            tired[action] += FATIGUE * (_RISKY_FATIGUE if _RISKY[action] else 1)
-            hopeful = state.instructions < lowest or (_RISKY[action] and state is not states[-1])
-            lowest, stale = min(lowest, state.instructions), 0 if hopeful else stale + 1
-            states.append(state)
+            try:
+                after = graph.step(before, action)
+            except PassError:
+                after = before
+            needs_logits = not np.array_equal(after.features, before.features)
+            if not needs_logits:
+                logits[action] = -np.inf
+                penalties[action] += _IDLE_PENALTY
+            penalties[action] += _USE_PENALTY[action]
+            is_progress = after.instructions < lowest or (_IS_RISKY[action] and after is not before)
+            stalled_steps = 0 if is_progress else stalled_steps + 1
+            lowest = min(lowest, after.instructions)
+            states.append(after)
         return states
 
 
-def solve(arrays: Arrays, steps: int, patience: int | None, graph: Graph[Any]) -> tuple[int, ...]:
-    return min(Rollout(arrays).play(graph, steps, patience), key=graph.cost).sequence
+def solve(weights: Arrays, steps: int, patience: int | None, guarded: bool, graph: Graph[Any]) -> ActionSequence:
+    rollout = Rollout(weights)
+    states = rollout.play(graph, steps, patience) if guarded else rollout.play_unguarded(graph, steps)
+    return min(states, key=graph.cost).sequence

@@ -1,7 +1,8 @@
-"""Samples of (IR before the pass, pass, reward), in Parquet. A row holds a module and all its samples."""
+"""O4's samples of (IR before the pass, pass, reward), as Parquet tables and as arrays."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,6 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from passlab.agents.agent import Matrix
-from passlab.agents.o4.records import Record
 from passlab.agents.o4.tokenizer import IrTokenizer, Tokens
 from passlab.compilers.passes import PASSES, actions_of
 from passlab.errors import InputError
@@ -33,61 +33,104 @@ SCHEMA = pa.schema(
     },
     {"passlab.format": "1"},
 )
+"""A row holds one module and all its samples. docs/o4.md explains the columns."""
 
 
-def to_parquet(rows: Sequence[Record]) -> bytes:
+def to_parquet(rows: Sequence[dict[str, Any]]) -> bytes:
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, compression="zstd")
     return bytes(sink.getvalue())
 
 
-def rows_of(tables: Iterable[bytes], split: str, columns: Sequence[str] | None = None) -> Iterator[Record]:
+def rows_of(tables: Iterable[bytes], split: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
     for table in tables:
         yield from pq.read_table(pa.BufferReader(table), columns=columns, filters=[("split", "=", split)]).to_pylist()
 
 
+def _log_ratio(before: Matrix, after: Matrix) -> Matrix:
+    ratio: Matrix = np.log(np.maximum(before, 1) / np.maximum(after, 1))
+    return ratio
+
+
 @dataclass(frozen=True)
 class Samples:
-    """One split, with a row for each module and a column for each pass. What was not measured is NaN."""
+    """The samples of one split, with a row for each module and a column for each pass. NaN means not measured.
+
+    A gain is log(count before the pass / count after it), which means the same for a module of any size. A reward is
+    the fall in the count, as a share of what -Oz removes from the program.
+    """
 
     tokens: list[Tokens]
     features: NDArray[np.int32]
     before: Matrix
+    """The instruction count of each module, in one column."""
     counts: Matrix
-    later: Matrix
-    """log(count after the clean-up alone / count after the pass and the clean-up)"""
-    scale: Matrix
-    """What -Oz removes from the program, by which a reward is divided."""
+    """The instruction count after each pass."""
+    later_gains: Matrix
+    """The gain of each pass if a clean-up follows it, over the clean-up alone."""
+    oz_saving: Matrix
+    """The instructions that -Oz removes from each module's program, in one column. It is at least 1."""
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     @property
     def gains(self) -> Matrix:
-        """log(count before / count after), which means the same for a module of any size."""
-        gains: Matrix = np.log(np.maximum(self.before, 1) / np.maximum(self.counts, 1))
-        return gains
+        return _log_ratio(self.before, self.counts)
 
     @property
     def rewards(self) -> Matrix:
-        return (self.before - self.counts) / self.scale
+        return (self.before - self.counts) / self.oz_saving
+
+    @property
+    def measured_passes(self) -> NDArray[np.bool_]:
+        """For each pass, whether it has any sample."""
+        return np.asarray(np.isfinite(self.counts).any(axis=0))
 
     def as_rewards(self, gains: Matrix) -> Matrix:
-        rewards: Matrix = -self.before * np.expm1(-gains) / self.scale
+        rewards: Matrix = -self.before * np.expm1(-gains) / self.oz_saving
         return rewards
 
+    def as_gains(self, rewards: Matrix) -> Matrix:
+        return _log_ratio(self.before, self.before - rewards * self.oz_saving)
+
+    def subset(self, actions: Sequence[int], count: int | None, seed: int) -> "Samples":
+        """A random `count` of the samples of these passes, or all of them if `count` is None."""
+        candidates = np.argwhere(np.isfinite(self.counts) & np.isin(np.arange(len(PASSES)), actions))
+        if not len(candidates):
+            raise InputError("agent.subset: none of its passes was measured; add them to o4-samples' `actions`")
+        rows, passes = np.random.default_rng(seed).permutation(candidates)[:count].T
+        mask = np.full_like(self.counts, np.nan)
+        mask[rows, passes] = 1
+        rows = np.unique(rows)
+        return Samples(
+            [self.tokens[row] for row in rows],
+            self.features[rows],
+            self.before[rows],
+            (self.counts * mask)[rows],
+            (self.later_gains * mask)[rows],
+            self.oz_saving[rows],
+        )
+
     @classmethod
-    def read(cls, tables: Iterable[bytes], split: str, tokenizer: IrTokenizer) -> "Samples":
-        tokens, features, facts, measured = [], [], [], []
+    def read(
+        cls, tables: Iterable[bytes], split: str, tokenizer: IrTokenizer, programs: Container[str] | None = None
+    ) -> "Samples":
+        """The samples of the named programs, or of all programs."""
+        tokens = []
+        features = []
+        module_counts = []
+        pass_counts = []
         for row in rows_of(tables, split, [name for name in SCHEMA.names if name not in ("sequence", "rewards")]):
-            tokens.append(tokenizer.encode(row["ir"]))
-            features.append(row["features"])
-            facts.append((row["instructions"], row["cleaned"], max(row["unoptimized"] - row["oz"], 1)))
-            measured.append(np.full((2, len(PASSES)), np.nan, np.float32))
-            measured[-1][:, actions_of(row["passes"])] = row["counts"], row["cleaned_counts"]
+            if programs is None or row["program"] in programs:
+                tokens.append(tokenizer.encode(row["ir"]))
+                features.append(row["features"])
+                module_counts.append((row["instructions"], row["cleaned"], max(row["unoptimized"] - row["oz"], 1)))
+                by_pass = np.full((2, len(PASSES)), np.nan, np.float32)
+                by_pass[:, actions_of(row["passes"])] = row["counts"], row["cleaned_counts"]
+                pass_counts.append(by_pass)
         if not tokens:
-            raise InputError(f"there are no {split} samples: give the o4-samples step {split} programs too")
-        before, cleaned, scale = np.array(facts, np.float32).T[:, :, None]
-        counts, cleaned_counts = np.array(measured).swapaxes(0, 1)
-        later = np.log(np.maximum(cleaned, 1) / np.maximum(cleaned_counts, 1))
-        return cls(tokens, np.array(features, np.int32), before, counts, later, scale)
+            raise InputError(f"there are no {split} samples: give the o4-samples step these {split} programs too")
+        before, cleaned, oz_saving = np.array(module_counts, np.float32).T[:, :, None]
+        counts, cleaned_counts = np.array(pass_counts).swapaxes(0, 1)
+        return cls(tokens, np.array(features, np.int32), before, counts, _log_ratio(cleaned, cleaned_counts), oz_saving)
