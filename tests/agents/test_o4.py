@@ -22,6 +22,7 @@ from passlab.compilers.passes import PASSES, actions_of
 from passlab.errors import InputError
 from passlab.experiments.configs.files import read_config
 from passlab.experiments.policies import find_policy
+from passlab.experiments.sweeps.runner import run_sweep
 from passlab.measure.replay import Proposal, confirm
 from passlab.measure.scores import score
 from passlab.sandbox.metered_pool import MeteredPool
@@ -270,6 +271,12 @@ def test_a_checkpoint_that_cannot_be_used_is_named(pool, data, splits, tmp_path)
     for checkpoint, cause in ((tmp_path / "absent", "absent"), (tmp_path, "not an encoder")):
         with pytest.raises(InputError, match=f"cannot start from the checkpoint.*{cause}"):
             begun({"name": "o4-cost", "encoder": {"checkpoint": str(checkpoint)}}, pool, data, splits)
+
+
+def test_a_missing_checkpoint_stops_a_pipeline_before_its_programs_are_read(tmp_path):
+    missing = f"pipeline.2.agent.encoder.checkpoint={tmp_path / 'absent'}"
+    with pytest.raises(InputError, match="cannot start from the checkpoint"):
+        run_sweep(read_config("o4", [missing, "train=no-such-dataset"]), "unstarted")
 
 
 def test_weights_that_do_not_fit_the_tokenizer_are_refused(data, tmp_path):

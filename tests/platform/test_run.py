@@ -295,9 +295,10 @@ def test_a_schedule_and_a_grid_over_seeds_on_a_terminal():
         with contextlib.suppress(OSError):
             while chunk := os.read(ours, 1 << 16):
                 shown += chunk
-        table = process.stdout.read().decode()
+        table, _, stage_table = process.stdout.read().decode().partition("\n\n")
     assert process.returncode == 0, shown
     assert b"Ctrl-C stops the sweep" in shown
+    assert len(stage_table.splitlines()[2:]) == 4 * 2
     rows = sorted(line.split()[1:5] for line in table.splitlines()[2:])
     assert rows == [[f"top_k={k}", seed, "finished", "3"] for k in (1, 5) for seed in "34"]
     [parent] = connect().search_runs(["1"], "attributes.run_name = 'staged'")

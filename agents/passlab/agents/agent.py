@@ -112,6 +112,8 @@ class Step(Method[C]):
     learns = ends = True
     objective: ClassVar[str] = ""
     """The metric by which Tune compares its trials, without the split. A leading minus means lower is better."""
+    shown: ClassVar[tuple[str, ...]] = ()
+    """The metrics that `passlab run` prints for each held-out split, in place of the objective."""
     toolchains = (DEFAULT_TOOLCHAIN,)
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:

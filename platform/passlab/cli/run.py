@@ -35,7 +35,7 @@ def _print_records(sweep: "Sweep") -> None:
 
 def _print_table(sweep: "Sweep") -> None:
     from passlab.cli import trials
-    from passlab.experiments.trials.summaries import STAGE_COLUMNS
+    from passlab.experiments.trials.summaries import SCHEDULE_COLUMNS, STAGE_COLUMNS
 
     if stages := [row for trial in sweep.trials for row in trial.stage_rows()]:
         print_table(STAGE_COLUMNS, stages)
@@ -43,6 +43,9 @@ def _print_table(sweep: "Sweep") -> None:
     places = {label: place for place, label in enumerate(dict.fromkeys(trial.label for trial in sweep.trials))}
     ordered = sorted(sweep.trials, key=lambda trial: (places[trial.label], trial.config.seed))
     print_table((*trials.COLUMNS, "run"), ([*trials.row(trial), trial.run_id[:8]] for trial in ordered))
+    if stages := [row for trial in ordered for row in trial.schedule_rows()]:
+        print()
+        print_table(SCHEDULE_COLUMNS, stages)
 
 
 def run(

@@ -7,7 +7,7 @@ from typing import Any
 
 from passlab.cli.output import say, table
 from passlab.experiments.trials.exercises import SUCCESS
-from passlab.experiments.trials.summaries import TrialSummary, measure_of
+from passlab.experiments.trials.summaries import TrialSummary
 
 COLUMNS = ("trial", ">seed", "status", ">iterations", ">CPU s", ">train R", ">held-out R", ">M", ">cost", ">-Oz")
 _LIVE_ROWS = 15
@@ -30,10 +30,9 @@ def row(trial: TrialSummary) -> list[object]:
     ]
     numbers = [format(trial.latest[metric], style) if metric in trial.latest else "" for metric, style in formats]
     status = trial.status
-    measure = measure_of(trial.config).lstrip("-")
-    if measure != "R" and trial.score is not None:
-        status += f", {split} {measure} {trial.score:.4g}"
-    elif SUCCESS in trial.latest:
+    for name, value in trial.shown_metrics.items():
+        status += f", {name.replace('/', ' ')} {value:.4g}"
+    if SUCCESS in trial.latest:
         status += f", success {trial.latest[SUCCESS]:.1%}"
     return [trial.label, trial.config.seed, status, *numbers]
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
+from itertools import groupby
 
 from passlab.agents import registry
 from passlab.agents.agent import Step
@@ -10,6 +11,8 @@ from passlab.experiments.trials.exercises import SUCCESS, Metrics
 from passlab.experiments.trials.training import History
 
 STAGE_COLUMNS = ("trial", ">seed", "stage", ">episodes", ">success", "of the last policy")
+SCHEDULE_COLUMNS = ("trial", ">seed", "stage", ">best fitness", ">R at its end", ">seconds", ">CPU s")
+_FITNESS = "fitness/best"
 _POINTS_KEPT = 50
 
 
@@ -69,7 +72,9 @@ class TrialSummary:
         stride, stages = 1 + len(self.history) // _POINTS_KEPT, [metrics["stage"] for _, metrics in self.history]
         evaluated = [n for n, (_, metrics) in enumerate(self.history) if "train/R" in metrics or SUCCESS in metrics]
         ends = {stage: n for n, stage in enumerate(stages)}.values()
-        kept = {*range(0, len(stages), stride), *evaluated[:: 1 + len(evaluated) // _POINTS_KEPT], *ends}
+        by_fitness = sorted(range(len(stages)), key=lambda n: self.history[n][1].get(_FITNESS, -math.inf))
+        fittest = {stages[n]: n for n in by_fitness}.values()
+        kept = {*range(0, len(stages), stride), *evaluated[:: 1 + len(evaluated) // _POINTS_KEPT], *ends, *fittest}
         self.history = [self.history[n] for n in sorted(kept)]
 
     def stage_rows(self) -> list[list[str]]:
@@ -82,6 +87,32 @@ class TrialSummary:
             where = self.label, str(self.config.seed), self.config.stages[stage].title
             rows.append([*where, f"{metrics['episodes']:.0f}", f"{success:.1%}", rest])
         return rows
+
+    def schedule_rows(self) -> list[list[str]]:
+        """How each stage went, under SCHEDULE_COLUMNS, if the trial trained on several sets of programs in turn."""
+        if len(self.config.schedule) < 2:
+            return []
+        rows = []
+        before = {"seconds": 0.0, "cpu_seconds": 0.0}
+        for stage, group in groupby((metrics for _, metrics in self.history), lambda metrics: int(metrics["stage"])):
+            points = list(group)
+            end = points[-1]
+            fitness = max((point[_FITNESS] for point in points if _FITNESS in point), default=None)
+            scores = ["" if score is None else f"{score:.4f}" for score in (fitness, end.get("train/R"))]
+            costs = [f"{end[name] - before[name]:.0f}" for name in ("seconds", "cpu_seconds")]
+            rows.append([self.label, str(self.config.seed), self.config.stages[stage].title, *scores, *costs])
+            before = end
+        return rows
+
+    @property
+    def shown_metrics(self) -> dict[str, float]:
+        """What to print of a pipeline's step: the metrics that it chooses, or else its objective."""
+        step = registry.find(self.config.last_agent.name)
+        if not issubclass(step, Step):
+            return {}
+        splits = ("validation", "test") if step.shown and self.config.held_out else (self.split,)
+        names = [f"{split}/{name}" for split in splits for name in step.shown or [step.objective.lstrip("-")]]
+        return {name: self.latest[name] for name in names if name in self.latest}
 
     def series(self, metric: str, against: str = "iteration") -> tuple[list[float], list[float]]:
         points = [(metrics[against], metrics[metric]) for _, metrics in self.history if metric in metrics]
