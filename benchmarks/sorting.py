@@ -1,26 +1,40 @@
-"""Runs `synthesize` for each number of inputs over five seeds, beside the proven optima.
+"""Searches for sorting networks over three seeds, beside the fewest comparators that are known to be enough.
 
-python benchmarks/sorting.py [SECONDS]
+python benchmarks/sorting.py [CPU_SECONDS] [INPUTS ...]
+
+A search is stopped at the known size, or after so many CPU seconds, of which two cores have 600 in five minutes.
 """
 
 import sys
-from statistics import median
 
-from passlab.apps.synthesize.sorting import synthesize
-from passlab.cluster.local import ray_session
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Limits, Sandbox
+from passlab.synthesis.networks.search import search
 
-OPTIMA = {3: 3, 4: 5, 5: 9, 6: 12, 7: 16, 8: 19}
+BEST_KNOWN = {7: 16, 8: 19, 9: 25, 10: 29, 11: 35, 12: 39, 13: 45, 14: 51, 15: 56, 16: 60}
 
 
-def main(budget):
-    with ray_session():
-        for inputs, optimum in OPTIMA.items():
-            sorters = [synthesize(inputs, seed, budget) for seed in range(5)]
-            sizes, slowest = [len(sorter.network) for sorter in sorters], max(sorter.seconds for sorter in sorters)
-            times = {name: median(s.picoseconds[name] for s in sorters) / 1000 for name in sorters[0].picoseconds}
-            latencies = ", ".join(f"{name} {nanoseconds:.1f} ns" for name, nanoseconds in times.items())
-            print(f"N={inputs}: {sizes} against {optimum}, in at most {slowest:.0f} s; {latencies}", flush=True)
+def run(inputs, seed, sandbox, seconds):
+    """The fewest comparators that were found, and the CPU seconds until then."""
+    pool = MeteredPool(sandbox)
+    best = None
+    for network, _ in search(inputs, False, pool, float("inf"), seed):
+        if network != best:
+            best = network
+            found_after = pool.cpu_seconds
+        if len(best.swaps) <= BEST_KNOWN[inputs] or pool.cpu_seconds >= seconds:
+            break
+    assert best.is_correct()
+    return f"{len(best.swaps)} after {found_after:.1f} s"
+
+
+def main(seconds=600, *sizes):
+    with Sandbox(Limits(deadline=3600, toolchains=())) as sandbox:
+        next(search(2, False, sandbox, 0, 0))  # The kernel is loaded before any clock starts.
+        for inputs in sizes or BEST_KNOWN:
+            results = ", ".join(run(inputs, seed, sandbox, seconds) for seed in range(3))
+            print(f"{inputs} inputs, best known {BEST_KNOWN[inputs]}: {results}", flush=True)
 
 
 if __name__ == "__main__":
-    main(float(sys.argv[1]) if sys.argv[1:] else 240)
+    main(*map(int, sys.argv[1:]))

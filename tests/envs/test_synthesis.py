@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from passlab.envs.synthesis import networks
 from passlab.envs.synthesis.grammar import TOKENS
 from passlab.envs.synthesis.sorting import latency_reward
+from passlab.synthesis.networks import networks
 
 AB, AC, BC, DONE = range(4)
 
@@ -127,7 +127,7 @@ def test_the_zero_one_proof_agrees_with_running_every_permutation(pool):
     env, rng, verdicts = make("Sorting", pool, inputs=4, curriculum=False), np.random.default_rng(0), set()
     for _ in range(40):
         actions = rng.integers(6, size=12).tolist()
-        proved = networks.sorts_everything([networks.swaps(4)[action] for action in actions], 4)
+        proved = networks.Network(4, tuple(networks.swaps(4)[action] for action in actions)).is_correct()
         assert proved == (play(env, [*actions, 6])[1]["success"] == 1)
         verdicts.add(proved)
     assert verdicts == {True, False}

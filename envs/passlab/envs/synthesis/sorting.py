@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from passlab.compilers.jobs import Job, Pool
 from passlab.envs.pooled import Info, Transition, Work
-from passlab.envs.synthesis import networks
 from passlab.envs.synthesis.base import Memory, SynthesisEnv, vectorise
-from passlab.envs.synthesis.execution import Cases, try_sort
-from passlab.envs.synthesis.networks import Swap
 from passlab.envs.synthesis.tasks import SortingConfig
+from passlab.synthesis.networks import networks
+from passlab.synthesis.networks.execution import runnable, try_sort
+from passlab.synthesis.networks.networks import Arrays, Network, Swap
 
 GATE, _WINDOW = 0.85, 40
 _PERFECT, _PARTIAL, _PER_SWAP = 1.4, 0.5, 0.02
@@ -24,7 +24,7 @@ _REMEMBERED = 20_000
 
 
 @functools.cache
-def _test_cases(tests: str, inputs: int) -> Cases:
+def _test_cases(tests: str, inputs: int) -> Arrays:
     return networks.all_permutations(inputs) if tests == "permutations" else networks.all_arrays((0, 1), inputs)
 
 
@@ -80,7 +80,7 @@ class SortingEnv(SynthesisEnv):
         self._follow_curriculum(cases, correct == cases)
         self.memory["episodes"] += 1
         info = {
-            "program": networks.to_ir(self._network, self.config.inputs),
+            "program": Network(self.config.inputs, tuple(self._network)).to_ir(),
             "comparators": len(self._network),
         }
         return self._observe(), reward, True, False, info | {"success": correct / cases, "latency": latency}
@@ -89,8 +89,10 @@ class SortingEnv(SynthesisEnv):
         """Cases sorted, and nanoseconds for one array. A program is only run the first time that it is written."""
         runs, key = self.memory["runs"], f"{cases} {self._network}"
         if key not in runs:
-            module, timed = networks.runnable(self._network, self.config.inputs), self.config.reward == "fast"
-            outcome = yield Job(functools.partial(try_sort, module, self._cases[:cases], timed * _TIMED_ROWS))
+            network = Network(self.config.inputs, tuple(self._network))
+            timed_rows = _TIMED_ROWS if self.config.reward == "fast" else 0
+            task = functools.partial(try_sort, runnable(network), self._cases[:cases], network.places, timed_rows)
+            outcome = yield Job(task)
             correct, picoseconds = outcome.value or (0, None)
             if len(runs) >= _REMEMBERED:
                 del runs[next(iter(runs))]

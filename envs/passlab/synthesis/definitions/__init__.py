@@ -1,0 +1,1 @@
+"""Reads the C function that defines what the synthesised code must compute."""

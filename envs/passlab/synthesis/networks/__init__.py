@@ -1,0 +1,1 @@
+"""Sorting networks and median networks: fixed lists of comparators, with no branches."""
