@@ -10,7 +10,7 @@ agent:
 schedule:
   - environment: {name: ir-tokens, reward: valid}
     iterations: 25
-  - environment: {name: sorting, inputs: 3, reward: correct}
+  - environment: {name: sorting, inputs: 3, reward: correct, epsilon: 0.4}
     iterations: 200
     agent:
       name: actor-critic
@@ -21,6 +21,6 @@ schedule:
       learning_rate: 3e-3
       entropy: 0.01
       floor: 0.15
-  - environment: {name: sorting, inputs: 3, reward: fast, curriculum: false}
+  - environment: {name: sorting, inputs: 3, reward: fast, curriculum: false, pattern_bias: 0.1}
     iterations: 100
 evaluate_every: 10

@@ -5,7 +5,7 @@ import torch
 from passlab.agents.registry import AgentSpec
 from passlab.agents.rl.network import Network
 from passlab.compilers.passes import actions_of
-from passlab.envs.synthesis.tasks import SortingConfig, TokenConfig
+from passlab.envs.synthesis.tasks import FunctionConfig, SortingConfig, TokenConfig
 from passlab.errors import InputError
 from passlab.sandbox.metered_pool import MeteredPool
 
@@ -85,3 +85,27 @@ def test_reinforce_learns_from_long_episodes_too(pool):
     episodes = [episode for _ in range(30) for episode in agent._trainer._algorithm.env_runner.sample()]
     assert all(episode.is_done for episode in episodes)
     assert sum(len(episode) == 30 for episode in episodes) > len(episodes) / 20
+
+
+def test_the_chances_in_the_mask_join_the_policy_but_are_not_seen():
+    network = Network(4, 3, (8,), 0, masked=True)
+    observations = torch.tensor([[0.5, 1, 1, 0], [0.5, 1, 0.7, 0]])
+    with torch.no_grad():
+        network.policy.bias[0] = 50
+        embeddings = network.embed(observations, None)[0]
+        chances = network.logits(embeddings, observations).softmax(-1)
+    assert torch.equal(*embeddings)
+    assert chances[1].tolist() == pytest.approx([0.7, 0.3, 0], abs=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ALGORITHMS)
+def test_each_learns_to_write_a_proved_function(pool, tmp_path, name):
+    (tmp_path / "f.c").write_text("unsigned f(unsigned x, unsigned y) { return (x | y) - (x & y); }")
+    task = FunctionConfig(file=str(tmp_path / "f.c"), function="f", max_instructions=1)
+    agent = build(pool, name, gamma=1, floor=0.1)
+    memory = {}
+    for _ in range(60):
+        if agent.practise(task, memory)["return"] > 1:
+            break
+    assert agent.assess(task, thorough=True).metrics == {"success": 1, "instructions": 1}

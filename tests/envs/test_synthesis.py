@@ -1,13 +1,21 @@
+from pathlib import Path
+
 import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
+from passlab.compilers.llvm10.module import LlvmModule
+from passlab.envs.synthesis.assessment import assess
 from passlab.envs.synthesis.grammar import TOKENS
 from passlab.envs.synthesis.sorting import latency_reward
+from passlab.envs.synthesis.tasks import SortingConfig
+from passlab.experiments.configs.trial import Stage
 from passlab.synthesis.networks import networks
+from passlab.synthesis.operations import OPERATIONS
 
 AB, AC, BC, DONE = range(4)
+LOWEST_ONE = {"file": str(Path(__file__).parents[2] / "examples/lowest_one.c"), "function": "lowest_one"}
 
 
 def make(name, pool, **options):
@@ -30,9 +38,9 @@ def allowed(observation):
     return {token for token, mask in zip(TOKENS, observation[len(TOKENS) :], strict=True) if mask}
 
 
-@pytest.mark.parametrize("name", ["IrTokens", "Sorting"])
-def test_it_passes_gymnasiums_checks(name):
-    with make(name, None) as env:
+@pytest.mark.parametrize(("name", "options"), [("IrTokens", {}), ("Sorting", {}), ("Function", LOWEST_ONE)])
+def test_it_passes_gymnasiums_checks(name, options):
+    with make(name, None, **options) as env:
         check_env(env)
 
 
@@ -131,3 +139,88 @@ def test_the_zero_one_proof_agrees_with_running_every_permutation(pool):
         assert proved == (play(env, [*actions, 6])[1]["success"] == 1)
         verdicts.add(proved)
     assert verdicts == {True, False}
+
+
+def test_the_mask_carries_a_decaying_epsilon_and_a_bias_toward_patterns(pool):
+    env = make("Sorting", pool, curriculum=False, epsilon=0.3, epsilon_half_life=1, pattern_bias=0.2)
+    assert env.reset()[0][-4:] == pytest.approx([0.9, 0.9, 0.9, 0])
+    play(env, [AC, AB, BC, DONE])
+    assert env.reset()[0][-4:] == pytest.approx([0.95, 0.75, 0.95, 0])
+    assert env.step(AB)[0][-4:] == pytest.approx([0.95, 0.95, 0.95, 0])
+    assert env.config.for_assessment() == SortingConfig(curriculum=False, epsilon_half_life=1)
+
+
+def test_a_bare_ret_can_be_masked(pool):
+    assert allowed(make("IrTokens", pool, min_instructions=1).reset()[0]) == {"%v0"}
+
+
+def test_new_options_leave_the_dumps_of_stored_trials_as_they_were():
+    dumped = Stage.parse({"environment": "ir-tokens", "iterations": 1}).model_dump()["environment"]
+    assert dumped == {"name": "ir-tokens", "reward": "varied", "grammar": True, "max_steps": 40}
+
+
+@pytest.fixture
+def function_env(pool, tmp_path):
+    (tmp_path / "f.c").write_text("unsigned f(unsigned x) { return x * 7 == 91919191 ? 0 : x - 1; }")
+    return make("Function", pool, file=str(tmp_path / "f.c"), function="f", max_instructions=5)
+
+
+def test_random_allowed_actions_always_write_a_function(function_env):
+    random = np.random.default_rng(0)
+    for _ in range(60):
+        observation, ended = function_env.reset()[0], False
+        while not ended:
+            choices = np.flatnonzero(observation[-function_env.action_space.n :])
+            observation, _, ended, _, info = function_env.step(random.choice(choices))
+        LlvmModule(info["program"].encode()).verify()
+
+
+def test_passing_the_tests_is_not_success_and_the_counterexample_joins_them(function_env):
+    one, x = len(OPERATIONS) + 1, len(OPERATIONS) + 8
+    decrement = [OPERATIONS.index("sub"), x, one]
+    reward, info = play(function_env, decrement)
+    assert (reward, info["success"]) == (0.5, 0)
+    [[counterexample]] = function_env.memory["counterexamples"]
+    assert counterexample * 7 % 2**32 == 91919191
+    function_env.reset()
+    assert not any(function_env.step(action)[2] for action in decrement)
+
+
+def test_a_proved_function_is_a_success(pool):
+    env = make("Function", pool, **LOWEST_ONE)
+    zero, x, first = len(OPERATIONS), len(OPERATIONS) + 8, len(OPERATIONS) + 12
+    reward, info = play(env, [OPERATIONS.index("sub"), zero, x, OPERATIONS.index("and"), x, first])
+    assert (reward, info["success"], info["instructions"]) == (pytest.approx(1.6), 1, 2)
+
+
+PLUGIN = """
+from passlab.envs.synthesis.base import SynthesisEnv
+from passlab.envs.synthesis.tasks import SynthesisTask
+
+class GuessEnv(SynthesisEnv):
+    def __init__(self, *, pool=None, memory=None, **options):
+        self.config = Guess.parse(options)
+        super().__init__(self.config, 0, 3, pool, memory)
+
+    def resetting(self, options):
+        return self.observation([], [1, 1, 1]), {}
+        yield
+
+    def stepping(self, action):
+        right = float(self.checked(action) == self.config.answer)
+        return self.observation([], [1, 1, 1]), right, True, False, {"success": right, "program": str(action)}
+        yield
+
+class Guess(SynthesisTask):
+    environment = GuessEnv
+    answer: int = 0
+"""
+
+
+def test_a_task_can_be_a_plugin(pool, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "guess_task.py").write_text(PLUGIN)
+    stage = Stage.parse({"environment": {"name": "guess_task.py:Guess", "answer": 2}, "iterations": 1})
+    assert Stage.parse(stage.model_dump()) == stage
+    assessment = assess(stage.environment, pool, lambda envs, greedy: [play(envs.envs[0], [2])[1]], thorough=True)
+    assert assessment == ({"success": 1}, ["2"])

@@ -17,3 +17,8 @@ gymnasium.register(
     entry_point="passlab.envs.synthesis.sorting:SortingEnv",
     vector_entry_point="passlab.envs.synthesis.sorting:make_vector_env",
 )
+gymnasium.register(
+    "passlab/Function-v0",
+    entry_point="passlab.envs.synthesis.functions:FunctionEnv",
+    vector_entry_point="passlab.envs.synthesis.functions:make_vector_env",
+)

@@ -32,22 +32,30 @@ class Network(nn.Module):
 
     def embed(self, observations: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState | None]:
         """With an LSTM, the observations are (batch, time, features)."""
-        embeddings = self.body(observations.float())
+        features = observations.float()
+        if self._masked:  # The network sees which actions are allowed, but not the chances that the mask carries.
+            actions = self.policy.out_features
+            features = torch.cat((features[..., :-actions], features[..., -actions:].ceil()), -1)
+        embeddings = self.body(features)
         if self.lstm is None:
             return embeddings, None
         remembered, state = self.lstm(embeddings, state)
         return torch.cat((embeddings, remembered), -1), state
 
     def logits(self, embeddings: Tensor, observations: Tensor, floor: float = 0.0) -> Tensor:
-        """With chance `floor`, the action is any that the mask allows."""
+        """The policy, mixed with the exploration that the agent and the environment ask for.
+
+        With chance `floor`, the action is any that the mask allows. An allowed action's entry in the mask is 1 less
+        the chance that the environment gives it whatever the policy prefers.
+        """
         logits: Tensor = self.policy(embeddings)
-        allowed = (
-            observations[..., -logits.shape[-1] :] > 0 if self._masked else torch.ones_like(logits, dtype=torch.bool)
-        )
-        penalty = torch.where(allowed, 0.0, _MASKED)
-        if not floor:
+        mask = observations[..., -logits.shape[-1] :] if self._masked else torch.ones_like(logits)
+        penalty = torch.where(mask > 0, 0.0, _MASKED)
+        forced = torch.where(mask > 0, 1 - mask, 0.0)
+        if not floor and not forced.any():
             return logits + penalty
-        mixed = (1 - floor) * (logits + penalty).softmax(-1) + floor * penalty.softmax(-1)
+        chances = (1 - floor) * (logits + penalty).softmax(-1) + floor * penalty.softmax(-1)
+        mixed = (1 - forced.sum(-1, keepdim=True)) * chances + forced
         return mixed.clamp_min(1e-30).log()
 
 

@@ -14,6 +14,8 @@ _PROBES = ((3, 5), (-7, 2), (12, -9), (1, 1), (1000, 17), (-123456, -4321), (777
 
 
 class Tried(NamedTuple):
+    """What came of verifying and running a function."""
+
     valid: bool
     outputs: tuple[int, ...] = ()
     """What it returned for each of a few pairs of arguments, unless it crashed or looped."""
@@ -27,7 +29,7 @@ class Tried(NamedTuple):
 
 @functools.lru_cache(10_000)
 def try_function(text: str) -> Tried:
-    """`text` should define `i32 @f(i32, i32)`."""
+    """Verifies and runs IR that should define `i32 @f(i32, i32)`. Code that may loop or trap runs in a fork."""
     from passlab.compilers.llvm10.jit import RunnableModule
 
     try:

@@ -37,26 +37,39 @@ START: Position = tuple(range(len(_FORMS))), 0
 
 
 @functools.cache
-def allowed(position: Position, defined: int) -> NDArray[np.float32]:
-    """A statement defines the next name in turn, and uses only the `defined` ones before it."""
+def allowed(position: Position, defined: int, may_end: bool) -> NDArray[np.float32]:
+    """The mask of the next token. A statement defines the next name in turn, and uses only the `defined` ones.
+
+    A terminator is allowed only if the block `may_end`.
+    """
     forms, written = position
     tokens = {token for form in forms for token in _FORMS[form][written]}
     tokens -= {*_NAMES[defined:]} if written else {*_NAMES[:defined], *_NAMES[defined + 1 :]}
+    if not may_end:
+        tokens -= {"ret", "br"}
     return np.array([token in tokens for token in TOKENS], np.float32)
 
 
 @functools.cache
 def advance(position: Position, token: int) -> Position:
-    """After a token that fits no statement, a new one starts."""
+    """The position after a token. After one that fits no statement, a new statement starts."""
     forms, written = position
     forms = tuple(form for form in forms if TOKENS[token] in _FORMS[form][written])
     return START if not forms or written + 1 == len(_FORMS[forms[0]]) else (forms, written + 1)
 
 
 def function_text(tokens: Sequence[int]) -> str:
-    text, position = "define i32 @f(i32 %a, i32 %b) {\n ", START
+    """The IR of `@f` with these tokens as its body, a statement to a line."""
+    text = "define i32 @f(i32 %a, i32 %b) {\n "
+    position = START
     for token in tokens:
-        word, position = TOKENS[token], advance(position, token)
-        text += f"\n{word}" if word in _ENDS_A_LINE else word if word == "," else f" {word}"
-        text += "\n " if position == START and token != END else ""
+        word = TOKENS[token]
+        if word in _ENDS_A_LINE:
+            text += "\n"
+        elif word != ",":
+            text += " "
+        text += word
+        position = advance(position, token)
+        if position == START and token != END:
+            text += "\n "
     return f"{text}\n"

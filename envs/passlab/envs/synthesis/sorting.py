@@ -8,19 +8,25 @@ from numpy.typing import NDArray
 
 from passlab.compilers.jobs import Job, Pool
 from passlab.envs.pooled import Info, Transition, Work
-from passlab.envs.synthesis.base import Memory, SynthesisEnv, vectorise
+from passlab.envs.synthesis.base import Episodes, Memory, SynthesisEnv, vectorise
 from passlab.envs.synthesis.tasks import SortingConfig
 from passlab.synthesis.networks import networks
 from passlab.synthesis.networks.execution import runnable, try_sort
 from passlab.synthesis.networks.networks import Arrays, Network, Swap
 
-GATE, _WINDOW = 0.85, 40
-_PERFECT, _PARTIAL, _PER_SWAP = 1.4, 0.5, 0.02
-_LENGTH_BONUS, _PATTERN_BONUS, _PATTERNS = 0.8, 0.3, 16
-# For running out of steps. Otherwise a policy that learnt not to stop early has little reason ever to stop.
-_UNFINISHED = 0.5
+# The curriculum doubles the test cases once this share of the latest episodes have passed them.
+_PASS_RATE = 0.85
+_LATEST_EPISODES = 40
+_REWARD_IF_CORRECT = 1.4
+_REWARD_PER_SHARE_SORTED = 0.5
+_PENALTY_PER_SWAP = 0.02
+_LENGTH_BONUS = 0.8
+_PATTERN_BONUS = 0.3
+_UNFINISHED_FACTOR = 0.5
+"""Scales the reward of an episode that runs out of steps. Otherwise a policy would have little reason to stop."""
+_MOST_PATTERNS = 16
+_MOST_REMEMBERED_RUNS = 20_000
 _TIMED_ROWS = 4000
-_REMEMBERED = 20_000
 
 
 @functools.cache
@@ -29,13 +35,14 @@ def _test_cases(tests: str, inputs: int) -> Arrays:
 
 
 def latency_reward(baseline: float, latency: float) -> float:
+    """The paper's R_latency."""
     return min(2.0, max(-0.2, 4 * (baseline - latency) / baseline))
 
 
 class SortingEnv(SynthesisEnv):
     """The agent sees what share of the test cases each swap would change, and how long its program is.
 
-    The memory holds the curriculum's place, and the shortest correct programs that episodes have written.
+    The memory holds the curriculum's number of test cases, and the patterns: the shortest correct programs so far.
     """
 
     def __init__(self, *, pool: Pool | None = None, memory: Memory | None = None, **options: Any) -> None:
@@ -43,23 +50,37 @@ class SortingEnv(SynthesisEnv):
         self._swaps = networks.swaps(config.inputs)
         self._firsts, self._seconds = np.array(self._swaps).T
         self._cases = _test_cases(config.tests, config.inputs)
-        super().__init__(len(self._swaps) + 1, len(self._swaps) + 1, pool, memory)
-        fresh = {
-            "cases": 1 if config.curriculum else len(self._cases),
-            "recent": [],
-            "patterns": [],
-            "runs": {},
-        }
-        self.memory |= fresh | self.memory
+        super().__init__(config, len(self._swaps) + 1, len(self._swaps) + 1, pool, memory)
+        self.memory.setdefault("cases", 1 if config.curriculum else len(self._cases))
+        self.memory.setdefault("recent", [])
+        self.memory.setdefault("patterns", [])
+        self.memory.setdefault("runs", {})
+
+    @classmethod
+    def assess(cls, play: Episodes, thorough: bool) -> tuple[dict[str, float], list[str]]:
+        metrics, programs = super().assess(play, thorough)
+        latency = metrics.pop("latency")
+        return metrics | ({"latency_ns": latency} if latency else {}), programs
+
+    def _pattern_chances(self) -> NDArray[np.float64]:
+        """Shares `pattern_bias` among the actions that come next in the patterns which start like this program."""
+        counts = np.zeros(len(self._swaps) + 1)
+        program = [list(swap) for swap in self._network]
+        for pattern in self.memory["patterns"] if self.config.pattern_bias else ():
+            if pattern[: len(program)] == program:
+                rest = pattern[len(program) :]
+                counts[self._swaps.index(tuple(rest[0])) if rest else -1] += 1
+        return self.config.pattern_bias * counts / max(1.0, float(counts.sum()))
 
     def _observe(self) -> NDArray[np.float32]:
         disorder = (self._rows[:, self._firsts] > self._rows[:, self._seconds]).mean(axis=0)
         length = len(self._network)
         if self.config.prune:
-            mask = np.append(disorder > 0, not disorder.any())
-        else:  # a program that leaves some value unconnected to the others cannot be finished
-            mask = np.append(np.ones(len(disorder)), length >= self.config.inputs - 1)
-        return np.concatenate((np.sqrt(disorder), [length / self.config.max_steps], mask), dtype=np.float32)
+            allowed = np.append(disorder > 0, not disorder.any())
+        else:  # A shorter program leaves some value unconnected to the others, so it cannot be done.
+            allowed = np.append(np.ones(len(disorder)), length >= self.config.inputs - 1)
+        features = np.append(np.sqrt(disorder), length / self.config.max_steps)
+        return self.observation(features, allowed, self._pattern_chances())
 
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]:
         self._network: list[Swap] = []
@@ -68,59 +89,69 @@ class SortingEnv(SynthesisEnv):
         yield
 
     def stepping(self, action: Any) -> Work[Transition]:
-        if not (done := (chosen := self._checked(action)) == len(self._swaps)):
+        chosen = self.checked(action)
+        done = chosen == len(self._swaps)
+        if not done:
             self._network.append(self._swaps[chosen])
             networks.apply(self._swaps[chosen], self._rows)
         if not done and len(self._network) < self.config.max_steps:
             return self._observe(), 0.0, False, False, {}
+        network = Network(self.config.inputs, tuple(self._network))
         cases = len(self._rows)
-        correct, latency = yield from self._run(cases)
+        correct, latency = yield from self._run(network, cases)
         reward = self._reward(correct / cases, latency, complete=cases == len(self._cases))
-        reward *= 1 if done else _UNFINISHED
+        if not done:
+            reward *= _UNFINISHED_FACTOR
         self._follow_curriculum(cases, correct == cases)
         self.memory["episodes"] += 1
         info = {
-            "program": Network(self.config.inputs, tuple(self._network)).to_ir(),
+            "program": network.to_ir(),
             "comparators": len(self._network),
+            "success": correct / cases,
+            "latency": latency,
         }
-        return self._observe(), reward, True, False, info | {"success": correct / cases, "latency": latency}
+        return self._observe(), reward, True, False, info
 
-    def _run(self, cases: int) -> Work[tuple[int, float]]:
-        """Cases sorted, and nanoseconds for one array. A program is only run the first time that it is written."""
-        runs, key = self.memory["runs"], f"{cases} {self._network}"
+    def _run(self, network: Network, cases: int) -> Work[tuple[int, float]]:
+        """The cases that it sorts, and its nanoseconds for one array. A program is only run the first time."""
+        runs = self.memory["runs"]
+        key = f"{cases} {self._network}"
         if key not in runs:
-            network = Network(self.config.inputs, tuple(self._network))
             timed_rows = _TIMED_ROWS if self.config.reward == "fast" else 0
             task = functools.partial(try_sort, runnable(network), self._cases[:cases], network.places, timed_rows)
             outcome = yield Job(task)
             correct, picoseconds = outcome.value or (0, None)
-            if len(runs) >= _REMEMBERED:
+            if len(runs) >= _MOST_REMEMBERED_RUNS:
                 del runs[next(iter(runs))]
             runs[key] = correct, (picoseconds or 0) / 1000
         return runs[key][0], runs[key][1]
 
     def _reward(self, success: float, latency: float, complete: bool) -> float:
-        length, kind = len(self._network), self.config.reward
+        """The reward of a finished program. One that is right on the `complete` set of cases may become a pattern."""
         if success < 1:
-            return _PARTIAL * success
-        program, patterns = [list(swap) for swap in self._network], self.memory["patterns"]
-        shortest, known = len(patterns[0]) if patterns else length, program in patterns
+            return _REWARD_PER_SHARE_SORTED * success
+        length = len(self._network)
+        program = [list(swap) for swap in self._network]
+        patterns = self.memory["patterns"]
+        shortest = len(patterns[0]) if patterns else length
+        is_pattern = program in patterns
         if complete and length < shortest:
             patterns.clear()
-        if complete and length <= shortest and not known and len(patterns) < _PATTERNS:
+        if complete and length <= shortest and not is_pattern and len(patterns) < _MOST_PATTERNS:
             patterns.append(program)
-        if kind == "correct":
-            return _PERFECT - _PER_SWAP * length
-        if kind == "short":
+        if self.config.reward == "correct":
+            return _REWARD_IF_CORRECT - _PENALTY_PER_SWAP * length
+        if self.config.reward == "short":
             return 1 + 2 * (1 - length / self.config.max_steps)
-        baseline = self.memory.setdefault("baseline", latency)  # the first correct program's
-        bonus = _LENGTH_BONUS / 2 ** max(0, length - shortest) + _PATTERN_BONUS * known
+        baseline = self.memory.setdefault("baseline", latency)  # It is the first correct program's latency.
+        bonus = _LENGTH_BONUS / 2 ** max(0, length - shortest) + (_PATTERN_BONUS if is_pattern else 0)
         return float(1 + latency_reward(baseline, latency) + bonus)
 
     def _follow_curriculum(self, cases: int, passed: bool) -> None:
         if cases == self.memory["cases"] < len(self._cases):
-            self.memory["recent"] = recent = [*self.memory["recent"], passed][-_WINDOW:]
-            if len(recent) == _WINDOW and sum(recent) >= GATE * _WINDOW:
+            recent = [*self.memory["recent"], passed][-_LATEST_EPISODES:]
+            self.memory["recent"] = recent
+            if len(recent) == _LATEST_EPISODES and sum(recent) >= _PASS_RATE * _LATEST_EPISODES:
                 self.memory.update(cases=min(2 * cases, len(self._cases)), recent=[])
 
 

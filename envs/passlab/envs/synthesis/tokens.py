@@ -9,15 +9,20 @@ from numpy.typing import NDArray
 from passlab.compilers.jobs import Job, Pool
 from passlab.envs.pooled import Info, Transition, Work
 from passlab.envs.synthesis import grammar
-from passlab.envs.synthesis.base import Memory, SynthesisEnv, vectorise
+from passlab.envs.synthesis.base import Episodes, Memory, SynthesisEnv, vectorise
 from passlab.envs.synthesis.execution import Tried, try_function
 from passlab.envs.synthesis.grammar import END, TOKENS
 from passlab.envs.synthesis.tasks import TokenConfig
 
-_REMEMBERED = 20_000
-# The `varied` reward: for being valid, for each of a few instructions, and for a new function of the arguments.
-_VALID, _INSTRUCTION, _PAID_INSTRUCTIONS, _NEW_FUNCTION = 0.02, 0.09, 2, 0.8
-_INVALID = -1.0
+_THOROUGH_SAMPLES = 1000
+_QUICK_SAMPLES = 200
+_MOST_REMEMBERED_FUNCTIONS = 20_000
+# These are the parts of the `varied` reward.
+_REWARD_IF_INVALID = -1.0
+_REWARD_IF_VALID = 0.02
+_REWARD_PER_INSTRUCTION = 0.09
+_MOST_REWARDED_INSTRUCTIONS = 2
+_REWARD_FOR_NEW_FUNCTION = 0.8
 
 
 class TokenEnv(SynthesisEnv):
@@ -25,30 +30,59 @@ class TokenEnv(SynthesisEnv):
 
     def __init__(self, *, pool: Pool | None = None, memory: Memory | None = None, **options: Any) -> None:
         self.config = TokenConfig.parse(options)
-        super().__init__(len(TOKENS), len(TOKENS), pool, memory)
+        super().__init__(self.config, len(TOKENS), len(TOKENS), pool, memory)
         self.memory.setdefault("seen", {})
 
+    @classmethod
+    def assess(cls, play: Episodes, thorough: bool) -> tuple[dict[str, float], list[str]]:
+        """Samples programs, and gives the shares that are valid, that are distinct, and that behave distinctly."""
+        infos = play(_THOROUGH_SAMPLES if thorough else _QUICK_SAMPLES, False)
+        computing = [info for info in infos if info["computes"]]
+        metrics = {
+            "success": sum(info["valid"] for info in infos) / len(infos),
+            "distinct": len({info["program"] for info in computing}) / len(infos),
+            "distinct_behaviours": len({info["outputs"] for info in computing}) / len(infos),
+        }
+        return metrics, [info["program"] for info in infos[:20]]
+
     def _observe(self) -> NDArray[np.float32]:
-        observation = np.zeros(2 * len(TOKENS), np.float32)
-        observation[self._tokens[-1:]] = 1
-        observation[len(TOKENS) :] = grammar.allowed(self._position, self._defined) if self.config.grammar else 1
-        return observation
+        last_token = np.zeros(len(TOKENS), np.float32)
+        last_token[self._tokens[-1:]] = 1
+        if not self.config.grammar:
+            return self.observation(last_token, np.ones(len(TOKENS)))
+        may_end = self._defined >= self.config.min_instructions
+        return self.observation(last_token, grammar.allowed(self._position, self._defined, may_end))
 
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]:
         self._tokens: list[int] = []
-        self._position, self._defined = grammar.START, 0
+        self._position = grammar.START
+        self._defined = 0
         return self._observe(), {}
         yield
 
-    def _novelty(self, key: str) -> float:
+    def _novelty(self, outputs: str) -> float:
+        """Counts one more program with these outputs, and gives 1 over the square root of their number."""
         seen = self.memory["seen"]
-        seen[key] = count = seen.pop(key, 0) + 1
-        if len(seen) > _REMEMBERED:
+        seen[outputs] = seen.pop(outputs, 0) + 1
+        if len(seen) > _MOST_REMEMBERED_FUNCTIONS:
             del seen[next(iter(seen))]
-        return float(count**-0.5)
+        return float(seen[outputs] ** -0.5)
+
+    def _reward(self, text: str, tried: Tried) -> float:
+        if self.config.reward == "valid":
+            return float(tried.valid)
+        if not tried.valid:
+            return _REWARD_IF_INVALID
+        reward = _REWARD_IF_VALID
+        if tried.outputs:
+            reward += _REWARD_PER_INSTRUCTION * min(text.count("="), _MOST_REWARDED_INSTRUCTIONS)
+        if tried.computes:
+            reward += _REWARD_FOR_NEW_FUNCTION * self._novelty(str(tried.outputs))
+        return reward
 
     def stepping(self, action: Any) -> Work[Transition]:
-        self._tokens.append(token := self._checked(action))
+        token = self.checked(action)
+        self._tokens.append(token)
         self._position = grammar.advance(self._position, token)
         if self._position == grammar.START:
             self._defined = self._tokens.count(TOKENS.index("="))
@@ -57,20 +91,16 @@ class TokenEnv(SynthesisEnv):
         text = grammar.function_text(self._tokens)
         outcome = yield Job(partial(try_function, text))
         tried = outcome.value or Tried(False, error=outcome.error)
-        reward = float(tried.valid)
-        if self.config.reward == "varied" and not tried.valid:
-            reward = _INVALID
-        elif self.config.reward == "varied":
-            reward = _VALID + _INSTRUCTION * min(text.count("="), _PAID_INSTRUCTIONS) * bool(tried.outputs)
-            reward += _NEW_FUNCTION * self._novelty(str(tried.outputs)) if tried.computes else 0
+        reward = self._reward(text, tried)
         self.memory["episodes"] += 1
         info = {
             "program": text,
             "valid": tried.valid,
             "computes": tried.computes,
             "outputs": str(tried.outputs),
+            "error": tried.error,
         }
-        return self._observe(), reward, True, False, info | {"error": tried.error}
+        return self._observe(), reward, True, False, info
 
 
 make_vector_env = partial(vectorise, TokenEnv)

@@ -44,6 +44,7 @@ class Findings:
 
     def _proof_seconds(self, candidate: Function, seconds_left: float) -> float:
         """Only a candidate that would halve a long function is worth all the time that is left."""
+        seconds_left = max(seconds_left, _TIE_SECONDS)  # What was found just before the deadline still gets a chance.
         length = len(self.best.instructions)
         if not self.proved or length > max(_LONG, 2 * len(candidate.instructions)):
             return seconds_left

@@ -42,9 +42,16 @@ class Budget(Settings):
     """Passes that the trial would have had to run if it were alone. Taking one again from the same module is free."""
 
 
+TaskField = Annotated[
+    SynthesisTask | None,
+    PlainValidator(lambda data: data and parse_task(data)),
+    PlainSerializer(lambda task: task and task.model_dump()),
+]
+
+
 class Stage(Settings):
     programs: tuple[str, ...] = ()
-    environment: Annotated[SynthesisTask | None, PlainValidator(lambda data: data and parse_task(data))] = None
+    environment: TaskField = None
     """A synthesis task, instead of programs to optimise."""
     iterations: PositiveInt | None
     """If null, only the budget ends the stage."""
@@ -59,7 +66,7 @@ class Stage(Settings):
 
     @property
     def title(self) -> str:
-        return f"{self.environment.name} ({self.environment.reward})" if self.environment else ", ".join(self.programs)
+        return self.environment.title if self.environment else ", ".join(self.programs)
 
 
 class TrialConfig(SetupConfig):
