@@ -39,7 +39,7 @@ def test_the_portfolio_is_ranked_for_the_program(pool, small):
     panel = np.repeat([describe(a), describe(b)], 30, axis=0)
     savings = np.repeat(np.eye(2, dtype=np.float32), 30, axis=1)
     knowledge = Knowledge(((1,), (2,)), Knowledge.none(ACTIONS).follows, panel, savings)
-    assert (knowledge.ranked(a), knowledge.ranked(b)) == ([(1,), (2,)], [(2,), (1,)])
+    assert (knowledge.ranked(a, ACTIONS), knowledge.ranked(b, ACTIONS)) == ([(1,), (2,)], [(2,), (1,)])
 
 
 def test_the_shipped_knowledge_comes_from_the_committed_config_and_is_safe():

@@ -31,6 +31,8 @@ class ActionTable:
     """What every name starts with, and a user may leave out."""
     accepts: Callable[[str], bool] | None = None
     """Says whether an unlisted name is an action too. It may raise InputError to say what is wrong with the name."""
+    slow: tuple[tuple[str, int], ...] = ()
+    """The actions that take far longer than the rest, each with its time as a multiple of an ordinary one's."""
 
     def __len__(self) -> int:
         return len(self.names)
@@ -38,6 +40,12 @@ class ActionTable:
     @cached_property
     def _numbers(self) -> dict[str, int]:
         return {name: number for number, name in enumerate(self.names)}
+
+    @cached_property
+    def times(self) -> tuple[int, ...]:
+        """Each listed action's time, as a multiple of an ordinary one's."""
+        slow = dict(self.slow)
+        return tuple(slow.get(name, 1) for name in self.names)
 
     def number(self, action: str | int) -> int:
         """The number of an action that a user gives by name or by number. Raises InputError for an unknown one."""

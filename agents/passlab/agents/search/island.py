@@ -149,7 +149,7 @@ def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph
     origin = cpu_seconds() - island.seconds
     end = origin + min(budget.seconds, budget.pause_at)
     if island.portfolio is None:
-        island.portfolio = [*graph.openings, *knowledge.ranked(graph.start.features)]
+        island.portfolio = [*graph.openings, *knowledge.ranked(graph.start.features, graph.actions)]
     usual = Breeder(knowledge.transitions(EXPLORATION, graph.actions), island.rng)
     bold = Breeder(knowledge.transitions(BOLD_EXPLORATION, graph.actions), island.rng)
     start = graph.start

@@ -83,14 +83,14 @@ class Knowledge:
         follows = np.tile(np.square(gains), (len(table) + 1, 1))
         return cls(tuple(map(table.numbers_of, priors.portfolio)), follows, _EMPTY, _EMPTY)
 
-    def ranked(self, features: Features) -> list[ActionSequence]:
+    def ranked(self, features: Features, table: ActionTable) -> list[ActionSequence]:
         """The portfolio, in the order that does best on the training programs most like this one."""
         if not self.savings.size:
             return list(self.portfolio)
         distances = np.square(self.panel - describe(features)).sum(axis=1)
         near = np.exp(-distances.argsort().argsort() / _NEIGHBOURS)
         weights = (near / near.sum() + _BACKGROUND / len(near)).astype(np.float32)
-        picks = cover(self.savings, weights, sequence_costs(self.portfolio), _GREEDY_PICKS)
+        picks = cover(self.savings, weights, sequence_costs(self.portfolio, table), _GREEDY_PICKS)
         return [self.portfolio[row] for row in dict.fromkeys([*picks, *range(len(self.portfolio))])]
 
     def transitions(self, exploration: float, table: ActionTable) -> NDArray[np.float64]:
@@ -99,6 +99,7 @@ class Knowledge:
         overall = _shares(np.sqrt(self.follows.sum(axis=0, dtype=np.float64)))
         weights = _shares(np.sqrt(self.follows) + _SMOOTHING * overall)
         weights = (1 - exploration) * weights + exploration / len(table)
+        weights /= table.times  # A slow pass has to help more often to be worth trying.
         weights[:, list(table.forbidden())] = 0
         return np.cumsum(weights, axis=1)
 
@@ -107,8 +108,9 @@ class Knowledge:
         return halves | {"portfolio": pack(self.portfolio), "follows": self.follows}
 
 
-def sequence_costs(sequences: Sequence[ActionSequence]) -> Matrix:
-    return np.array([len(sequence) + _OVERHEAD for sequence in sequences], np.float32)
+def sequence_costs(sequences: Sequence[ActionSequence], table: ActionTable) -> Matrix:
+    times = [sum(table.times[action] for action in sequence) for sequence in sequences]
+    return np.array(times, np.float32) + _OVERHEAD
 
 
 def pack(sequences: Sequence[ActionSequence]) -> NDArray[np.uint16]:

@@ -99,7 +99,9 @@ class Miner(Agent[MiningConfig]):
         for turn in range(min(self.config.finalists, len(children))):
             leaders = self.knowledge.savings[: _DEPTHS[(self._iteration + turn) % len(_DEPTHS)]]
             bar = leaders[:, columns].max(axis=0) if len(leaders) else SAVING_RANGE[0]
-            gains = np.maximum(savings - bar, 0).mean(axis=1) / (sequence_costs(children) if len(leaders) else 1)
+            gains = np.maximum(savings - bar, 0).mean(axis=1) / (
+                sequence_costs(children, self.config.table) if len(leaders) else 1
+            )
             gains[picks] = -1
             picks.append(int(gains.argmax()))
         return [children[row] for row in picks]
@@ -131,7 +133,8 @@ class Miner(Agent[MiningConfig]):
         rows = dict(zip([*known.portfolio, *trimmed], [*known.savings, *savings], strict=True))
         sequences = list(rows)
         savings = np.array(list(rows.values()))
-        picks = cover(savings, np.ones(len(panel), np.float32), sequence_costs(sequences), config.portfolio)
+        costs = sequence_costs(sequences, config.table)
+        picks = cover(savings, np.ones(len(panel), np.float32), costs, config.portfolio)
         self.knowledge = Knowledge(tuple(sequences[row] for row in picks), follows, described, savings[picks])
         self._iteration += 1
         reached = np.maximum.accumulate(savings[picks]).mean(axis=1)

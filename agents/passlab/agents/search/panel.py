@@ -35,9 +35,12 @@ def try_out(sequences: Sequence[ActionSequence], whole: bool, graph: Graph[Any])
             for place, (before, state) in enumerate(pairwise(chain([graph.start], graph.trail(sequence)))):
                 if state is not before:
                     changed.append(place)
-                if whole or graph.cost(state) < lowest:
-                    lowest = graph.cost(state)
+                if graph.by_count and (whole or state.instructions < lowest):
+                    lowest = state.instructions
                     used = len(changed)
+            if changed and not graph.by_count:  # Any other cost is too slow to measure after every pass.
+                lowest = graph.cost(state)
+                used = len(changed)
         savings.append(1 - lowest / max(graph.baseline(), 1))
         active.append(set(changed[:used]))
     return savings, active
