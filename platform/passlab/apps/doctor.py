@@ -17,10 +17,11 @@ from passlab.compilers.compilergym.installation import COMPILER_GYM
 from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.llvm10.installation import TOOLCHAIN
 from passlab.compilers.loading import load_programs
-from passlab.compilers.passes import actions_of
+from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import PasslabError
 from passlab.measure.replay import replay
 from passlab.programs.catalogue import datasets
+from passlab.programs.program import DEFAULT_TOOLCHAIN
 from passlab.sandbox.sandbox import Sandbox
 from passlab.system import confinement
 from passlab.system.installation import Installation
@@ -60,7 +61,7 @@ def _folder(find: Callable[[], Path], variable: str) -> tuple[State, str]:
     return "ok", f"{folder} ({free >> 30} GB free)"
 
 
-def _sandbox(installation: Installation, kind: str) -> tuple[State, str]:
+def _sandbox(installation: Installation, kind: str, toolchain: str = DEFAULT_TOOLCHAIN) -> tuple[State, str]:
     if not installation.installed:
         interrupted = "an install was interrupted; " if installation.folder.exists() else ""
         return "absent", f"{interrupted}{installation.title} installs itself on first use"
@@ -68,8 +69,9 @@ def _sandbox(installation: Installation, kind: str) -> tuple[State, str]:
         return "limited", f"it is installed, but is refused here: {obstacle}"
     try:
         with Sandbox() as sandbox:
-            [program] = load_programs(["builtin-test/lru_cache"], sandbox)
-            job = Job(partial(replay, actions_of(["-sroa"]), True), program, Setup(kind))
+            [program] = load_programs(["builtin-test/lru_cache"], sandbox, toolchain=toolchain)
+            sequence = find_toolchain(toolchain).actions.numbers_of(["sroa"])
+            job = Job(partial(replay, sequence, True), program, Setup(kind))
             result = sandbox.run([job])[0].unwrap()
     except (PasslabError, OSError) as error:
         cause = str(error).removesuffix(": run `passlab doctor`")
@@ -116,6 +118,7 @@ def diagnose(install: bool, everything: bool = False) -> list[Finding]:
         "cache": partial(_folder, paths.cache, "PASSLAB_CACHE"),
         "clang sandbox": partial(_sandbox, TOOLCHAIN, "clang"),
         "current clang": _current_clang,
+        "llvm-22 sandbox": partial(_sandbox, PINNED, "clang", "llvm-22"),
         "confinement": _confinement,
         "compilergym sandbox": partial(_sandbox, COMPILER_GYM, "compilergym"),
         "datasets": _datasets,

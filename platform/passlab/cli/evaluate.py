@@ -12,6 +12,7 @@ from passlab.cli.output import make_folder, print_json, print_table, say
 from passlab.errors import InputError
 
 if TYPE_CHECKING:
+    from passlab.compilers.toolchains import Toolchain
     from passlab.experiments.scoring.statistics import Seeds
 
 _STYLES = {"R": ".4f", "M": "+.2%", "oz_ratio": ".4f"}
@@ -27,7 +28,7 @@ def _cells(summary: dict[str, Any]) -> list[str]:
     return [*scores, f"{summary['cpu_seconds']:.2f}", f"{summary['passes_run']:.0f}"]
 
 
-def _programs(seeds: "Seeds", scored: bool) -> list[dict[str, Any]]:
+def _programs(seeds: "Seeds", scored: bool, toolchain: "Toolchain") -> list[dict[str, Any]]:
     from passlab.experiments.scoring.statistics import summarise
 
     records = []
@@ -35,8 +36,9 @@ def _programs(seeds: "Seeds", scored: bool) -> list[dict[str, Any]]:
         weakest = min(results, key=lambda result: ("failed", "verified", "ran").index(result.checked))
         record = {
             name: getattr(weakest, name)
-            for name in ("program", "suite", "unoptimized", "oz", "checked", "note", "coverage")
+            for name in ("program", "suite", "unoptimized", "oz", "other_baselines", "checked", "note", "coverage")
         }
+        record["pipeline"] = toolchain.pipeline(min(results, key=lambda result: result.cost).passes)
         scores = summarise([[r] for r in results]) if scored else {}
         records.append(record | {"cost": fmean(r.cost for r in results)} | scores)
     return records
@@ -82,7 +84,8 @@ def evaluate(
     done = evaluation.evaluate(
         policy, sources, range(seeds), setup_config=setup, invocations=how, baselines=baselines, folder=output
     )
-    label, each = policy.spec.name, _programs(done.results[policy.spec.name], json or len(sources) <= _LISTED)
+    label = policy.spec.name
+    each = _programs(done.results[label], json or len(sources) <= _LISTED, setup.find_toolchain())
     suites = [
         {"agent": name, **summary}
         for name, results in done.results.items()

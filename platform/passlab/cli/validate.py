@@ -30,12 +30,11 @@ def validate(
     from passlab.experiments.scoring import leaderboard, validation
     from passlab.sandbox.local_pool import LocalPool
     from passlab.sandbox.sandbox import Limits
-    from passlab.system.cores import core_count
 
     config = SetupConfig.parse({"toolchain": toolchain, "reward": reward, "sandbox": sandbox})
     rows = leaderboard.read(results, config.find_toolchain())
     how = options.invocation_configs(arguments, stdin, inputs, libraries, invocations)
-    with LocalPool(core_count(most=len(rows)), Limits(toolchains=(toolchain,))) as pool:
+    with LocalPool(limits=Limits(toolchains=(toolchain,)), expected_jobs=len(rows)) as pool:
         verdicts = validation.validate(rows, pool, config, options.clang_flags(includes, defines, flags), how)
     if json:
         print_json(
@@ -46,6 +45,8 @@ def validate(
                 "reason": reason,
                 "reward": result and result.reward,
                 "coverage": result and result.coverage,
+                "other_baselines": result and result.other_baselines,
+                "pipeline": result and config.find_toolchain().pipeline(result.passes),
             }
             for line, benchmark, checked, reason, result in verdicts
         )

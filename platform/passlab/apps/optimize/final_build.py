@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from passlab.agents.search.island import SECONDS_PER_INSTRUCTION
 from passlab.agents.search.minimiser import minimise
 from passlab.compilers.actions import ActionSequence
+from passlab.compilers.forks import call_apart
 from passlab.compilers.graphs import Build, Graph
 from passlab.compilers.modules import PassError
 from passlab.compilers.toolchains import find_toolchain
@@ -16,6 +17,7 @@ from passlab.measure.scores import Result
 from passlab.measure.size import object_size
 
 MINIMISING_SECONDS = 10.0
+_CODE_GENERATION_SECONDS = 600.0
 
 
 class Exported(NamedTuple):
@@ -31,7 +33,8 @@ def _export(build: Build, export_options: Any, graph: Graph[Any]) -> Exported:
     artifact = find_toolchain(graph.program.toolchain).export(build.artifact(), export_options)
     size = None
     with suppress(PassError):
-        size = object_size(artifact, graph.program)
+        # A code generator that runs in this process aborts on an instruction that the target lacks.
+        size = call_apart(partial(object_size, artifact, graph.program), _CODE_GENERATION_SECONDS)
     return Exported(artifact, int(build.cost), build.instructions, size)
 
 

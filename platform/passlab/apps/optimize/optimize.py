@@ -24,7 +24,6 @@ from passlab.programs.sources import ProgramNames, find_sources
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.sandbox.sandbox import Limits
-from passlab.system.cores import core_count
 
 DEFAULT_BUDGET = 3.0
 # The share of the budget that a guide gets, if it is a search and can be told.
@@ -147,7 +146,7 @@ def optimize(
     sources = find_sources(programs, flags, toolchain)
     policy = find_policy(agent, config)
     setup = config.prepare()
-    with LocalPool(core_count(most=len(sources) * max(2, int(4 * budget))), Limits(toolchains=(toolchain,))) as local:
+    with LocalPool(limits=Limits(toolchains=(toolchain,)), expected_jobs=len(sources)) as local:
         loaded, faults = load_and_report(sources, local)
         loaded = with_invocations(loaded, invocations or {})
         with widest_pool(local, config, budget * len(loaded)) as pool:

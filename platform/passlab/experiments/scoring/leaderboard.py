@@ -53,6 +53,8 @@ def _row(line: int, benchmark: str, reward: str, command: str, toolchain: Toolch
     words = command.split()
     if words[:1] != ["opt"] or words[-3:] != ["input.bc", "-o", "output.bc"]:
         raise InputError(f"the commandline {command[:40]!r} is not of the form `opt -sroa ... input.bc -o output.bc`")
+    if "-passes=" in command and toolchain.pipeline([]) is None:
+        raise InputError(f"toolchain={toolchain.name} cannot replay `opt -passes=`: give --toolchain llvm-22")
     return Row(line, benchmark, reward, toolchain.parse_command_words(words[1:-3]))
 
 

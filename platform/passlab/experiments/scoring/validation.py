@@ -18,12 +18,10 @@ from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.sources import find_each
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
-from passlab.system.cores import core_count
 
 # CompilerGym's own tolerance, which also covers rewards that were added up step by step in single precision.
 _TOLERANCE = 1e-4
 _LOOSEST = 5e-3
-_WORTH_TWO_SANDBOXES = 20_000  # instructions
 _FIRST_ROWS = 32  # for each sandbox
 
 
@@ -66,8 +64,6 @@ def validate(
         except InputError as error:
             faults[benchmark] = str(error)
     loaded, broken = load_sources(list(sources.values()), local)
-    if any(program.instructions > _WORTH_TWO_SANDBOXES for program in loaded):
-        local.resize(core_count(most=2 * len(rows)))
     # A row is another's work, so it is replayed as CompilerGym would, and fails only for a fault that is shown.
     pool = MeteredPool(local, config.prepare()._replace(exact=True))
     programs = {program.uri: program for program in with_invocations(loaded, invocations)}
