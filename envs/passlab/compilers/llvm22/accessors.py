@@ -7,6 +7,7 @@ import numpy as np
 from numba import types
 
 from passlab.compilers.feature_counter import Op
+from passlab.compilers.ir_graph import C_OPCODES
 from passlab.compilers.kernels import inlined_kernel
 from passlab.compilers.llvm22 import library
 
@@ -17,16 +18,7 @@ INTEGER = 18
 _ARGUMENT = 0
 _NOT_CONSTANTS = (_ARGUMENT, BLOCK, 22, 23, 24)  # The last three are metadata, inline assembly and instructions.
 _INTEGER_TYPE = 8
-
-# LLVMOpcode, in the order of its numbers. It skips 0 and 6. The last, `ptrtoaddr`, counts as the older `ptrtoint`.
-_C_OPCODES = """
-    - Ret Br Switch IndirectBr Invoke - Unreachable Add FAdd Sub FSub Mul FMul UDiv SDiv FDiv URem SRem FRem Shl LShr
-    AShr And Or Xor Alloca Load Store GetElementPtr Trunc ZExt SExt FPToUI FPToSI UIToFP SIToFP FPTrunc FPExt PtrToInt
-    IntToPtr BitCast ICmp FCmp PHI Call Select UserOp1 UserOp2 VAArg ExtractElement InsertElement ShuffleVector
-    ExtractValue InsertValue Fence AtomicCmpXchg AtomicRMW Resume LandingPad AddrSpaceCast CleanupRet CatchRet CatchPad
-    CleanupPad CatchSwitch FNeg CallBr Freeze PtrToInt
-    """
-_OPCODES = np.array([getattr(Op, name, 0) for name in _C_OPCODES.split()])
+_OPCODES = np.array([getattr(Op, name, 0) for name in C_OPCODES])
 
 
 def _native(symbol: str, result: Any = types.int64, arguments: int = 1) -> Any:

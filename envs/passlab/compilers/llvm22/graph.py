@@ -5,7 +5,7 @@ from passlab.compilers.jobs import Setup
 from passlab.compilers.llvm22.module import Llvm22Module
 from passlab.compilers.llvm22.pipelines import ACTIONS
 from passlab.compilers.modules import Level
-from passlab.compilers.pass_graph import PassGraph
+from passlab.compilers.pass_graph import ModuleState, PassGraph
 from passlab.compilers.workspace import Workspace
 from passlab.programs.program import Program
 
@@ -30,6 +30,10 @@ class Llvm22Graph(PassGraph):
 
     def _open_llvm_22(self, bitcode: bytes, names: bool) -> Llvm22Module:
         return Llvm22Module(self._first_module if bitcode == self.program.ir else bitcode, names)
+
+    def artifact(self, state: ModuleState) -> bytes:
+        """The first module is given byte for byte, with its names, since an answer's pipeline starts from it."""
+        return self._first_module if state is self.start else super().artifact(state)
 
     def baseline(self, level: Level = "Oz") -> int:
         """For run time the standard to beat is -O3, whatever the level."""

@@ -48,8 +48,23 @@ PIPELINES = {
 # By itself, instcombine aborts unless a second round would change nothing.
 PIPELINES["instcombine"] = "function(instcombine<no-verify-fixpoint>)"
 
-USEFUL: tuple[str, ...] = ()
-RISKY: tuple[str, ...] = ()
+_USEFUL = """
+    aggressive-instcombine correlated-propagation dse early-cse early-cse<memssa> function-attrs globalopt gvn
+    gvn<no-pre> gvn-hoist indvars inline instcombine ipsccp<no-func-spec> iroutliner jump-threading licm
+    load-store-vectorizer loop-rotate mem2reg memcpyopt mergefunc reassociate
+    simplifycfg<no-keep-loops;hoist-common-insts;sink-common-insts>
+    simplifycfg<forward-switch-cond;switch-to-arithmetic;switch-to-lookup;hoist-common-insts;sink-common-insts>
+    simplifycfg<bonus-inst-threshold=0;sink-common-insts>
+    slp-vectorizer speculative-execution sroa vector-combine
+    """
+USEFUL = tuple(_USEFUL.split())
+"""The passes that most often remove instructions from the training set, or clear the way for others to."""
+RISKY = ("inline", "licm", "load-store-vectorizer", "loop-rotate")
+SLOW = (
+    *((name, 40) for name in ("default<Oz>", "default<Os>", "default<O3>")),
+    *((name, 20) for name in ("scc-oz-module-inliner", "function-simplification<Oz>")),
+    *((name, 2) for name in ("iroutliner", "slp-vectorizer")),
+)
 
 REFUSED = {
     "changes what a program does": (

@@ -2,6 +2,7 @@
 
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 from passlab.compilers import coverage
@@ -10,6 +11,7 @@ from passlab.compilers.graphs import Graph
 from passlab.compilers.jobs import Setup
 from passlab.compilers.llvm10 import installation as llvm_10
 from passlab.compilers.llvm22 import installation, pipelines
+from passlab.compilers.modules import PassError
 from passlab.compilers.toolchains import Probe, Reading, Toolchain
 from passlab.compilers.tools import run_tool
 from passlab.compilers.workspace import Workspace
@@ -32,6 +34,12 @@ class Llvm22(Toolchain):
 
     def baseline_name(self, reward: str) -> str:
         return "-O3" if reward == "runtime" else "-Oz"
+
+    def agent_defaults(self, family: str) -> dict[str, Any]:
+        """Policies choose among the useful passes. Searches and the bare environment have them all."""
+        if family == "evolution":
+            return {"actions": self.actions.useful}
+        return {"actions": self.actions.useful if family == "rl" else self.actions.names}
 
     def install(self) -> None:
         installation.library()
@@ -81,11 +89,10 @@ class Llvm22(Toolchain):
         return [str(installation.tool("clang")), "-lm", "-l:libstdc++.so.6", "-shared-libgcc"]
 
     def answer_files(self, artifact: bytes, graph: Graph[Any]) -> dict[str, bytes]:
-        return {
-            ".bc": artifact,
-            ".o": self.object_code(artifact, graph.program),
-            ".start.bc": graph.artifact(graph.start),
-        }
+        files = {".bc": artifact, ".start.bc": graph.artifact(graph.start)}
+        with suppress(PassError):  # Some IR uses instructions that it does not declare its CPU to have.
+            files[".o"] = self.object_code(artifact, graph.program)
+        return files
 
     def pipeline(self, passes: Sequence[str]) -> str:
         return pipelines.join(passes)
