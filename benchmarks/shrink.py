@@ -4,7 +4,7 @@ python benchmarks/shrink.py FOLDER prepare          builds each project with -Oz
 python benchmarks/shrink.py FOLDER shrink SECONDS   targets: 3% at 5 s, and 5% at 30 s
 python benchmarks/shrink.py FOLDER rival SECONDS    Nevergrad, with the same choices, builder and CPU time
 python benchmarks/shrink.py FOLDER build SECONDS    builds through the launcher, tests, and times the result
-python benchmarks/shrink.py FOLDER launcher         target: under 50 ms for a file without a recipe
+python benchmarks/shrink.py FOLDER launcher         target: under 50 ms for a file without a recipe, or for a ccache hit
 """
 
 import json
@@ -13,20 +13,19 @@ import resource
 import shutil
 import subprocess
 import sys
-import time
 import warnings
-from functools import reduce
 from pathlib import Path
 from statistics import geometric_mean, median
 
 from passlab.api import shrink
 from passlab.apps.shrink.database import read_units
-from passlab.apps.shrink.objects import prepare, realise
+from passlab.apps.shrink.objects import build_each, inspect, prepare
+from passlab.builds.choices import combined
 from passlab.builds.elf import read_image
-from passlab.compilers.clang.builder import Builder
-from passlab.compilers.clang.choices import CHOICES, with_choice
+from passlab.compilers.clang.builder import ClangBuilder
 from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.compilers.modules import PassError
+from passlab.compilers.options.toolchain import option_toolchain
 from passlab.system.clock import cpu_seconds
 from projects import PROJECTS, fetch, recorder, write_database
 
@@ -64,9 +63,9 @@ def summarise(title, pairs):
 def shrink_step(folder, seconds):
     everything = []
     for project in PROJECTS:
-        results = shrink(
-            folder / f"{project.package}.json", output := folder / f"shrunk-{seconds}" / project.package, float(seconds)
-        )
+        output = folder / f"shrunk-{seconds}" / project.package
+        shutil.rmtree(output, ignore_errors=True)  # A recipe that is there would be the start.
+        results = shrink(folder / f"{project.package}.json", output, float(seconds))
         (output / "results.json").write_text(json.dumps([vars(result) for result in results], indent=1))
         summarise(project.package, pairs := [(r.baseline_bytes, r.bytes, r.cpu_seconds) for r in results])
         everything += pairs
@@ -77,11 +76,13 @@ def _nevergrad(unit, seconds):
     import nevergrad
 
     began = cpu_seconds()
-    baseline = prepare(unit)
-    if not baseline.program:
+    own = inspect(unit)
+    sized, built, _, text = prepare(own, wants_baseline=True, wants_text=True)
+    baseline = read_image(built.object)
+    if not text:
         return baseline.size, baseline.size, cpu_seconds() - began
-    builder = Builder(baseline.program.ir, baseline.program.options)
-    choices = list(filter(builder.offers, CHOICES))
+    builder = ClangBuilder(text, sized, option_toolchain(CURRENT).menu(sized))
+    choices = builder.menu
     space = nevergrad.p.Array(init=[0] * len(choices), lower=0, upper=1).set_integer_casting()
     space.random_state.seed(0)
     # The one of its optimisers for bit strings that is meant for small budgets, and it starts from -Oz.
@@ -91,15 +92,16 @@ def _nevergrad(unit, seconds):
     best = baseline.size, ()
     while cpu_seconds() - began < seconds:
         candidate = optimiser.ask()
-        chosen = reduce(with_choice, [choice for choice, bit in zip(choices, candidate.value, strict=True) if bit], ())
+        chosen = combined(choice for choice, bit in zip(choices, candidate.value, strict=True) if bit)
         try:
-            size = builder.checked(builder.object(chosen)).size
+            size = builder.cost(chosen)
         except PassError:
             size = 2 * baseline.size
         optimiser.tell(candidate, size)
         best = min(best, (size, chosen))
-    built = realise(unit, best[1], baseline.object)
-    return baseline.size, built[1] if built else baseline.size, cpu_seconds() - began
+    [built] = build_each(sized, [best[1]], own.built.object)
+    size = baseline.size if isinstance(built, str) else min(read_image(built.object).size, baseline.size)
+    return baseline.size, size, cpu_seconds() - began
 
 
 def rival_step(folder, seconds):
@@ -140,12 +142,27 @@ def launcher_step(folder):
     )
 
     def timed(*front):
-        began = time.perf_counter()
+        began = cpu_seconds()
         subprocess.run([*front, "true", "-O2", "-c", "other.c"], check=True)
-        return time.perf_counter() - began
+        return cpu_seconds() - began
 
     added = median(timed(LAUNCHER, recipe) - timed() for _ in range(40))
-    print(f"with a recipe of 2,000 files it adds {1e3 * added:.1f} ms")
+    print(f"with a recipe of 2,000 files it adds {1e3 * added:.1f} ms of CPU time")
+
+    entry = json.loads((folder / "zlib.json").read_text())[0]
+    recipe = next(folder.glob("shrunk-*/zlib/recipe.json"))
+
+    def cached(*front):
+        """The CPU time of a compile through ccache."""
+        before = cpu_seconds()
+        environment = os.environ | {"CCACHE_DIR": str(folder / "ccache")}
+        command = [*front, "ccache", *entry["arguments"], "-o", folder / "cached.o"]
+        subprocess.run(command, cwd=entry["directory"], env=environment, check=True)
+        return cpu_seconds() - before
+
+    alone = median(cached() for _ in range(11))
+    launched = median(cached(LAUNCHER, recipe) for _ in range(11))
+    print(f"a ccache hit takes {1e3 * launched:.0f} ms of CPU time through it, and {1e3 * alone:.0f} ms without it")
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from passlab.apps.optimize.optimize import Answer, optimize
 from passlab.apps.predict import Prediction, embed, predict
-from passlab.apps.shrink.outputs import Shrunk
+from passlab.apps.shrink.results import Shrunk
 from passlab.apps.shrink.shrink import shrink
 from passlab.cluster import local
 from passlab.errors import InputError

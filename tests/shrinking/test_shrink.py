@@ -1,25 +1,36 @@
-"""`passlab shrink` and `passlab-cc`, with the pinned clang."""
+"""`passlab shrink` on files, with the pinned clang and this machine's GCC."""
 
 import json
 import shlex
 import shutil
-import subprocess
-import sys
+import signal
 from importlib import resources
 from pathlib import Path
 from types import SimpleNamespace
 
+import psutil
 import pytest
-from elftools.elf.elffile import ELFFile
 
-from commands import passlab, records, refusal
+from builds import (
+    LAUNCHER,
+    clang,
+    copy_sources,
+    launch,
+    measure,
+    needs,
+    run,
+    size_of,
+    succeed,
+    tree,
+    write_database,
+)
+from commands import alive, passlab, records, refusal, start, wait_until
 from passlab.api import shrink
-from passlab.builds import recipes
-from passlab.builds.elf import read_image
-from passlab.compilers.clang.installation import CURRENT, VERSION, path_of
+from passlab.builds.recipes import Recipe
+from passlab.compilers.clang.installation import CURRENT, VERSION
+from passlab.errors import InputError, PasslabError
 from passlab.tracking.store import connect
 
-LAUNCHER = str(Path(sys.executable).with_name("passlab-cc"))
 CORPUS = resources.files("passlab.programs") / "corpus/test"
 FREESTANDING = "static int step(int x, int k) { return (x << 3) ^ (x >> 5) ^ k; }\n" + "".join(
     f"""int f{n}(int *a, int n) {{ int s = {n}; for (int i = 0; i < n; i++) {{ switch (a[i] & 7) {{
@@ -32,41 +43,21 @@ struct Guard { int n; ~Guard() { std::printf("%d ", n); } };
 template <class T> T risky(T n) { Guard g{int(n)}; if (n > 2) throw n; return risky(n + 1) + 1; }
 int main(int count, char **) { int unused; try { risky(count); } catch (int n) { std::printf("caught %d", n); } }
 """
+ONE_TRY = 0.01
+"""With this budget a file gets only the mined start, so the outcome is the same on any machine."""
 
 
-def run(*command, cwd=None):
-    return subprocess.run(list(map(str, command)), capture_output=True, text=True, cwd=cwd, check=False)
-
-
-def measure(path):
-    """By another reader than passlab's."""
-    with Path(path).open("rb") as file:
-        elf = ELFFile(file)
-        sections = {
-            s.name: s["sh_size"] for s in elf.iter_sections() if s["sh_flags"] & 2 and s["sh_type"] != "SHT_NOBITS"
-        }
-        symbols = elf.get_section_by_name(".symtab").iter_symbols()
-        exported = {s.name for s in symbols if s["st_info"]["bind"] != "STB_LOCAL" and s["st_shndx"] != "SHN_UNDEF"}
-        size = sum(s["sh_size"] for s in elf.iter_sections() if s.name in sections)
-        return SimpleNamespace(
-            size=size, sections=sections, exported=exported, machine=elf["e_machine"], debug=elf.has_dwarf_info(True)
-        )
-
-
-def tree(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+def choices_by_file(path="out/recipe.json"):
+    recipe = Recipe.read(path)
+    return {entry["file"]: recipe.choices_of(entry) for entry in recipe.files}
 
 
 @pytest.fixture(scope="module")
-def clang():
-    return path_of(CURRENT)
-
-
-@pytest.fixture(scope="module")
-def project(tmp_path_factory, clang):
+def project(tmp_path_factory):
     root = tmp_path_factory.mktemp("my projé")
     (root / "build").mkdir()
     (root / "src").mkdir()
+    (root / "CMakeLists.txt").touch()
     shutil.copy(CORPUS / "dinic_flow.c", root / "src/flow.c")
     files = {
         "bare.c": FREESTANDING,
@@ -79,46 +70,49 @@ def project(tmp_path_factory, clang):
         (root / "src" / name).write_text(text)
     (root / "build/flags.rsp").write_text("-g -fstack-protector-all -fPIC")
     commands = [
-        ("flow.c", f"ccache {clang} @flags.rsp -O2 -MD -MF flow.d -o flow.o"),
-        ("throw.cpp", f"{clang}++ -Wall -std=c++17 -o throw.o"),
-        ("bare.c", f"{clang} --target=thumbv7m-none-eabi -ffunction-sections -o thumb.o"),
-        ("bare.c", f"{clang} -target riscv32-unknown-elf -march=rv32imc -o riscv.o"),
-        *((name, clang) for name in ("bad.c", "start.S", "none.c")),
+        ("flow.c", f"ccache {clang()} @flags.rsp -O2 -MD -MF flow.d -o flow.o"),
+        ("throw.cpp", f"{clang()}++ -O2 -Wall -std=c++17 -o throw.o"),
+        ("bare.c", f"{clang()} --target=thumbv7m-none-eabi -ffunction-sections -o thumb.o"),
+        ("bare.c", f"{clang()} -target riscv32-unknown-elf -march=rv32imc -o riscv.o"),
+        *((name, f"{clang()} -O2") for name in ("bad.c", "start.S", "none.c")),
     ]
     entries = [
-        {"directory": str(root / "build"), "file": f"../src/{f}", "command": f"{c} -c ../src/{f}"} for f, c in commands
+        {"directory": str(root / "build"), "file": f"../src/{name}", "command": f"{command} -c ../src/{name}"}
+        for name, command in commands
     ]
     (root / "build/compile_commands.json").write_text(json.dumps(entries))
-    before, output = tree(root), tmp_path_factory.mktemp("shrunk")
-    done = passlab("shrink", root / "build/compile_commands.json", "--budget", 2, "-o", output, "--json")
+    before = tree(root)
+    output = tmp_path_factory.mktemp("shrunk")
+    done = passlab("shrink", root / "build/compile_commands.json", "--budget", 1, "-o", output, "--json")
     assert tree(root) == before
-    words = [shlex.split(entry["command"].removeprefix("ccache ")) for entry in entries]
+    commands = [shlex.split(entry["command"].removeprefix("ccache ")) for entry in entries]
     return SimpleNamespace(
-        build=root / "build", output=output, results=records(done, 1), errors=done.stderr, commands=words
+        build=root / "build", output=output, results=records(done, 1), errors=done.stderr, commands=commands
     )
 
 
 def test_each_object_is_smaller_than_its_own_command_makes_it_at_oz(project, tmp_path):
     machines = []
     for result, command in zip(project.results[:4], project.commands, strict=False):
-        assert run(*command, "-Oz", "-o", tmp_path / "oz.o", cwd=project.build).returncode == 0
-        ours, theirs = measure(result["object"]), measure(tmp_path / "oz.o")
+        succeed([*command, "-o", tmp_path / "own.o"], project.build)
+        succeed([*command, "-Oz", "-o", tmp_path / "oz.o"], project.build)
+        ours = measure(result["object"])
+        theirs = measure(tmp_path / "oz.o")
+        assert result["own_bytes"] == measure(tmp_path / "own.o").size
         assert (result["baseline_bytes"], result["bytes"]) == (theirs.size, ours.size)
         assert ours.size <= theirs.size
-        assert ours.exported >= theirs.exported
+        assert ours.exported >= theirs.exported or result["status"] == "kept"
         assert (".eh_frame" in ours.sections, ours.debug) == (".eh_frame" in theirs.sections, theirs.debug)
-        assert read_image(Path(result["object"]).read_bytes()).exported == ours.exported
         machines.append(ours.machine)
     assert machines == ["EM_X86_64", "EM_X86_64", "EM_ARM", "EM_RISCV"]
-    assert [project.results[n]["status"] for n in (0, 2)] == ["smaller"] * 2  # by their first try, on any machine
+    assert project.results[0]["status"] == project.results[2]["status"] == "smaller"
 
 
-def test_the_programs_still_work(project, clang, tmp_path):
+def test_the_programs_still_work(project, tmp_path):
     for result, output in zip(project.results, ("", "3 2 1 caught 3"), strict=False):
-        assert run(f"{clang}++", result["object"], "-o", tmp_path / "program").returncode == 0
-        done = run(tmp_path / "program")
-        assert (done.returncode, output in done.stdout) == (0, True)
-    assert "__stack_chk_fail" in read_image(Path(project.results[0]["object"]).read_bytes()).needed
+        succeed([f"{clang()}++", result["object"], "-o", tmp_path / "program"])
+        assert output in succeed([tmp_path / "program"]).stdout
+    assert "__stack_chk_fail" in measure(project.results[0]["object"]).needed
 
 
 def test_a_file_that_does_not_compile_is_reported_and_the_rest_go_on(project):
@@ -128,97 +122,163 @@ def test_a_file_that_does_not_compile_is_reported_and_the_rest_go_on(project):
     assert "start.S: skipped" in project.errors
 
 
-def test_the_savings_are_in_mlflow(project):
-    [recorded] = connect().search_runs(["1"], "attributes.run_name = 'shrink'", order_by=["start_time"], max_results=1)
+def test_the_savings_are_in_mlflow_and_in_a_report_under_the_projects_name(project):
+    name = project.build.parent.name
+    [recorded] = connect().search_runs(["1"], f"attributes.run_name = 'shrink {name}'")
     assert recorded.data.metrics["bytes"] == sum(result["bytes"] or 0 for result in project.results)
     assert recorded.data.tags["toolchain"] == f"clang-{VERSION}"
+    report = (project.output / f"{name}-report.md").read_text()
+    flow = project.results[0]
+    assert f"| `src/flow.c` | {flow['own_bytes']} | {flow['baseline_bytes']} | {flow['bytes']} |" in report
+    assert "| `f0` |" in report
+    assert f"| `{flow['choices'][0]}` |" in report
 
 
-def test_the_launcher_makes_the_same_objects_in_a_moved_tree(project, tmp_path):
+def test_the_launcher_makes_the_same_objects_in_a_copy_of_the_tree(project, tmp_path):
     build = shutil.copytree(project.build.parent, tmp_path / "moved") / "build"
     for result, command in zip(project.results[:4], project.commands, strict=False):
-        done = run(LAUNCHER, project.output / recipes.NAME, *command, cwd=build)
+        succeed([project.output / "passlab-cc", project.output / "recipe.json", *command], build, PASSLAB_STRICT="1")
         made = build / command[command.index("-o") + 1]
-        assert (done.returncode, measure(made).size) == (0, result["bytes"])
+        assert measure(made).size == result["bytes"]
         assert measure(made).debug or made.read_bytes() == Path(result["object"]).read_bytes()
 
 
-@pytest.mark.parametrize(
-    "choices", ["codegen:riscv-min-jump-table-entries=12", "inline:step pass:function(lower-switch)"]
-)
-def test_the_launcher_keeps_diagnostics_debug_info_dependencies_and_status(choices, clang, tmp_path):
-    (tmp_path / "a.h").write_text("#warning careful\n")
-    (tmp_path / "a.c").write_text('#include "a.h"\n' + FREESTANDING)
-    entry = {"file": "a.c", "clang": VERSION, "target": "riscv64-unknown-unknown-elf", "flags": "", "choices": choices}
-    (recipe := tmp_path / "recipe.json").write_text(recipes.dumps([entry]))
-    command = [clang, "--target=riscv64-unknown-elf", "-g", "-MD", "-c", "a.c"]
-    plain = run(*command, "-Oz", cwd=tmp_path), (tmp_path / "a.d").read_text(), measure(tmp_path / "a.o")
-    (tmp_path / "a.d").unlink()
-    ours = run(LAUNCHER, recipe, *command, cwd=tmp_path), (tmp_path / "a.d").read_text(), measure(tmp_path / "a.o")
-    assert (ours[0].returncode, ours[0].stderr, ours[1], ours[2].debug) == (0, plain[0].stderr, plain[1], True)
-    assert "careful" in ours[0].stderr
-    assert ours[2].size < plain[2].size
-    failed = run(LAUNCHER, recipe, *command, "-Werror", cwd=tmp_path)
-    assert (failed.returncode, failed.stderr.count("error: careful")) == (1, 1)
+def test_files_that_were_set_apart_are_left_alone(here):
+    copy_sources("rec.c")
+    for name in ("b.c", "hot.c", "named.c", "excluded.c"):
+        shutil.copy("rec.c", name)
+    levels = {"rec.c": "-O2", "b.c": "-O2", "excluded.c": "-O2", "hot.c": "-O3", "named.c": "-O3"}
+    database = write_database(*(f"CLANG {level} -c {name}" for name, level in levels.items()))
+    results = shrink(database, "out", ONE_TRY, include=["named.c"], exclude=["ex*.c"])
+    assert [result.status for result in results] == ["smaller", "smaller", "kept", "kept", "smaller"]
+    assert "built at -O3 and the rest at -O2" in results[3].note
+    done = launch("CLANG -O3 -c hot.c", "out/recipe.json", PASSLAB_STRICT="1")
+    assert (done.returncode, done.stderr, measure("hot.o").size) == (0, "", size_of("CLANG -O3 -c hot.c"))
+    with pytest.raises(InputError, match="matches no file"):
+        shrink(database, "out", exclude=["absent.c"])
 
 
-def test_the_launcher_leaves_alone_what_the_recipe_does_not_cover(project, clang, tmp_path):
-    (other := tmp_path / "cc").write_text('#!/bin/sh\necho "$@"\nexit 7\n')
-    other.chmod(0o755)
-    recipe, source = project.output / recipes.NAME, project.build / "../src/flow.c"
-    done = run(LAUNCHER, recipe, other, "-O2", "-c", source)
-    assert (done.returncode, done.stdout) == (7, f"-O2 -c {source}\n")
-    shutil.copy(source, tmp_path / "new.c")
-    for front, name in (((), "plain.o"), ((LAUNCHER, recipe), "ours.o")):
-        run(*front, clang, "-O2", "-c", "new.c", "-o", name, cwd=tmp_path)
-    assert (tmp_path / "ours.o").read_bytes() == (tmp_path / "plain.o").read_bytes()
-    missing = run(LAUNCHER, "absent.json", clang, "-c", "new.c", cwd=tmp_path)
-    assert (missing.returncode, "cannot read the recipe" in missing.stderr) == (2, True)
-    imports = run(sys.executable, "-X", "importtime", LAUNCHER, recipe, other, "-c", "new.c").stderr
-    assert not any(name in imports for name in ("numpy", "pydantic", "typer", "subprocess"))
-
-
-def test_cmake_builds_through_the_launcher(clang, tmp_path):
-    if not shutil.which("cmake"):
-        pytest.skip("needs CMake")
-    shutil.copy(CORPUS / "dinic_flow.c", tmp_path / "flow.c")
-    (tmp_path / "CMakeLists.txt").write_text(
-        "cmake_minimum_required(VERSION 3.16)\nproject(p C)\nadd_executable(flow flow.c)\n"
+def test_a_file_is_kept_with_the_reason_if_the_size_level_would_spoil_it(here):
+    Path("ram.c").write_text(
+        """static inline void wait(volatile int *p) { p[1] = 0x1234567; p[2] = 0x7654321; p[3] = 9; while (*p & 1); }
+        __attribute__((section(".ramfunc"))) void erase(volatile int *p) { wait(p); p[5] = 1; wait(p); wait(p + 9); }"""
     )
-    configure = "cmake", "-S.", "-Bbuild", f"-DCMAKE_C_COMPILER={clang}", "-DCMAKE_EXPORT_COMPILE_COMMANDS=ON"
-    assert run(*configure, cwd=tmp_path).returncode == 0
-    [result] = shrink(tmp_path / "build", tmp_path / "out", 1)
-    run(*configure, f"-DCMAKE_C_COMPILER_LAUNCHER={LAUNCHER};{tmp_path / 'out' / recipes.NAME}", cwd=tmp_path)
-    assert run("cmake", "--build", "build", cwd=tmp_path).returncode == run(tmp_path / "build/flow").returncode == 0
-    assert measure(tmp_path / "build/CMakeFiles/flow.dir/flow.c.o").size == result.bytes < result.baseline_bytes
+    Path("fast.c").write_text("#ifdef __OPTIMIZE_SIZE__\n#error too slow\n#endif\nint f(void) { return 1; }")
+    ram, fast = shrink(write_database("CLANG -O2 -c ram.c", "CLANG -O2 -c fast.c"), "out", ONE_TRY)
+    assert (ram.status, ram.bytes, fast.status) == ("kept", ram.own_bytes, "kept")
+    assert "gains a reference to wait" in ram.note
+    assert "too slow" in fast.note
 
 
-def test_a_check_finds_the_file_whose_choices_break_it(clang, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+def test_a_choice_can_mend_what_the_size_level_spoils(here):
+    handler = "volatile int *p = (int *)4096; p[1] = p[2] * 3 + p[3]; p[4] = p[5] ^ p[6];"
+    handlers = "".join(f"__attribute__((interrupt)) void {name}(void) {{ {handler} }}" for name in "ab")
+    Path("a.c").write_text(FREESTANDING + handlers)
+    [result] = shrink("a.c", "out", ONE_TRY, flags=["--target=riscv32-unknown-elf", "-O2"], clang=CURRENT)
+    assert "codegen:enable-machine-outliner=never" in result.choices
+    assert result.bytes < result.own_bytes
+
+
+@needs("arm-none-eabi-gcc")
+def test_gcc_builds_its_own_entries(here):
+    copy_sources("pin.c", "rec.c")
+    commands = [f"arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -Os -c {name}" for name in ("pin.c", "rec.c")]
+    pin, rec = shrink(write_database(*commands), "out", 1)
+    assert measure(pin.object).symbols["pins"] == 8  # Its enums are short, and clang's are not.
+    assert rec.toolchain.startswith("gcc-")
+    assert launch(commands[1], "out/recipe.json", PASSLAB_STRICT="1").returncode == 0
+    assert measure("rec.o").size == rec.bytes < rec.own_bytes
+
+
+def test_a_second_run_keeps_other_entries_skips_what_is_unchanged_and_never_regresses(here):
+    copy_sources("rec.c")
+    shutil.copy("rec.c", "other.c")
+    first, _ = shrink(write_database("CLANG -O2 -c rec.c", "CLANG -O2 -c other.c"), "out", 1)
+    before = Path("out/recipe.json").read_text()
+    database = write_database("CLANG -O2 -c rec.c")
+    [again] = shrink(database, "out", 1, agent="descent")
+    assert Path("out/recipe.json").read_text() == before
+    assert (again.bytes, again.baseline_bytes) == (first.bytes, first.baseline_bytes)
+
+    with Path("rec.c").open("a") as source:
+        source.write("char added[3] = {1};")
+    [changed] = shrink(database, "out", ONE_TRY)
+    assert changed.bytes <= first.bytes + 3
+    assert choices_by_file().keys() == {"rec.c", "other.c"}
+
+    Path("out/recipe.json").write_text(before[:-5])
+    with pytest.raises(InputError, match="would be lost"):
+        shrink(database, "out")
+
+
+def test_a_check_finds_the_file_whose_choices_break_it(here):
     for name in "abc":
         Path(f"{name}.c").write_text(FREESTANDING)
     flags = ["--target=thumbv7m-none-eabi", "-ffunction-sections"]
-    run(clang, *flags, "-Oz", "-c", "b.c", "-o", "expected.o")
-    inputs, options = ["a.c", "b.c", "c.c"], {"flags": flags, "clang": CURRENT}
-    results = shrink(inputs, "out", 0.01, check='cmp expected.o "$PASSLAB_OBJECTS/b.c.o"', **options)
+    succeed([clang(), *flags, "-Oz", "-c", "b.c", "-o", "expected.o"])
+    check = 'cmp expected.o "$PASSLAB_OBJECTS/b.c.o"'
+    results = shrink(["a.c", "b.c", "c.c"], "out", ONE_TRY, check=check, flags=flags, clang=CURRENT)
     assert [result.status for result in results] == ["smaller", "reverted", "smaller"]
     assert results[1].bytes == results[1].baseline_bytes == measure("out/b.c.o").size
-    assert [bool(recipes.for_file("out/recipe.json", f"/x/{name}")[0]["choices"]) for name in inputs] == [
-        True,
-        False,
-        True,
-    ]
-    recipe = Path("out/recipe.json").read_text()
-    done = passlab("shrink", "a.c", "-o", "out", "--check", "echo broken; false")
-    assert (done.returncode, "fails with -Oz alone" in done.stderr, "broken" in done.stderr) == (1, True, True)
-    assert Path("out/recipe.json").read_text() == recipe
+    assert [bool(choices) for choices in choices_by_file().values()] == [True, False, True]
 
 
-def test_bad_input_is_refused(tmp_path):
-    (source := tmp_path / "a.c").write_text("int a;")
-    assert "not clang 15 or newer" in refusal(
-        passlab("shrink", source, "-o", tmp_path, "--clang", shutil.which("true"))
-    )
-    assert "budget" in refusal(passlab("shrink", source, "-o", tmp_path, "--budget", 0))
-    assert "no such file" in refusal(passlab("shrink", tmp_path / "b.c", "-o", tmp_path))
-    assert list(tmp_path.iterdir()) == [source]
+def test_a_check_must_pass_at_first_and_must_build_from_the_trial(here):
+    copy_sources("rec.c")
+    database = write_database("CLANG -O2 -c rec.c")
+    build = f"{LAUNCHER} out/recipe.json {clang()} -O2 -c rec.c"
+    for check, message in (
+        ("echo broken; false", "(?s)fails with -Oz alone.*broken"),
+        ("echo ok", "does not build from them"),
+        (f"test -f rec.o || {build}", "does not build from them"),
+    ):
+        with pytest.raises(PasslabError, match=message):
+            shrink(database, "out", ONE_TRY, check=check)
+        assert not Path("out/recipe.json").exists()
+    done = passlab("shrink", database, "-o", "out", "--budget", ONE_TRY, "--check", build, "--json")
+    assert "ran and passed" in done.stderr
+    assert measure("rec.o").size == records(done)[0]["bytes"] < size_of("CLANG -Oz -c rec.c")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_a_signal_during_the_check_leaves_the_recipe_and_no_process(number, here):
+    copy_sources("rec.c")
+    Path("out").mkdir()
+    Path("out/recipe.json").write_text(before := '{"format": 1, "common": [], "files": []}')
+    # It hangs once it is given choices.
+    check = """grep -q refuses "$PASSLAB_RECIPE" && exit 1
+    grep -q codegen: "$PASSLAB_RECIPE" || exit 0
+    echo $$ > pid.new; mv pid.new pid; exec sleep 300"""
+    process = start("shrink", write_database("CLANG -O2 -c rec.c"), "-o", "out", "--budget", ONE_TRY, "--check", check)
+    wait_until(Path("pid").exists, 240)
+    sleeper = psutil.Process(int(Path("pid").read_text()))
+    process.send_signal(number)
+    process.communicate()
+    assert process.returncode != 0
+    wait_until(lambda: not alive([sleeper]))
+    assert tree("out") == {Path("out/recipe.json"): before.encode()}
+
+
+def test_bad_input_is_refused(here):
+    Path("a.c").write_text("int a;")
+    assert "budget" in refusal(passlab("shrink", "a.c", "-o", ".", "--budget", 0))
+    for inputs, options, message in (
+        ("a.c", {"clang": "true"}, "not clang 15 or newer"),
+        ("b.c", {}, "no such file"),
+        ([], {}, "or else --record"),
+        ("a.c", {"agent": "nobody"}, "unknown agent"),
+        ("a.c", {"export": "absent/flags.mk"}, "does not exist"),
+    ):
+        with pytest.raises(InputError, match=message):
+            shrink(inputs, ".", **options)
+    assert list(here.iterdir()) == [here / "a.c"]
+
+
+def test_a_compiler_that_is_too_old_is_named(here):
+    copy_sources("rec.c")
+    Path("old-gcc").write_text("#!/bin/sh\ngcc \"$@\" 2>&1 | sed 's/^gcc version [0-9.]*/gcc version 9.5.0/' >&2\n")
+    Path("old-gcc").chmod(0o755)
+    assert run("./old-gcc -v").stderr.count("9.5.0")
+    [result] = shrink(write_database("./old-gcc -Os -c rec.c"), "out")
+    assert (result.status, result.note) == ("failed", "gcc 9.5.0 is too old: passlab needs 10 or newer")

@@ -1,6 +1,5 @@
-"""The environment and the agents, on the current clang."""
+"""The environment and the agents, on the current clang and on GCC."""
 
-import subprocess
 from functools import partial
 
 import gymnasium
@@ -9,28 +8,29 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import tasks
+from builds import SOURCES, size_of
 from commands import passlab, records, refusal
 from passlab.agents import storage
-from passlab.agents.descent.functions import calls_in
-from passlab.builds.elf import read_image
-from passlab.compilers.clang.builder import Builder
-from passlab.compilers.clang.choices import CHOICES, toggled, with_choice
-from passlab.compilers.clang.installation import CURRENT, VERSION, path_of
+from passlab.builds.choices import RETIRED
+from passlab.builds.ir import calls_in
+from passlab.compilers.clang.installation import CURRENT, VERSION
 from passlab.compilers.clang.text_features import count_features
 from passlab.compilers.jobs import Job
 from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import actions_of
+from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.trials.training import ARTIFACTS, Training
-from passlab.programs.sources import find_sources
 
-NAME = "builtin-test/dinic_flow"
+REC = str(SOURCES / "rec.c")
+HELPFUL = {CURRENT: "codegen:disable-lsr", "gcc": "level:z"}
+HARMFUL = {CURRENT: "opt:inline-threshold=-30", "gcc": "flag:no-tree-dce"}
 
 
-@pytest.fixture(scope="module")
-def program(pool):
-    return load_programs([NAME], pool, toolchain=CURRENT)[0]
+def builder_of(path, pool, toolchain=CURRENT):
+    [program] = load_programs([path], pool, toolchain=toolchain)
+    return find_toolchain(toolchain).builder(program)
 
 
 @pytest.mark.parametrize("passes", [[], ["sroa", "instcombine", "simplifycfg", "loop-rotate", "gvn"]])
@@ -40,22 +40,20 @@ def test_features_from_text_are_those_of_llvm_10s_counter(pool, built_in, passes
         np.testing.assert_equal(count_features(text), features)
 
 
-def test_the_pinned_clang_takes_every_choice(program):
-    builder = Builder(program.ir, program.options)
-    assert all(
-        choice.startswith(("codegen:arm", "codegen:riscv", "codegen:ifcvt", "codegen:disable-post-ra"))
-        for choice in CHOICES
-        if not builder.offers(choice)
+@pytest.mark.parametrize("toolchain", [CURRENT, "gcc"])
+def test_the_compiler_takes_every_choice_on_offer_and_none_is_retired(toolchain, pool):
+    builder = builder_of(REC, pool, toolchain)
+    assert len(builder.menu) > 80
+    assert not any(map(builder.offers, RETIRED))
+    assert builder.image(builder.menu).links_like(builder.baseline)
+
+
+def test_a_programs_digest_is_the_one_that_stored_sweeps_have(pool):
+    [program] = load_programs([REC], pool, ["-DX", "-I", "inc", "-Wall", "--target=thumbv7m-none-eabi"], CURRENT)
+    assert repr(program.options) == (
+        f"Compiler(clang='current', version='{VERSION}', arguments=('--target=thumbv7m-none-eabi',), stageable=True)"
     )
-    assert read_image(builder.object(tuple(filter(builder.offers, CHOICES)))).can_replace(builder.baseline)
-
-
-def test_a_later_value_replaces_an_earlier_and_passes_keep_their_order():
-    choices = ()
-    for choice in ("pass:z", "opt:x=1", "pass:a", "inline:f", "opt:x=2", "noinline:f"):
-        choices = with_choice(choices, choice)
-    assert choices == ("noinline:f", "opt:x=2", "pass:z", "pass:a")
-    assert toggled(choices, "opt:x=2") == ("noinline:f", "pass:z", "pass:a")
+    assert program.digest == "c77dcd2d506aef0d4569bad316056e33"
 
 
 def test_one_call_site_can_be_inlined_but_never_against_the_source(pool, tmp_path):
@@ -64,61 +62,81 @@ def test_one_call_site_can_be_inlined_but_never_against_the_source(pool, tmp_pat
     (tmp_path / "a.c").write_text(
         f"static int big{body}\n__attribute__((noinline)) static int kept{body.replace('7', '9')}\n{calls}"
     )
-    [program] = load_programs([tmp_path / "a.c"], pool, toolchain=CURRENT)
-    found = calls_in(Builder(program.ir, program.options).text(("inline:big@a", "inline:kept")))
+    found = calls_in(builder_of(tmp_path / "a.c", pool).optimised_text(("inline:big@a", "inline:kept")))
     assert (set(found["big"]), set(found["kept"])) == ({"b", "c"}, {"a", "b", "c"})
 
 
-def test_the_environments_cost_is_the_bytes_that_clang_gives(pool, tmp_path):
-    env = gymnasium.make("passlab.envs:passlab/PhaseOrdering-v0", programs=NAME, toolchain=CURRENT, pool=pool)
-    assert env.action_space.n == len(CHOICES)
-    _, first = env.reset(seed=0)
-    *_, last = env.step(CHOICES.index("codegen:disable-machine-licm"))
-    for info, flags in ((first, []), (last, ["-mllvm", "-disable-machine-licm"])):
-        source = find_sources([NAME])[0].path
-        subprocess.run([path_of(CURRENT), "-Oz", "-c", source, *flags, "-o", tmp_path / "a.o"], check=True)
-        assert info["cost"] == read_image((tmp_path / "a.o").read_bytes()).size
-    assert first["oz"] == first["cost"] != last["cost"]
+@pytest.mark.parametrize(
+    ("toolchain", "command", "flags"), [(CURRENT, "CLANG -Oz", "-mllvm -disable-lsr"), ("gcc", "gcc -Os", "-Oz")]
+)
+def test_the_environments_cost_is_the_bytes_that_the_compiler_gives(toolchain, command, flags, pool, here):
+    env = gymnasium.make("passlab.envs:passlab/PhaseOrdering-v0", programs=REC, toolchain=toolchain, pool=pool)
+    names = find_toolchain(toolchain).agent_defaults("rl")["actions"]
+    assert env.action_space.n == len(names)
+    observation, first = env.reset(seed=0)
+    *_, last = env.step(names.index(HELPFUL[toolchain]))
+    assert first["oz"] == first["cost"] == size_of(f"{command} -c {REC}")
+    assert first["cost"] != last["cost"] == size_of(f"{command} {flags} -c {REC}")
+    assert observation.any()
     check_env(env.unwrapped, skip_render_check=True, skip_close_check=True)
 
 
+def train(agent, toolchain, pool, iterations):
+    programs = load_programs([REC], pool, toolchain=toolchain)
+    config = {"agent": agent, "toolchain": toolchain, "train": "a", "budget": {"iterations": iterations}}
+    return Training(TrialConfig.parse(config), pool, {"a": programs})
+
+
+@pytest.mark.parametrize("toolchain", [CURRENT, "gcc"])
 @pytest.mark.parametrize(
     "agent",
     [
-        {"name": "lm-ma-es", "population": 4, "max_steps": 1},
-        {"name": "ppo", "envs": 2, "batch": 8, "minibatch": 8, "max_steps": 3},
-        {"name": "search", "budget": 1},
+        {"name": "lm-ma-es", "population": 8, "max_steps": 1, "top_k": 1},
+        pytest.param({"name": "ppo", "envs": 4, "batch": 64, "minibatch": 16, "max_steps": 1}, marks=pytest.mark.slow),
     ],
     ids=lambda agent: agent["name"],
 )
-def test_agents_run_on_it_by_changing_the_config(agent, pool, program, tmp_path, request):
+def test_a_policy_learns_which_choice_helps(agent, toolchain, pool, request):
+    """The two orders start from the same weights, so a policy that learns nothing picks the wrong choice in one."""
     if agent["name"] == "ppo":
         request.getfixturevalue("ray_running")
-    config = TrialConfig.parse({"agent": agent, "toolchain": CURRENT, "train": "a", "budget": {"iterations": 1}})
-    training = Training(config, pool, {"a": [program]})
-    [(_, metrics)] = training.advance().history
+    builder = builder_of(REC, pool, toolchain)
+    best = builder.cost((HELPFUL[toolchain],))
+    assert best < builder.cost(()) <= builder.cost((HARMFUL[toolchain],))
+    for actions in ([HELPFUL[toolchain], HARMFUL[toolchain]], [HARMFUL[toolchain], HELPFUL[toolchain]]):
+        training = train(agent | {"actions": actions}, toolchain, pool, iterations=6)
+        while not training.done:
+            history = training.advance().history
+        assert history[-1][1]["train/cost"] == best
+
+
+@pytest.mark.parametrize("toolchain", [CURRENT, "gcc"])
+@pytest.mark.parametrize("name", ["descent", "search"])
+def test_a_search_beats_the_size_level(name, toolchain, pool):
+    [(_, metrics)] = train({"name": name, "budget": 1}, toolchain, pool, iterations=1).advance().history
     assert metrics["train/failed"] == 0
-    assert metrics["train/cost"] <= metrics["train/oz_cost"] - (agent["name"] == "search")
+    assert metrics["train/cost"] < metrics["train/oz_cost"]
+
+
+@pytest.mark.slow
+def test_the_miner_learns_a_start_that_helps_and_it_is_kept_for_its_toolchain(pool, tmp_path):
+    training = train({"name": "choice-miner", "changes": 3, "instructions": [1, 9999]}, CURRENT, pool, iterations=1)
+    [(_, metrics)] = training.advance().history
+    assert metrics["train/cost"] < metrics["train/oz_cost"]
     training.save(tmp_path)
     weights = tmp_path / ARTIFACTS / storage.WEIGHTS
-    assert f"clang-{VERSION}" in (tmp_path / ARTIFACTS / "train.json").read_text()
-    assert f"is a policy for clang-{VERSION}, and cannot be used with llvm-10" in refusal(
-        passlab("optimize", NAME, "--agent", weights)
-    )
-    if agent["name"] == "lm-ma-es":
-        [result, _, _] = records(passlab("evaluate", weights, NAME, "--toolchain", CURRENT, "--no-baselines", "--json"))
-        assert result["cost"] == metrics["train/cost"]
+    refused = refusal(passlab("optimize", REC, "--agent", weights))
+    assert f"is a policy for clang-{VERSION}, and cannot be used with llvm-10" in refused
+    result, *_ = records(passlab("evaluate", weights, REC, "--toolchain", CURRENT, "--no-baselines", "--json"))
+    assert result["cost"] == metrics["train/cost"]
 
 
-def test_what_belongs_to_one_toolchain_is_refused_by_the_other():
-    assert "ships no trained ppo agent for toolchain=current" in refusal(
-        passlab("evaluate", "ppo", NAME, "--toolchain", CURRENT)
-    )
+def test_what_belongs_to_one_toolchain_is_refused_by_another():
     for data, message in (
         ({"agent": "o4", "toolchain": CURRENT}, "o4 needs toolchain=llvm-10"),
         ({"agent": "choice-miner"}, "choice-miner needs toolchain=current"),
         ({"agent": {"name": "random", "actions": ["sroa"]}, "toolchain": CURRENT}, "unknown pass 'sroa'"),
-        ({"toolchain": CURRENT, "reward": "runtime"}, "only reward=size"),
+        ({"toolchain": "gcc", "reward": "runtime"}, "only reward=size"),
     ):
         with pytest.raises(InputError, match=message):
             TrialConfig.parse(data)

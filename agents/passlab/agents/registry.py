@@ -15,6 +15,7 @@ from passlab.settings import Settings
 _BUILT_IN = {
     "actor-critic": "passlab.agents.rl.agents:ActorCritic",
     "choice-miner": "passlab.agents.descent.miner:ChoiceMiner",
+    "descent": "passlab.agents.descent.agent:Descent",
     "greedy": "passlab.agents.search.greedy:GreedySearch",
     "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
     "miner": "passlab.agents.search.miner:Miner",

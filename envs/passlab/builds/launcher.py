@@ -1,82 +1,89 @@
-"""passlab-cc: runs a compiler, with a recipe's choices where it has some. It starts for every file of a build."""
+"""passlab-cc: runs a compile or link command, with a recipe's choices where it has some.
+
+It starts for every file of a build, so it imports little until it knows that the recipe may cover the command.
+"""
+# Importing pathlib would take longer than all the rest.
+# ruff: noqa: PTH100, PTH118, PTH119
 
 import os
 import sys
 
-from passlab.builds import recipes
-from passlab.builds.commands import Command, expand, identify, split_compiler, target_options
+from passlab.builds.commands import assignments, expand, split_wrappers
+from passlab.builds.recipes import Recipe
 from passlab.errors import InputError
 
-_USAGE = (
-    "usage: passlab-cc RECIPE COMPILER [ARGUMENT]...\nRuns the compiler with the choices that `passlab shrink` found."
-)
+TRIAL_OF = "PASSLAB_TRIAL_OF"
+"""During `shrink --check`, this variable names the recipe that PASSLAB_RECIPE stands in for."""
+
+_BEHIND_CCACHE = "PASSLAB_BEHIND_CCACHE"
+_USAGE = """usage: passlab-cc RECIPE COMMAND...
+Runs a compile or link command with the choices that `passlab shrink` found.
+With PASSLAB_STRICT=1, it fails if it cannot apply them to a file that the recipe covers."""
 
 
-def _rebuild(compiler: list[str], command: Command, choices: tuple[str, ...]) -> None:
-    """Replaces -Oz's object if stages make a smaller one, as they may not once the source has changed."""
-    import shutil
-    from pathlib import Path
+def _is_strict() -> bool:
+    return os.environ.get("PASSLAB_STRICT", "") not in ("", "0")
 
-    from passlab.builds.elf import read_image
-    from passlab.builds.stages import CompileError, Stages, front_end
-    from passlab.files import write_whole
 
-    [source], clang = command.inputs, shutil.which(compiler[-1]) or compiler[-1]
-    output = Path(command.output or Path(source).with_suffix(".o").name)
-    try:
-        built = Stages(clang, command.for_ir()).build(front_end([clang, *command.pure(source)]), choices)
-        ours, theirs = read_image(built), read_image(output.read_bytes())
-    except CompileError as error:
-        print(f"passlab-cc: {source} is built with -Oz alone: {str(error).splitlines()[0]}", file=sys.stderr)
+def _is_ccache(word: str) -> bool:
+    """Whether the word names ccache, or a link to it under a compiler's name."""
+    folders = [""] if "/" in word else os.get_exec_path()
+    paths = (os.path.join(folder, word) for folder in folders)
+    path = next((path for path in paths if os.access(path, os.X_OK)), "")
+    return os.path.basename(os.path.realpath(path)) == "ccache"
+
+
+def _go_behind_ccache(recipe: str, words: list[str]) -> None:
+    """If the command goes through ccache, has ccache call the launcher, so that it caches the launcher's objects."""
+    wrappers, command = split_wrappers(words)
+    folder, name = os.path.split(os.path.abspath(sys.argv[0]))
+    settings = dict(assignments(wrappers))
+    can_be_called = os.access(sys.argv[0], os.X_OK) and not settings.keys() & {"CCACHE_PREFIX", "CCACHE_EXTRAFILES"}
+    if not can_be_called or "-c" not in command or not any(map(_is_ccache, (*wrappers, command[0]))):
         return
-    if ours.improves_on(theirs):
-        write_whole(output, built)
+    # ccache splits its prefix at spaces, so a path with one has to be found through PATH.
+    prefix = name if " " in folder else os.path.join(folder, name)
+    # What was cached without PASSLAB_STRICT may be an object that the recipe was not applied to.
+    extra_files = [os.environ.get("CCACHE_EXTRAFILES"), recipe, os.devnull if _is_strict() else ""]
+    variables = {
+        _BEHIND_CCACHE: recipe,
+        "CCACHE_PREFIX": f"{prefix} {os.environ.get('CCACHE_PREFIX', '')}".strip(),
+        "CCACHE_EXTRAFILES": ":".join(filter(None, extra_files)),
+        "PATH": os.pathsep.join([*os.get_exec_path(), folder]),
+    }
+    os.execvpe(words[0], words, os.environ | variables)
 
 
-def _choices(recipe: str, compiler: list[str], command: Command) -> tuple[str, ...] | None:
-    """None unless the recipe covers this file, compiler and target."""
-    if len(command.inputs) != 1 or ("-c",) not in command.options or command.obstacle(source := command.inputs[0]):
-        return None
-    if not (entries := recipes.for_file(recipe, os.path.abspath(source))):  # noqa: PTH100
-        return None
-    identity = identify([compiler[-1], *target_options(command)])
-    entries = [entry for entry in entries if (entry["clang"], entry["target"]) == identity]
-    signature = command.signature()
-    entry = min(entries, key=lambda entry: entry["flags"] != signature, default=None)
-    return tuple(entry["choices"].split()) if entry else None
-
-
-def launch(recipe: str, words: list[str]) -> int:
-    compiler, arguments = split_compiler(words)
-    try:
-        command = Command(expand(arguments, "."))
-    except (OSError, ValueError):  # which the compiler will report
-        command = Command([])
-    if (choices := _choices(recipe, compiler, command)) is None:
+def launch(path: str, words: list[str], behind_ccache: bool = False) -> int:
+    if os.environ.get(TRIAL_OF) == os.path.realpath(path):
+        path = os.environ["PASSLAB_RECIPE"]
+    recipe = Recipe.read(path)
+    if not recipe.mentions(expand(words, ".")):
         os.execvp(words[0], words)
-    import subprocess
+    if recipe.refuses:
+        raise InputError("this failure is on purpose: `passlab shrink` is testing that the check builds")
+    if not behind_ccache:
+        _go_behind_ccache(os.path.abspath(path), words)
 
-    from passlab.builds.stages import flags, needs_stages
+    from passlab.builds.application import apply_recipe
 
-    staged = needs_stages(choices) and command.stageable and command.output not in ("-", os.devnull)
-    # The user's own command always runs, so diagnostics, dependency files and the exit status are the compiler's.
-    whole = [*compiler, *command.at_oz(), *([] if staged else flags(choices))]
-    if not staged:
-        os.execvp(whole[0], whole)
-    if not (status := subprocess.call(whole)):
-        _rebuild(compiler, command, choices)
-    return status if status >= 0 else 128 - status
+    return apply_recipe(recipe, path, words, _is_strict())
 
 
 def main() -> None:
-    if len(sys.argv) < 3:
+    arguments = sys.argv[1:]
+    if recipe := os.environ.pop(_BEHIND_CCACHE, ""):
+        arguments.insert(0, recipe)
+    if len(arguments) < 2:
         print(_USAGE, file=sys.stderr)
-        sys.exit(0 if sys.argv[1:] in (["-h"], ["--help"]) else 2)
+        sys.exit(0 if arguments in (["-h"], ["--help"]) else 2)
     try:
-        sys.exit(launch(sys.argv[1], sys.argv[2:]))
+        sys.exit(launch(arguments[0], arguments[1:], behind_ccache=bool(recipe)))
     except InputError as error:
         print(f"passlab-cc: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
-        print(f"passlab-cc: {error.filename or sys.argv[2]}: {error.strerror}", file=sys.stderr)
+        print(f"passlab-cc: {error.filename or arguments[1]}: {error.strerror}", file=sys.stderr)
         sys.exit(127)
+    except KeyboardInterrupt:
+        sys.exit(130)

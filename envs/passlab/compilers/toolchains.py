@@ -24,6 +24,7 @@ TOOLCHAINS = Plugins(
         DEFAULT_TOOLCHAIN: "passlab.compilers.llvm10.toolchain:Llvm10",
         "llvm-22": "passlab.compilers.llvm22.toolchain:Llvm22",
         "current": "passlab.compilers.clang.toolchain:Clang",
+        "gcc": "passlab.compilers.gcc.toolchain:Gcc",
     },
 )
 
@@ -155,7 +156,7 @@ def _of_executable(name: str) -> Toolchain:
         if toolchain:
             return toolchain
     choices = ", ".join(TOOLCHAINS.names)
-    raise InputError(f"unknown toolchain '{name}': give {choices}, or the path of clang 15 or newer")
+    raise InputError(f"unknown toolchain '{name}': give {choices}, or the path of clang 15 or GCC 10 or newer")
 
 
 @functools.cache

@@ -12,37 +12,77 @@ from passlab.cli.output import make_folder, print_json, print_table, say
 from passlab.errors import InputError
 
 if TYPE_CHECKING:
-    from passlab.apps.shrink.outputs import Shrunk
+    from passlab.apps.shrink.results import Shrunk, ShrunkImage
+
+Patterns = list[str] | None
 
 
-def _row(name: str, before: float, after: float, seconds: float, status: str) -> list[object]:
-    return [name, before, after, f"{1 - after / before:.1%}" if before else "", f"{seconds:.1f}", status]
+def _row(
+    name: str, own: float | None, plain: float | None, ours: float | None, seconds: float, status: str
+) -> list[object]:
+    """What is saved is counted from the better of the two builds that the user could have without passlab."""
+    best = min(filter(None, (own, plain)), default=0)
+    saved = f"{1 - ours / best:.1%}" if best and ours is not None else ""
+    return [name, *("" if size is None else size for size in (own, plain, ours)), saved, f"{seconds:.1f}", status]
 
 
-def _print(results: "list[Shrunk]") -> None:
-    from passlab.apps.shrink.outputs import totals
+def _print_files(results: "list[Shrunk]") -> None:
+    from statistics import geometric_mean
 
-    built, total = [result for result in results if result.object], totals(results)
+    from passlab.apps.shrink.results import totals
+
+    built = [result for result in results if result.object and result.bytes is not None]
+    if not built:
+        return
     root = os.path.commonpath([Path(result.file).parent for result in built])
     rows = [
-        _row(os.path.relpath(r.file, root), r.baseline_bytes or 0, r.bytes or 0, r.cpu_seconds, r.status) for r in built
+        _row(os.path.relpath(r.file, root), r.own_bytes, r.baseline_bytes, r.bytes, r.cpu_seconds, r.status)
+        for r in built
     ]
-    rows.append(_row("all", total["baseline_bytes"], total["bytes"], total["cpu_seconds"], ""))
-    print_table(("file", ">-Oz bytes", ">bytes", ">saved", ">CPU s", ""), rows)
-    print(f"\nThe geometric mean of the files' savings is {total['saving']:.2%}.")
+    total = totals(built)
+    rows.append(_row("all", total["own_bytes"], total["baseline_bytes"], total["bytes"], total["cpu_seconds"], ""))
+    levels = "/".join(sorted({"-Os" if result.toolchain.startswith("gcc") else "-Oz" for result in built}))
+    print_table(("file", ">your bytes", f">{levels} bytes", ">bytes", ">saved", ">CPU s", ""), rows)
+    ratios = [
+        r.bytes / min(r.own_bytes, r.baseline_bytes) for r in built if r.bytes and r.own_bytes and r.baseline_bytes
+    ]
+    print(f"\nThe geometric mean of the files' savings is {1 - geometric_mean(ratios or [1]):.2%}.")
+
+
+def _print_image(image: "ShrunkImage") -> None:
+    saved = f"{1 - image.bytes / image.baseline_bytes:.2%} less than your build's {image.baseline_bytes}"
+    print(f"{Path(image.image).name} takes {image.bytes} bytes of flash, {saved}.")
 
 
 def shrink(
-    inputs: Annotated[
-        list[Path], typer.Argument(metavar="INPUT...", help="compile_commands.json, or C and C++ files.")
-    ],
     output: Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="For the objects and recipe.json.")],
+    inputs: Annotated[
+        list[Path] | None, typer.Argument(metavar="[INPUT]...", help="compile_commands.json, or C and C++ files.")
+    ] = None,
     budget: Annotated[float, typer.Option(metavar="S", help="CPU seconds for each file, on average.")] = 5.0,
+    link: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Lower the image that this links, in the database's folder.")
+    ] = None,
+    target: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Lower the image of this CMake, Meson or Ninja target.")
+    ] = None,
+    record: Annotated[
+        str | None, typer.Option(metavar="COMMAND", help="Run this build, such as 'make -B', in place of a database.")
+    ] = None,
     check: Annotated[
         str | None, typer.Option(metavar="COMMAND", help="Your tests. Files whose choices break them are reverted.")
     ] = None,
+    include: Annotated[
+        Patterns, typer.Option(metavar="PATTERN", help="Shrink these files although their level differs from the rest.")
+    ] = None,
+    exclude: Annotated[Patterns, typer.Option(metavar="PATTERN", help="Leave these files or folders alone.")] = None,
+    export: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write plain flags, for Make or as a .cmake file.")
+    ] = None,
+    agent: Annotated[str, typer.Option(help=f"What searches: {options.AGENTS}")] = "descent",
     clang: Annotated[
-        str | None, typer.Option(help="A clang of version 15 or newer, or `current`. By default, the build's own.")
+        str | None,
+        typer.Option(help="A clang of version 15 or newer, or `current`, in place of the build's own clang."),
     ] = None,
     flags: Annotated[str, typer.Option(help="For plain source files, as in --flags='--target=riscv32 -DX'.")] = "",
     includes: options.Includes = None,
@@ -50,24 +90,45 @@ def shrink(
     seed: options.Seed = 0,
     json: options.Json = False,
 ) -> None:
-    """Make a real build's objects smaller than -Oz does, and write a recipe for passlab-cc."""
+    """Make a real build's objects or image smaller, with its own clang or GCC, and write a recipe for passlab-cc."""
     from passlab.apps.shrink import shrink
-    from passlab.apps.shrink.outputs import FIELDS
+    from passlab.apps.shrink.results import Shrunk, ShrunkImage
 
     try:
         words = shlex.split(flags) + options.clang_flags(includes, defines)
     except ValueError as error:
         raise InputError(f"--flags: {error}") from None
     make_folder(output)
-    results = shrink.shrink(inputs, output, budget, flags=words, clang=clang, check=check, seed=seed)
-    built = any(result.object for result in results)
+    results = shrink.shrink(
+        inputs or [],
+        output,
+        budget,
+        flags=words,
+        clang=clang,
+        check=check,
+        seed=seed,
+        agent=agent,
+        include=include or (),
+        exclude=exclude or (),
+        link=link,
+        target=target,
+        record_build=record,
+        export=export,
+    )
+    files = [result for result in results if isinstance(result, Shrunk)]
+    images = [result for result in results if isinstance(result, ShrunkImage)]
     if json:
-        print_json({name: getattr(result, name) for name in FIELDS} for result in results if result.status != "skipped")
-    elif built:
-        _print(results)
-    for result in (result for result in results if result.note):
+        print_json(vars(result) for result in results if result.status != "skipped")
+    else:
+        _print_files(files)
+        for image in images:
+            _print_image(image)
+    for result in (result for result in files if result.note):
         say(f"passlab: {result.file}: {result.status}: {result.note}")
-    if built:
+    for image in (image for image in images if image.note):
+        say(f"passlab: {image.image}: {image.note}")
+    is_built = any(result.object for result in files)
+    if is_built:
         recipe = shlex.quote(str(output.absolute() / "recipe.json"))
-        say(f"To use it, put `passlab-cc {recipe}` in front of the compiler.")
-    raise typer.Exit(0 if built and not any(result.status == "failed" for result in results) else 1)
+        say(f"To use it, put `passlab-cc {recipe}` in front of the compiler{' and the linker' if images else ''}.")
+    raise typer.Exit(0 if is_built and not any(result.status == "failed" for result in files) else 1)

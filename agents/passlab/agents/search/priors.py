@@ -1,5 +1,6 @@
-"""What mining has learnt about the current toolchain's choices."""
+"""What mining has learned about a compiler's choices."""
 
+import functools
 import json
 from dataclasses import asdict, dataclass, field
 
@@ -7,9 +8,12 @@ import numpy as np
 
 from passlab.agents import storage
 from passlab.agents.agent import Arrays
-from passlab.builds.stages import Choices
+from passlab.builds.choices import RETIRED, Choices
 
 MINER = "choice-miner"
+ARCHITECTURES = {"arm": ("arm", "thumb"), "riscv": ("riscv",)}
+"""Those that have priors of their own, with how their targets' names start. Any other gets those of x86-64."""
+
 _UNTRIED = 0.002
 
 
@@ -21,7 +25,7 @@ class Priors:
     """The mean share of bytes saved by switching a choice from how the first set has it, where that helps."""
 
     def gain(self, choice: str) -> float:
-        return self.gains.get(choice, _UNTRIED)
+        return 0.0 if choice in RETIRED else self.gains.get(choice, _UNTRIED)
 
     def arrays(self) -> Arrays:
         return {"priors": np.frombuffer(json.dumps(asdict(self)).encode(), np.uint8)}
@@ -29,9 +33,13 @@ class Priors:
     @classmethod
     def of(cls, arrays: Arrays) -> "Priors":
         data = json.loads(arrays["priors"].tobytes())
-        return cls(tuple(map(tuple, data["portfolio"])), data["gains"])
+        portfolio = (tuple(choice for choice in choices if choice not in RETIRED) for choices in data["portfolio"])
+        return cls(tuple(portfolio), data["gains"])
 
-    @classmethod
-    def shipped(cls) -> "Priors":
-        """They are hints about choices by name, so they serve any version of clang."""
-        return cls.of(storage.load(storage.shipped(MINER, "current"))[0])
+
+@functools.cache
+def shipped_priors(toolchain: str, target: str) -> Priors:
+    """They name their choices, so they serve any version of the compiler."""
+    names = [f"{MINER}-{name}" for name, starts in ARCHITECTURES.items() if target.startswith(starts)]
+    paths = (storage.shipped(name, toolchain) for name in (*names, MINER))
+    return next((Priors.of(storage.load(path)[0]) for path in paths if path.exists()), Priors())

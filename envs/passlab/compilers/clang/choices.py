@@ -1,8 +1,11 @@
-"""The current toolchain's actions. `stages` says what each kind means.
+"""Clang's actions. `builds.clang` says what each kind means.
 
 Each is a heuristic or a pass that keeps the program's meaning and ABI. Left out on purpose are the passes with known
 miscompilations (NewGVN, GVN sinking, the attributor, the IR outliner), interprocedural register allocation, which a
 linker's stubs can break, and whatever touches floating point, unwind tables, stack protection or tail calls.
+
+Stored results number these choices, so a new one goes at the end of `ALL_CHOICES`. One that proves unsafe or idle
+stays here, and is listed in `builds.choices.RETIRED`.
 """
 
 _OPT = """
@@ -43,17 +46,12 @@ _CODEGEN = """
     combiner-global-alias-analysis combiner-store-merging=false
 """
 _BY_TARGET = {
-    (
-        "x86",
-        "i386",
-        "i686",
-    ): "no-x86-call-frame-opt fixup-byte-word-insts=false x86-cmov-converter=false disable-x86-lea-opt",
+    ("x86", "i386", "i686"): """no-x86-call-frame-opt fixup-byte-word-insts=false x86-cmov-converter=false
+        disable-x86-lea-opt""",
     ("arm", "thumb"): "arm-promote-constant arm-global-merge=false disable-post-ra ifcvt-limit=0",
     ("riscv",): """riscv-enable-global-merge=false riscv-max-build-ints-cost=8 riscv-enable-sink-fold=false
         riscv-min-jump-table-entries=12""",
 }
-# Options that can be given several times.
-_LISTS = ("opt:opt-disable",)
 
 
 def _words(kind: str, text: str) -> list[str]:
@@ -62,23 +60,10 @@ def _words(kind: str, text: str) -> list[str]:
 
 _TARGETS = {choice: targets for targets, text in _BY_TARGET.items() for choice in _words("codegen", text)}
 CHOICES = (*_words("opt", _OPT), *_words("pass", _PASSES), *_words("codegen", _CODEGEN), *_TARGETS)
+NO_OUTLINING = "codegen:enable-machine-outliner=never"
+ALL_CHOICES = (*CHOICES, NO_OUTLINING)
+"""`CHOICES` are the default actions of a config, and stored sweeps are named by them, so later choices go only here."""
 
 
 def suits(choice: str, target: str) -> bool:
     return target.startswith(_TARGETS.get(choice, ""))
-
-
-def _subject(choice: str) -> str:
-    if choice.startswith(("pass:", *_LISTS)):
-        return choice
-    return choice.partition("=")[0].replace("noinline:", "inline:")
-
-
-def with_choice(choices: tuple[str, ...], choice: str) -> tuple[str, ...]:
-    """It replaces any other value of the same option. Passes keep their order, and the rest are sorted."""
-    kept = [other for other in choices if _subject(other) != _subject(choice)]
-    return tuple(sorted([*kept, choice], key=lambda word: "pass:" if word.startswith("pass:") else word))
-
-
-def toggled(choices: tuple[str, ...], choice: str) -> tuple[str, ...]:
-    return tuple(other for other in choices if other != choice) if choice in choices else with_choice(choices, choice)

@@ -1,38 +1,40 @@
-"""Turns a file into a program of the current toolchain. This runs inside sandboxes."""
+"""Turns a file into a program of a current clang. This runs inside sandboxes."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from passlab.builds.commands import Command
-from passlab.builds.stages import CompileError, front_end
+from passlab.builds import ir
+from passlab.builds.clang import ONE_COMMAND
+from passlab.builds.commands import without
+from passlab.builds.tools import CompileError, Runner
 from passlab.compilers.clang.installation import Compiler, path_of
 from passlab.errors import InputError
 
-_DEFINITION = re.compile(
-    rb"^(define .*\)(?: (?:local_)?unnamed_addr)?)(?=[^()\n]*(?: personality .*)?\{$)", re.MULTILINE
-)
-_INSTRUCTION = re.compile(rb"^  [%a-z]", re.MULTILINE)
+_WRITING = r"-o.+|-M.*|--?save-temps.*|-ftime-trace.*"
+_WRITING_WITH_VALUE = r"-o|-M[FTQJ]"
+_FOR_THE_SOURCE = r"-[DUIFOx].*|-i(nclude|macros|dirafter|quote|system).*|--?std=.*|-W(?!a,).*|-c"
+_FOR_THE_SOURCE_WITH_VALUE = r"-[DUIFx]|-i(nclude|macros|dirafter|quote|system)|--std"
 
 
-def count_instructions(ir: bytes) -> int:
-    return len(_INSTRUCTION.findall(ir))
-
-
-def for_command(compiler: Compiler, command: Command) -> Compiler:
-    return compiler._replace(arguments=tuple(command.for_ir()), stageable=command.stageable)
+def for_flags(compiler: Compiler, flags: Sequence[str]) -> Compiler:
+    """With those of the flags that still matter once the file is IR. They are part of the program's digest."""
+    arguments = without(without(flags, _WRITING, _WRITING_WITH_VALUE), _FOR_THE_SOURCE, _FOR_THE_SOURCE_WITH_VALUE)
+    kept = tuple(word for word in arguments if not ONE_COMMAND.match(word))
+    return compiler._replace(arguments=kept, stageable=not any(map(ONE_COMMAND.match, flags)))
 
 
 def read_ir(path: Path, clang: str, flags: Sequence[str]) -> tuple[bytes, int]:
     """What -Oz would start from, and its instruction count."""
+    folder = f"{path.parent}/"
+    command = [path_of(clang), *without(flags, _WRITING, _WRITING_WITH_VALUE), "-Oz", str(path)]
+    options = [f"-ffile-prefix-map={folder}=", "-g0", "-w", "-Qunused-arguments", "-fno-crash-diagnostics"]
     try:
-        ir = front_end([path_of(clang), *Command(flags).pure(str(path)), f"-ffile-prefix-map={path.parent}/=", "-g0"])
+        done = Runner().run([*command, *options, "-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes", "-o", "-"])
     except CompileError as error:
-        lines = str(error).replace(f"{path.parent}/", "").splitlines()
-        raise InputError(next((line for line in lines if "error" in line), lines[0])) from None
-    if path.suffix in (".ll", ".bc") and b" optnone" not in ir:  # a front end says -Oz by these attributes
-        ir = _DEFINITION.sub(rb"\1 minsize optsize", ir)
-    ir = re.sub(rb"\A; ModuleID = .*\n(source_filename = .*\n)?", b"", ir)
-    if not (instructions := count_instructions(ir)):
+        raise InputError(error.summary.replace(folder, "")) from None
+    text = ir.without_file_name(done.stdout.decode("latin-1"))
+    if path.suffix in (".ll", ".bc"):
+        text = ir.marked_for_size(text)
+    if not (instructions := ir.count_instructions(text)):
         raise InputError("the module is empty; give one that defines a function (clang drops unused static ones)")
-    return ir, instructions
+    return text.encode("latin-1"), instructions

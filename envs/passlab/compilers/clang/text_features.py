@@ -1,26 +1,21 @@
-"""The features of a current LLVM's module, counted from its text, since llvm/counting.py reads LLVM 10's memory."""
+"""Counts the features of a current clang's module in its text, since the module is in another process."""
 
 import re
 from collections import Counter
 
-import numpy as np
+from passlab.builds import ir
+from passlab.compilers.features import OPCODES, Features
+from passlab.compilers.options.counts import feature_vector
 
-from passlab.compilers.features import AUTOPHASE_NAMES, OPCODES, Features
-
-_BODY = re.compile(r"^define .*\n((?:.*\n)*?)}", re.MULTILINE)
-_LABEL = re.compile(r'^([-\w.$]+|"[^"]*"):.*\n', re.MULTILINE)
-_INSTRUCTION = re.compile(r"^  (?:%\S+ = )?(?:\w*tail )?([a-z_]+)\b(.*(?:\n(?:   |  \]).*)*)", re.MULTILINE)
-_TARGET = re.compile(r'label %([-\w.$]+|"[^"]*")')
 _CONSTANT = re.compile(r"\bi(\d+) (?:[a-z]+ )*(-?\d+|true|false)\b")
 _NUMBER = re.compile(r"(?<![\w%.!#@$-])(-?\d+|true|false)(?![\w.])")
 # Alignment, metadata, and the insides of constant vectors and expressions.
 _NOT_OPERANDS = re.compile(r", (?:align \d+|!.*)|<i\d+ [^>]*>| \((?:[^()]|\([^()]*\))*\)")
+_RETURNS_INTEGER = re.compile(r"[^@%]*\bi\d+ (\([^@%]*\) )?@")
 _OPCODES = {name.lower(): name for name in OPCODES} | {"cmpxchg": "AtomicCmpXchg", "va_arg": "VAArg"}
 _BINARY = frozenset(OPCODES[OPCODES.index("Add") : OPCODES.index("Xor") + 1])
 _UNARY = {"FNeg", "Alloca", "Load", "VAArg", "ExtractValue", "Freeze"}
 _UNARY |= set(OPCODES[OPCODES.index("Trunc") : OPCODES.index("AddrSpaceCast") + 1])
-_MEMORY = ("Alloca", "Call", "GetElementPtr", "Load", "Store")
-_SHAPES = {(1, 1): "onePredOneSuc", (1, 2): "onePredTwoSuc", (2, 1): "twoPredOneSuc", (2, 2): "twoEach"}
 
 
 def _constants(opcode: str, operands: str) -> list[tuple[str, str]]:
@@ -34,29 +29,44 @@ def _constants(opcode: str, operands: str) -> list[tuple[str, str]]:
     return [(width[1], value) for value in _NUMBER.findall(operands)] if width else []
 
 
-def count_features(ir: str) -> Features:
-    counts, opcodes = Counter[str](), Counter[str]()
-    for body in _BODY.findall(ir):
-        first, *rest = _LABEL.split(body)
-        blocks = {name: text for name, text in zip(["", *rest[::2]], [first, *rest[1::2]], strict=True) if text}
-        successors = {name: _TARGET.findall(text) for name, text in blocks.items()}
+def _block_features(instructions: list[tuple[str, str]], predecessors: int, successors: int) -> dict[str, int]:
+    phis = [operands.count("[ ") for opcode, operands in instructions if opcode == "PHI"]
+    shape = predecessors, successors
+    return {
+        "TotalBlocks": 1,
+        "NumEdges": successors,
+        "onePred": predecessors == 1,
+        "twoPred": predecessors == 2,
+        "morePreds": predecessors > 2,
+        "oneSuccessor": successors == 1,
+        "twoSuccessor": successors == 2,
+        "onePredOneSuc": shape == (1, 1),
+        "onePredTwoSuc": shape == (1, 2),
+        "twoPredOneSuc": shape == (2, 1),
+        "twoEach": shape == (2, 2),
+        "BeginPhi": bool(phis),
+        "ArgsPhi": sum(phis),
+        "BBNoPhi": not phis,
+        "BB03Phi": 0 < len(phis) <= 3,
+        "BBHiPhi": len(phis) > 3,
+        "BBNumArgsLo": 0 < sum(phis) <= 5,
+        "BBNumArgsHi": sum(phis) > 5,
+        "BlockLow": len(instructions) < 15,
+        "BlockMid": 15 <= len(instructions) <= 500,
+    }
+
+
+def count_features(text: str) -> Features:
+    counts = Counter(TotalFuncs=ir.count_functions(text, declarations=True))
+    opcodes = Counter[str]()
+    for blocks in ir.blocks_by_function(text):
+        successors = {label: ir.successors(block) for label, block in blocks.items()}
         predecessors = Counter(target for targets in successors.values() for target in targets)
-        for name, text in blocks.items():
-            instructions = [(_OPCODES.get(word, ""), operands) for word, operands in _INSTRUCTION.findall(text)]
-            ins, outs = predecessors[name], len(successors[name])
-            phis = [operands.count("[ ") for opcode, operands in instructions if opcode == "PHI"]
-            counts.update(
-                [
-                    {1: "onePred", 2: "twoPred"}.get(ins, "morePreds" * (ins > 2)),
-                    {1: "oneSuccessor", 2: "twoSuccessor"}.get(outs, ""),
-                    _SHAPES.get((ins, outs), ""),
-                    "BBNoPhi" if not phis else "BB03Phi" if len(phis) <= 3 else "BBHiPhi",
-                    "BBNumArgsHi" if sum(phis) > 5 else "BBNumArgsLo" * (sum(phis) > 0),
-                    "BlockLow" if len(instructions) < 15 else "BlockMid" * (len(instructions) <= 500),
-                ]
-            )
-            counts.update(TotalBlocks=1, NumEdges=outs, BeginPhi=bool(phis), ArgsPhi=sum(phis))
-            counts["CriticalCount"] += sum(outs > 1 and predecessors[target] > 1 for target in successors[name])
+        for label, block in blocks.items():
+            instructions = [(_OPCODES.get(word, ""), operands) for word, operands in ir.instructions(block)]
+            exits = len(successors[label])
+            counts.update(_block_features(instructions, predecessors[label], exits))
+            counts["CriticalCount"] += sum(exits > 1 and predecessors[target] > 1 for target in successors[label])
             for opcode, operands in instructions:
                 opcodes[opcode] += 1
                 constants = _constants(opcode, operands)
@@ -64,11 +74,7 @@ def count_features(ir: str) -> Features:
                 counts["numConstZeroes"] += sum(value in ("0", "false") for _, value in constants)
                 counts["numConstOnes"] += sum(value in ("1", "true") for _, value in constants)
                 counts["binaryConstArg"] += opcode in _BINARY and operands.count("%") < 2
-                counts["UncondBranches"] += opcode == "Br" and outs == 1
-                counts["returnInt"] += opcode == "Call" and bool(re.match(r"[^@%]*\bi\d+ (\([^@%]*\) )?@", operands))
+                counts["UncondBranches"] += opcode == "Br" and exits == 1
+                counts["returnInt"] += opcode == "Call" and bool(_RETURNS_INTEGER.match(operands))
                 counts["testUnary"] += opcode in _UNARY
-    counts.update({f"Num{opcode}Inst": count for opcode, count in opcodes.items()})
-    counts.update(BranchCount=opcodes["Br"], TotalInsts=opcodes.total(), TotalMemInst=sum(opcodes[o] for o in _MEMORY))
-    counts["TotalFuncs"] = len(re.findall(r"^(?:define|declare) ", ir, re.MULTILINE))
-    names = (*AUTOPHASE_NAMES, "TotalInsts", "TotalBlocks", "TotalFuncs")
-    return np.array([*(counts[name] for name in names), *(opcodes[opcode] for opcode in OPCODES)], np.int32)
+    return feature_vector(counts, opcodes)

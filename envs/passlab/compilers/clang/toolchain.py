@@ -1,41 +1,44 @@
 """A current clang, whose actions are choices on top of -Oz and whose cost is bytes."""
 
-from typing import Any, Self
+import functools
+from dataclasses import replace
+from pathlib import Path
+from typing import Self
 
-from passlab.builds.commands import Command
-from passlab.compilers import coverage
+from passlab.builds import ir
+from passlab.builds.choices import Choices
+from passlab.builds.compiles import Compile
+from passlab.builds.tools import Runner
 from passlab.compilers.actions import ActionTable
-from passlab.compilers.clang.builder import Builder
-from passlab.compilers.clang.choices import CHOICES
-from passlab.compilers.clang.graph import ChoiceGraph
-from passlab.compilers.clang.installation import CURRENT, find_clang, path_of, usable
-from passlab.compilers.clang.reader import for_command, read_ir
-from passlab.compilers.graphs import Graph
-from passlab.compilers.jobs import Setup
-from passlab.compilers.llvm10.installation import link_command
-from passlab.compilers.toolchains import Probe, Reading, Toolchain
-from passlab.compilers.workspace import Workspace
+from passlab.compilers.clang.builder import ABOUT_ONE_FUNCTION, ClangBuilder
+from passlab.compilers.clang.choices import ALL_CHOICES, CHOICES, suits
+from passlab.compilers.clang.installation import CURRENT, find_clang, options_of, path_of, usable
+from passlab.compilers.clang.reader import for_flags, read_ir
+from passlab.compilers.options.builder import InBuild
+from passlab.compilers.options.toolchain import OptionToolchain, compile_of
+from passlab.compilers.toolchains import Reading
 from passlab.programs.dataset import Source
 from passlab.programs.program import Program
 
-_ABOUT_ONE_FUNCTION = ("inline:", "noinline:", "optsize:")
-_AGENT_DEFAULTS = {
-    "evolution": {"top_k": 6, "max_steps": 3},
-    "rl": {"max_steps": 12, "envs": 16, "batch": 384},
-}
+_LEAST_FUNCTIONS = 3
+# Unoptimised IR keeps its variables in memory, so it has an alloca in at most this many instructions.
+_INSTRUCTIONS_PER_ALLOCA = 50
 
 
-class Clang(Toolchain):
+@functools.cache
+def _compile_of_ir(clang: str, arguments: tuple[str, ...]) -> Compile:
+    return compile_of(clang, *arguments, "-Oz", "-Qunused-arguments", "-c", "-x", "ir", "-")
+
+
+class Clang(OptionToolchain):
     kind = CURRENT
-    actions = ActionTable(CHOICES, accepts=lambda name: name.startswith(_ABOUT_ONE_FUNCTION))
-    default_reward = "size"
-    has_other_rewards = False
-    miner = "choice-miner"
+    actions = ActionTable(ALL_CHOICES, useful=CHOICES, accepts=lambda name: name.startswith(ABOUT_ONE_FUNCTION))
 
     def __init__(self, name: str) -> None:
         self._compiler = find_clang(name)
         super().__init__(self._compiler.clang)
-        self.version = self.llvm_version = self._compiler.version
+        self.version = self._compiler.version
+        self.llvm_version = self._compiler.version
 
     @classmethod
     def of_executable(cls, name: str) -> Self | None:
@@ -45,29 +48,35 @@ class Clang(Toolchain):
     def label(self) -> str:
         return f"clang-{self.version}"
 
-    def agent_defaults(self, family: str) -> dict[str, Any]:
-        return {"actions": CHOICES, **_AGENT_DEFAULTS.get(family, {})}
-
     def install(self) -> None:
         path_of(self.name)
 
     def read(self, source: Source) -> Reading:
-        ir, instructions = read_ir(source.path, self.name, source.flags)
-        return Reading(ir, instructions, for_command(self._compiler, Command(source.flags)))
+        text, instructions = read_ir(source.path, self.name, source.flags)
+        return Reading(text, instructions, for_flags(self._compiler, source.flags))
 
-    def graph(self, program: Program, setup: Setup, workspace: Workspace) -> ChoiceGraph:
-        return ChoiceGraph(program, self.actions, setup, workspace)
+    def is_whole_file(self, program: Program) -> bool:
+        text = program.ir.decode("latin-1")
+        is_unoptimised = ir.count_allocas(text) * _INSTRUCTIONS_PER_ALLOCA > program.instructions
+        return is_unoptimised and ir.count_functions(text) >= _LEAST_FUNCTIONS
 
-    def object_code(self, artifact: bytes, program: Program) -> bytes:
-        return artifact
+    def menu(self, compile: Compile) -> Choices:
+        known = options_of(path_of(self.name))
+        lacking, _ = compile.missing_tool(ALL_CHOICES)
 
-    def probe(self, program: Program) -> Probe:
-        builder = Builder(program.ir, program.options)
-        coverage.require_runnable("main" in builder.baseline.exported, builder.target)
-        return Probe(builder.unoptimised_object())
+        def is_known(choice: str) -> bool:
+            kind, _, value = choice.partition(":")
+            return choice not in lacking if kind == "pass" else value.partition("=")[0] in known
 
-    def link_command(self) -> list[str]:
-        return link_command()
+        return tuple(choice for choice in ALL_CHOICES if is_known(choice) and suits(choice, compile.target))
 
-    def answer_files(self, artifact: bytes, graph: Graph[Any]) -> dict[str, bytes]:
-        return {".o": artifact}
+    def builder(self, program: Program) -> ClangBuilder:
+        if not isinstance(program.options, InBuild):
+            compile = _compile_of_ir(path_of(self.name), program.options.arguments)
+            return ClangBuilder(program.ir, compile, self.menu(compile))
+        compile = program.options.compile
+        if self.name == CURRENT:
+            # On another machine of a cluster the pinned clang has another path, and the build's folder is missing.
+            runner = compile.runner if Path(compile.runner.folder or ".").is_dir() else Runner()
+            compile = replace(compile, job=(path_of(CURRENT), *compile.job[1:]), runner=runner)
+        return ClangBuilder(program.ir, compile, self.menu(compile), program.options)

@@ -1,1 +1,1 @@
-"""`passlab shrink`: smaller objects for a real build."""
+"""`passlab shrink`: smaller objects and a smaller image for a real build."""

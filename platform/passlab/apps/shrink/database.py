@@ -1,22 +1,29 @@
 """Reads the files of a build, from compile_commands.json or from plain sources and flags."""
 
 import json
+import logging
 import os
 import re
 import shlex
-from collections.abc import Sequence
-from dataclasses import dataclass
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from passlab.builds.commands import C_SUFFIXES, Command, expand, split_compiler
-from passlab.compilers.clang.installation import CURRENT, Compiler, find_clang, usable
+from passlab.builds.commands import C_SUFFIXES, Words, assignments, split_wrappers
+from passlab.builds.recipes import located
+from passlab.compilers.clang.installation import CURRENT, VERSION, find_clang, path_of, usable
 from passlab.errors import InputError
 from passlab.files import read_within
 from passlab.programs.sources import ProgramNames, as_list
 
+DATABASE = "compile_commands.json"
+
 _MOST_MEGABYTES = 256
-_CROSS = re.compile(r"(\w+(?:-\w+){1,3})-(?:gcc|g\+\+|cc|c\+\+)(?:-[\d.]+)?")
+_CROSS_CLANG = re.compile(r"(\w+(?:-\w+){1,3})-clang.*")
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -26,54 +33,42 @@ class Unit:
     source: str
     """Its absolute path."""
     folder: str
-    written: str = ""
-    """The source as its command spells it, which is what `__FILE__` and debug info hold."""
-    arguments: tuple[str, ...] = ()
-    compiler: Compiler | None = None
-    named: str = ""
-    """The compiler that the entry names."""
-    skipped: str = ""
+    words: Words
+    """Its command, without wrappers other than the variables that they set."""
     error: str = ""
 
+    @classmethod
+    def of(cls, folder: str, file: str, words: Sequence[str]) -> "Unit":
+        wrappers, (compiler, *arguments) = split_wrappers(words)
+        compiler = os.path.normpath(Path(folder, compiler)) if "/" in compiler else compiler
+        variables = [f"{name}={value}" for name, value in assignments(wrappers)]
+        error = "" if Path(folder).is_dir() else f"its directory, {folder}, does not exist: configure the build again"
+        return cls(located(str(Path(folder, file))), folder, (*variables, compiler, *arguments), error)
+
     @property
-    def command(self) -> Command:
-        return Command(self.arguments)
+    def compiler(self) -> str:
+        return split_wrappers(self.words)[1][0]
+
+    def with_clang(self, clang: str) -> "Unit":
+        """With another clang in place of its own, whose name may have given its target and its language."""
+        wrappers, (compiler, *arguments) = split_wrappers(self.words)
+        name = Path(compiler).name
+        implied = [f"--target={cross[1]}"] if (cross := _CROSS_CLANG.fullmatch(name)) else []
+        implied += ["--driver-mode=g++"] if "++" in name else []
+        return replace(self, words=(*wrappers, path_of(clang), *implied, *arguments))
 
 
-def _unit(folder: str, file: str, words: Sequence[str], clang: Compiler | None) -> Unit:
-    source = os.path.normpath(Path(folder, file))
-    front, arguments = split_compiler(words)
-    try:
-        command = Command(arguments := expand(arguments, folder))
-    except (OSError, ValueError) as error:
-        return Unit(source, folder, error=f"cannot read its response file: {error}")
-    written = next((name for name in command.inputs if os.path.normpath(Path(folder, name)) == source), file)
-    if obstacle := command.obstacle(written):
-        return Unit(source, folder, skipped=obstacle)
-    if not Path(folder).is_dir():
-        return Unit(source, folder, error=f"its directory, {folder}, does not exist: configure the build again")
-    named = str(Path(folder, front[-1])) if "/" in front[-1] else front[-1]
-    own = usable(named) if not clang or "clang" in named else None
-    compiler = clang or own or find_clang(CURRENT)
-    # The name of a compiler says things too: its target, and whether a .c file is C++.
-    name = Path(named).name
-    cross = _CROSS.fullmatch(name) or (compiler != own and re.fullmatch(r"(\w+(?:-\w+){1,3})-clang.*", name))
-    implied = [f"--target={cross[1]}"] if cross else []
-    implied += ["--driver-mode=g++"] if compiler != own and "++" in name else []
-    return Unit(source, folder, written, (*implied, *arguments), compiler, named)
-
-
-def _entry(entry: Any, base: Path, clang: Compiler | None) -> Unit:
-    if not isinstance(entry, dict) or not isinstance(entry.get("file"), str):
+def _entry(entry: Any, base: Path) -> Unit:
+    if not isinstance(entry, dict) or not isinstance(entry.get("file"), str) or "\0" in entry["file"]:
         raise ValueError("it has no `file`")
     words = entry.get("arguments") or entry.get("command")
     words = shlex.split(words) if isinstance(words, str) else words
     if not (isinstance(words, list) and words and all(isinstance(word, str) and "\0" not in word for word in words)):
         raise ValueError("it has neither `arguments` nor a `command`")
-    return _unit(os.path.normpath(base / str(entry.get("directory", ""))), entry["file"], words, clang)
+    return Unit.of(os.path.normpath(base / str(entry.get("directory", ""))), entry["file"], words)
 
 
-def _database(path: Path, clang: Compiler | None) -> list[Unit]:
+def _database(path: Path) -> list[Unit]:
     try:
         entries = json.loads(read_within(path, _MOST_MEGABYTES))
     except (json.JSONDecodeError, UnicodeDecodeError) as error:
@@ -83,24 +78,58 @@ def _database(path: Path, clang: Compiler | None) -> list[Unit]:
     units = []
     for number, entry in enumerate(entries, 1):
         try:
-            units.append(_entry(entry, path.absolute().parent, clang))
+            units.append(_entry(entry, path.absolute().parent))
         except ValueError as error:
             raise InputError(f"{path}, entry {number}: {error}") from None
     return units
 
 
+def _is_database(path: Path) -> bool:
+    return path.is_dir() or path.suffix.lower() == ".json"
+
+
+def database_folder(paths: ProgramNames) -> Path:
+    """The folder of the first compilation database, or the current one if there is none."""
+    databases = [path for path in map(Path, as_list(paths)) if _is_database(path)]
+    return next((path if path.is_dir() else path.parent for path in databases), Path()).absolute()
+
+
+def choose_compilers(units: Iterable[Unit], clang: str | None) -> list[Unit]:
+    """Gives the entries that name a clang the chosen one, or the pinned one if theirs is missing."""
+    chosen = find_clang(clang).clang if clang else None
+    missing = set()
+    result = []
+    for unit in dict.fromkeys(units):
+        is_named_clang = "clang" in Path(unit.compiler).name
+        if chosen and (is_named_clang or usable(unit.compiler)):
+            unit = unit.with_clang(chosen)
+        elif chosen:
+            reason = "clang would lay out its types and find its headers differently: leave out --clang"
+            unit = replace(unit, error=f"it is built by {unit.compiler}, and {reason}")
+        elif is_named_clang and not shutil.which(unit.compiler):
+            missing.add(unit.compiler)
+            unit = unit.with_clang(CURRENT)
+        result.append(unit)
+    for name in sorted(missing):
+        message = "%s is missing, so clang %s stands in. A build with the recipe needs CC=%s"
+        logger.warning(message, name, VERSION, path_of(CURRENT))
+    return result
+
+
 def read_units(paths: ProgramNames, flags: Sequence[str], clang: str | None) -> list[Unit]:
     """Each path is a compilation database, a folder that holds one, or a source file. Equal entries count once."""
-    chosen, units = find_clang(clang) if clang else None, []
+    units = []
     for path in map(Path, as_list(paths)):
-        if path.is_dir() or path.suffix.lower() == ".json":
+        if _is_database(path):
             if flags:
                 raise InputError(f"{path} gives each file its flags: --flags, -I and -D are for plain source files")
-            units += _database(path / "compile_commands.json" if path.is_dir() else path, chosen)
+            units += _database(path / DATABASE if path.is_dir() else path)
         elif not path.is_file() or not path.name.endswith(C_SUFFIXES):
             cause = "its name is not that of a C or C++ file" if path.exists() else "no such file"
-            raise InputError(f"{path}: {cause}; give a compile_commands.json, or source files")
+            raise InputError(f"{path}: {cause}; give a {DATABASE}, or source files")
         else:
-            written = os.path.join(".", path) if str(path).startswith(("-", "@")) else str(path)  # noqa: PTH118
-            units.append(_unit(str(Path.cwd()), written, ["clang", *flags, "-c", written], chosen))
-    return list(dict.fromkeys(units))
+            written = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
+            unit = Unit.of(str(Path.cwd()), written, ["clang", *flags, "-c", written])
+            is_too_old = not clang and shutil.which("clang") and not usable("clang")
+            units.append(unit.with_clang(CURRENT) if is_too_old else unit)
+    return choose_compilers(units, clang)

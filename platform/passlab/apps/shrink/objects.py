@@ -1,81 +1,106 @@
-"""Compiles a unit with its own command, in its own folder, writing nothing there."""
+"""The builds of one file that surround its search. These run inside sandboxes."""
 
-import functools
-import tempfile
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
+from passlab.agents.descent.pruning import Pruned, prune
+from passlab.agents.search.priors import shipped_priors
 from passlab.apps.shrink.database import Unit
-from passlab.builds import stages
-from passlab.builds.commands import identify, target_options
+from passlab.builds.acceptance import build_checked
+from passlab.builds.choices import Choices
+from passlab.builds.commands import C_SUFFIXES
+from passlab.builds.compiles import Built, Compile
 from passlab.builds.elf import read_image
-from passlab.builds.stages import Choices, CompileError, Stages
-from passlab.compilers.clang.installation import Compiler, path_of
-from passlab.compilers.clang.reader import count_instructions, for_command
-from passlab.programs.program import Program
+from passlab.builds.plans import Plan, plan
+from passlab.builds.promises import Promises
+from passlab.builds.recipes import located
+from passlab.builds.tools import CompileError
+from passlab.compilers.options.graph import ChoiceGraph
+
+# A choice of the mined start is doubted if leaving it out helps other programs less than this, since it seldom acts.
+_SELDOM_ACTS = 4e-4
 
 
-class Baseline(NamedTuple):
-    object: bytes
-    size: int
-    target: str
-    program: Program | None
-    """None if it has no code to search."""
+class Inspected(NamedTuple):
+    """What the user's own command means and builds."""
+
+    plan: Plan
+    number: int
+    """The place of the file among the plan's compiles."""
+    built: Built
+
+    @property
+    def compile(self) -> Compile:
+        return self.plan.compiles[self.number]
+
+    @property
+    def driver(self) -> str:
+        return shutil.which(self.plan.command[0]) or self.plan.command[0]
+
+    def sized(self, *options: str) -> Compile:
+        """The compile at the size level, and with any further options."""
+        asked = self.plan.with_options(self.compile.SIZE_LEVEL, *options) if options else self.plan.for_size()
+        return asked.compiles[self.number]
 
 
-def _clang(unit: Unit) -> str:
-    return path_of(cast(Compiler, unit.compiler).clang)
+class Prepared(NamedTuple):
+    sized: Compile
+    baseline: Built | None
+    """At the size level, with no choices."""
+    fault: str
+    """The promise that the baseline breaks, if it breaks one."""
+    text: bytes
+    """What the search starts from, if there is to be one."""
 
 
-def _command(unit: Unit) -> list[str]:
-    return [_clang(unit), *unit.command.pure(unit.written)]
-
-
-@functools.cache
-def _target(*command: str) -> str:
-    return identify(command)[1]
-
-
-def _at_once(unit: Unit, choices: Choices) -> bytes:
-    # Some flags write files beside the object.
-    with tempfile.TemporaryDirectory(prefix="passlab-") as folder:
-        output = Path(folder, Path(unit.source).with_suffix(".o").name)
-        stages.run(
-            [*_command(unit), *stages.flags(choices), "-w", "-fno-color-diagnostics", "-o", str(output)],
-            folder=unit.folder,
-        )
-        return output.read_bytes()
-
-
-def prepare(unit: Unit) -> Baseline:
-    """Raises CompileError with clang's message."""
-    built = _at_once(unit, ())
-    image, command, program = read_image(built), unit.command, None
-    if image.functions:
-        # Debug info does not change the code, and would double the time of every build.
-        ir = stages.front_end([*_command(unit), "-g0"], unit.folder)
-        compiler = for_command(cast(Compiler, unit.compiler), command)
-        program = Program(
-            unit.source,
-            Path(unit.source).as_uri(),
-            "",
-            ir,
-            max(count_instructions(ir), 1),
-            toolchain=compiler.clang,
-            options=compiler,
-        )
-    return Baseline(built, image.size, _target(_clang(unit), *target_options(command)), program)
-
-
-def realise(unit: Unit, choices: Choices, baseline: bytes) -> tuple[bytes, int] | None:
-    """The object as the launcher will build it, and its size. None unless that is a smaller one that links as well."""
+def inspect(unit: Unit) -> Inspected | str:
+    """A text says why the entry is skipped. Raises CompileError with the compiler's message."""
     try:
-        if stages.needs_stages(choices):
-            ir = stages.front_end(_command(unit), unit.folder)
-            built = Stages(_clang(unit), unit.command.for_ir(), unit.folder).build(ir, choices)
-        else:
-            built = _at_once(unit, choices)
+        asked = plan(unit.words, unit.folder)
     except CompileError:
-        return None
-    ours, theirs = read_image(built), read_image(baseline)
-    return (built, ours.size) if ours.improves_on(theirs) else None
+        if unit.source.endswith(C_SUFFIXES):
+            raise
+        return "it is not C or C++"
+    numbers = [
+        n for n, each in enumerate(asked.compiles) if located(str(Path(unit.folder, each.source))) == unit.source
+    ]
+    if not numbers:
+        return "its command does not compile it" if unit.source.endswith(C_SUFFIXES) else "it is not C or C++"
+    own = asked.compiles[numbers[0]]
+    if own.makes_no_object:
+        return own.makes_no_object
+    if own.is_too_old:
+        raise CompileError(own.obstacle)
+    built = own.build(())
+    if not own.lto:
+        read_image(built.object)
+    return Inspected(asked, numbers[0], built)
+
+
+def prepare(own: Inspected, wants_baseline: bool, wants_text: bool) -> Prepared:
+    sized = own.sized()
+    if sized.lto or not wants_baseline:
+        return Prepared(sized, None, "", b"")
+    baseline = own.built if sized.level == own.compile.level else sized.build(())
+    image = read_image(baseline.object)
+    fault = Promises(read_image(own.built.object)).broken_by(image)
+    return Prepared(sized, baseline, fault, sized.front_end() if wants_text and image.functions else b"")
+
+
+def drop_idle_choices(choices: Choices, seconds: float, graph: ChoiceGraph) -> Pruned:
+    priors = shipped_priors(graph.program.toolchain, graph.builder.compile.target)
+    doubted = tuple(each for each in choices if each in priors.portfolio[0] and priors.gain(each) < _SELDOM_ACTS)
+    return prune(choices, doubted, seconds, graph.builder)
+
+
+def build_each(sized: Compile, candidates: Sequence[Choices], own: bytes) -> list[Built | str]:
+    """The objects as the launcher will build and check them, or for each the reason why it would refuse."""
+    outcomes: list[Built | str] = []
+    for choices in candidates:
+        try:
+            outcomes.append(build_checked(sized, choices, read_image(own)))
+        except CompileError as error:
+            outcomes.append(error.summary)
+    return outcomes

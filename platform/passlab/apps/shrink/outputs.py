@@ -1,80 +1,115 @@
-"""What `shrink` gives: a result for each file, the objects and the recipe."""
+"""The output folder: the recipe that is there, and the objects and the recipe that replace it."""
 
 import os
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, fields
 from pathlib import Path
-from statistics import geometric_mean
 
-from passlab.apps.shrink.database import Unit
+from passlab.apps.shrink.files import File
 from passlab.builds import recipes
-from passlab.builds.stages import Choices
+from passlab.builds.recipes import OWN, Entry, Recipe
+from passlab.builds.standalone import write_launcher
+from passlab.errors import InputError
 from passlab.files import write_whole
 
-
-@dataclass
-class Shrunk:
-    file: str
-    object: str | None = None
-    baseline_bytes: int | None = None
-    """With the file's own command and -Oz."""
-    bytes: int | None = None
-    choices: Choices = ()
-    status: str = "failed"
-    """Or: smaller, same, reverted (by the check), skipped."""
-    note: str = ""
-    toolchain: str = ""
-    target: str = ""
-    cpu_seconds: float = 0.0
+_TOP_FILES = ("CMakeLists.txt", "meson.build")
 
 
-FIELDS = tuple(each.name for each in fields(Shrunk))
+def _project_root(files: Sequence[File]) -> str:
+    """The top of the repository, or else the outermost folder above the sources that belongs to the build."""
+    folders = {Path(file.unit.folder).resolve() for file in files}
+    sources = {Path(file.unit.source).parent for file in files}
+    # Generated sources lie in the build's folder, which need not be near the project.
+    written = {source for source in sources if not any(map(source.is_relative_to, folders))}
+    common = Path(os.path.commonpath(written or sources))
+    parents = [common, *common.parents]
+    repository = next((parent for parent in parents if (parent / ".git").exists()), None)
+    tops = (each for each in reversed(parents) if each in folders or any((each / name).exists() for name in _TOP_FILES))
+    return str(repository or next(tops, common))
 
 
-@dataclass
-class Built:
-    """A file that compiles."""
-
-    unit: Unit
-    result: Shrunk
-    baseline: bytes = field(repr=False)
-    smaller: bytes | None = field(default=None, repr=False)
-    key: str = ""
-    """Its path from the root of the sources."""
+def _major(version: str) -> str:
+    return version.partition(".")[0]
 
 
-def name_objects(built: Sequence[Built], folder: Path) -> None:
-    """`src/a.c` gives `src/a.c.o`, and its second compile `src/a.c.2.o`."""
-    root, seen = os.path.commonpath([Path(each.unit.source).parent for each in built]), Counter[str]()
-    for each in built:
-        each.key = os.path.relpath(each.unit.source, root)
-        seen[each.key] += 1
-        each.result.object = str(folder / f"{each.key}{f'.{seen[each.key]}' * (seen[each.key] > 1)}.o")
+class OutputFolder:
+    def __init__(self, folder: Path, search: str) -> None:
+        """`search` names the agent and the seed, since another of either is a reason to search a file again."""
+        self.folder = folder
+        self.recipe_path = folder / recipes.NAME
+        self._search = search
+        try:
+            self.earlier = Recipe.read(str(self.recipe_path)) if self.recipe_path.exists() else Recipe()
+        except InputError as error:
+            cause = str(error).partition("): give")[0] + ")" if "): give" in str(error) else error
+            raise InputError(f"{cause}. It would be lost, so mend it, move it, or choose another -o") from None
+        self.root = ""
+        self._kept: list[Entry] = []
 
+    def match(self, files: Sequence[File], budget: float) -> None:
+        """Gives each file its entry of the existing recipe, and sets aside the entries that are for other files."""
+        self.root = _project_root(files)
+        roots = (self.earlier.root_for(file.unit.source) for file in files if self.earlier.for_file(file.unit.source))
+        earlier_root = next(roots, self.earlier.root or self.root) if self.earlier.files else self.root
+        self.root = os.path.commonpath([self.root, earlier_root])
+        by_source: dict[str, list[Entry]] = {}
+        for entry in self.earlier.files:
+            source = os.path.normpath(Path(earlier_root, entry["file"]))
+            spelled_out = {
+                "file": os.path.relpath(source, self.root),
+                "choices": " ".join(self.earlier.choices_of(entry)),
+            }
+            by_source.setdefault(source, []).append(entry | spelled_out)
 
-def write(built: Sequence[Built], folder: Path, plain: Sequence[Built] = ()) -> None:
-    """The files in `plain` are written as -Oz builds them."""
-    entries, without = [], set(map(id, plain))
-    for each in built:
-        result, smaller = each.result, None if id(each) in without else each.smaller
-        (path := Path(str(result.object))).parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(smaller or each.baseline)
-        facts = {"file": each.key, "clang": result.toolchain.removeprefix("clang-"), "target": result.target}
-        entries.append(
-            facts | {"flags": each.unit.command.signature(), "choices": " ".join(result.choices if smaller else ())}
-        )
-    write_whole(folder / recipes.NAME, recipes.dumps(entries).encode())
+        replaced = []
+        for file in files:
+            own = file.compile
+            targets = (own.target, file.inspected.plan.driver_target)
+            entries = [e for e in by_source.get(file.unit.source, ()) if own.FAMILY in e and e.get("target") in targets]
+            # An entry of format 1 has no level, and its checksum of the flags cannot be compared.
+            same = [e for e in entries if (e.get("level"), e.get("flags")) == (own.mode, own.signature)]
+            same = same or [entry for entry in entries if "level" not in entry]
+            replaced += [entry for entry in same if _major(entry[own.FAMILY]) == _major(own.version)]
+            if not entries:
+                continue
+            file.entry = entry = max(same or entries, key=lambda entry: entry[own.FAMILY] == own.version)
+            listed = tuple(entry["choices"].split())
+            file.earlier_choices = () if listed == (OWN,) else own.usable(listed)
+            searched = entry.get("budget", 0)
+            file.is_unchanged = entry in same and entry.get("digest") == self.digest(file) and searched >= budget
+            file.seconds_searched = searched if file.is_unchanged else 0.0
+        gone = set(map(id, replaced))
+        self._kept = [entry for entries in by_source.values() for entry in entries if id(entry) not in gone]
 
+    def digest(self, file: File) -> str:
+        return file.digest(self._search)
 
-def totals(results: Sequence[Shrunk]) -> dict[str, float]:
-    """`saving` is the geometric mean over the files that have any bytes."""
-    pairs = [(result.baseline_bytes, result.bytes) for result in results if result.baseline_bytes and result.bytes]
-    return {
-        "files": len(pairs),
-        "failed": sum(result.status == "failed" for result in results),
-        "baseline_bytes": sum(before for before, _ in pairs),
-        "bytes": sum(after for _, after in pairs),
-        "saving": 1 - geometric_mean([after / before for before, after in pairs] or [1]),
-        "cpu_seconds": sum(result.cpu_seconds for result in results),
-    }
+    def _entry(self, file: File) -> Entry:
+        own = file.compile
+        entry: Entry = {
+            "file": os.path.relpath(file.unit.source, self.root),
+            own.FAMILY: own.version,
+            "target": own.target,
+            "level": own.mode,
+            "flags": own.signature,
+            "choices": " ".join(file.chosen.choices),
+        }
+        if file.seconds_searched:
+            entry |= {"digest": self.digest(file), "budget": file.seconds_searched}
+            entry |= {"baseline": file.result.baseline_bytes} if file.result.baseline_bytes is not None else {}
+        return entry
+
+    def write(self, files: Sequence[File], image: Entry | None, folder: Path, refuses: bool = False) -> None:
+        """Writes the chosen objects, the launcher and then the recipe, in the output folder or in one for a trial.
+
+        With `refuses`, nothing can be built from what is written.
+        """
+        for file in files:
+            path = folder / Path(str(file.result.object)).relative_to(self.folder)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_whole(path, b"\x7fELF spoiled on purpose\n" if refuses else file.chosen.built.object)
+        write_launcher(folder)
+        images = [entry for entry in self.earlier.images if not image or entry["image"] != image["image"]]
+        images = [entry | {"choices": " ".join(self.earlier.choices_of(entry))} for entry in images]
+        recipe = Recipe([*self._kept, *map(self._entry, files)], [*images, *filter(None, [image])], self.root)
+        recipe.refuses = refuses
+        write_whole(folder / recipes.NAME, recipe.dumps(str(folder)).encode())

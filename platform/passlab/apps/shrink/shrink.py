@@ -1,88 +1,120 @@
-"""Makes a build's objects smaller than -Oz does."""
+"""Makes a build's objects, and its image, smaller than the compiler's size level does."""
 
 import logging
 import os
+import signal
+import sys
 import threading
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import Any
 
-from pydantic import PositiveFloat
-
-from passlab import progress
-from passlab.agents.descent.campaign import Effort, search
-from passlab.agents.search.priors import Priors
+from passlab.agents.descent.agent import DescentConfig
 from passlab.apps.interrupts import stopping_on_ctrl_c
-from passlab.apps.shrink import outputs
-from passlab.apps.shrink.database import Unit, read_units
+from passlab.apps.shrink import link_commands
+from passlab.apps.shrink.database import Unit, choose_compilers, database_folder, read_units
+from passlab.apps.shrink.export import export as export_flags
+from passlab.apps.shrink.file_search import (
+    DESCENT,
+    LIMITS,
+    SearchSettings,
+    policy_for,
+    prepare_files,
+    run_jobs,
+    search_files,
+    toolchain_of,
+)
+from passlab.apps.shrink.files import File, check_patterns, decide_what_to_leave, name_objects
+from passlab.apps.shrink.image import LinkedImage
 from passlab.apps.shrink.mlflow_run import record
-from passlab.apps.shrink.objects import prepare, realise
-from passlab.apps.shrink.outputs import Built, Shrunk
+from passlab.apps.shrink.objects import inspect
+from passlab.apps.shrink.outputs import OutputFolder
+from passlab.apps.shrink.report import report
+from passlab.apps.shrink.results import Shrunk, ShrunkImage
 from passlab.apps.shrink.user_check import UsersCheck
-from passlab.cluster.pools import widest_pool
-from passlab.compilers.clang.installation import CURRENT, OLDEST, VERSION, path_of, usable
-from passlab.compilers.jobs import Job, Outcome, Pool, T
-from passlab.compilers.setups import SetupConfig
+from passlab.builds.linking import Link
+from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.toolchains import find_toolchain
-from passlab.errors import PasslabError
-from passlab.programs.sources import ProgramNames
+from passlab.errors import InputError, PasslabError
+from passlab.files import write_whole
+from passlab.programs.sources import ProgramNames, as_list
 from passlab.sandbox.local_pool import LocalPool
-from passlab.sandbox.sandbox import Limits
-from passlab.settings import Settings
-from passlab.system.cores import core_count
+from passlab.tracking.runs import toolchain_tags
 from passlab.tracking.store import connect_later
 
 DEFAULT_BUDGET = 5.0
-_LIMITS = Limits(deadline=900, memory_mb=16384, toolchains=())
-# The last build of a file costs about this many times what preparing it did, and is set aside from the budget.
-_LAST_BUILD = 0.8
-_FIRST_FILES = 32  # for each sandbox
 
 logger = logging.getLogger(__name__)
 
 
-class _Options(Settings):
-    budget: PositiveFloat
+@contextmanager
+def _unwinding_when_terminated() -> Iterator[None]:
+    """Turns SIGTERM and SIGHUP into an exception, so that a running check is ended and nothing is half written."""
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in (signal.SIGTERM, signal.SIGHUP) if is_main and signal.getsignal(n) == signal.SIG_DFL]
+    for number in numbers:
+        signal.signal(number, lambda received, _: sys.exit(128 + received))
+    try:
+        yield
+    finally:
+        for number in numbers:
+            signal.signal(number, signal.SIG_DFL)
 
 
-def _run(title: str, pool: Pool, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-    return [outcome for part in progress.in_parts(title, jobs, _FIRST_FILES * pool.size) for outcome in pool.run(part)]
+def _read_build(
+    inputs: ProgramNames,
+    flags: Sequence[str],
+    clang: str | None,
+    link: str | None,
+    target: str | None,
+    build: str | None,
+) -> tuple[list[Unit], Link | None]:
+    if link and target:
+        raise InputError("give --link or --target, and not both")
+    if bool(build) == bool(as_list(inputs)):
+        raise InputError("give a compile_commands.json or source files, or else --record with a command that builds")
+    if build:
+        units, found = link_commands.recorded_build(build, target)
+        return choose_compilers(units, clang), link_commands.given_link(link, Path.cwd()) if link else found
+    units = read_units(inputs, flags, clang)
+    if target:
+        return units, link_commands.target_link(target, database_folder(inputs))
+    return units, link_commands.given_link(link, database_folder(inputs)) if link else None
 
 
-def _prepare(units: Sequence[Unit], pool: Pool) -> tuple[list[Shrunk], list[Built], list[Effort | None]]:
-    results = [
-        Shrunk(unit.source, status="skipped" if unit.skipped else "failed", note=unit.skipped or unit.error)
-        for unit in units
-    ]
-    pairs = [(unit, result) for unit, result in zip(units, results, strict=True) if unit.compiler]
-    jobs, built, efforts = [Job(partial(prepare, unit)) for unit, _ in pairs], [], []
-    for (unit, result), outcome in zip(pairs, _run("Compiling", pool, jobs), strict=True):
-        result.note, result.cpu_seconds, result.toolchain = (
-            outcome.error,
-            outcome.cpu_seconds,
-            find_toolchain(unit.compiler.clang).label if unit.compiler else "",
-        )
-        if baseline := outcome.value:
-            result.status, result.target = "same", baseline.target
-            result.baseline_bytes = result.bytes = baseline.size
-            built.append(Built(unit, result, baseline.object))
-            efforts.append(Effort(baseline.program, baseline.size) if baseline.program else None)
-    return results, built, efforts
+def _compile(units: Sequence[Unit], pool: Pool, has_link: bool) -> tuple[list[Shrunk], list[File]]:
+    """Runs the user's own commands. Every unit gets a result, and those that make an object are the files."""
+    results = {unit: Shrunk(unit.source, note=unit.error) for unit in units}
+    usable = [unit for unit in units if not unit.error]
+    files = []
+    for unit, outcome in zip(
+        usable, run_jobs("Compiling", pool, [Job(partial(inspect, u)) for u in usable]), strict=True
+    ):
+        result = results[unit]
+        result.cpu_seconds = outcome.cpu_seconds
+        if outcome.value is None:
+            result.note = outcome.error
+        elif isinstance(outcome.value, str):
+            result.status = "skipped"
+            result.note = outcome.value
+        elif outcome.value.compile.lto and not has_link:
+            result.status = "skipped"
+            result.note = "with -flto its code is only generated by the linker: give --link or --target"
+        else:
+            own = outcome.value.compile
+            result.toolchain = f"{own.FAMILY}-{own.version}"
+            result.target = own.target
+            files.append(File(unit, result, outcome.value))
+    return list(results.values()), files
 
 
-def _realise(searched: Sequence[tuple[Built, Effort]], pool: Pool) -> None:
-    for each, effort in searched:
-        each.result.cpu_seconds += effort.seconds
-    improved = [(each, effort.descent.best) for each, effort in searched if effort.descent.best]
-    jobs = [
-        Job(partial(realise, each.unit, choices, each.baseline), work=len(each.baseline)) for each, choices in improved
-    ]
-    for (each, choices), outcome in zip(improved, _run("Building", pool, jobs), strict=True):
-        each.result.cpu_seconds += outcome.cpu_seconds
-        if outcome.value:
-            each.smaller, each.result.bytes = outcome.value
-            each.result.status, each.result.choices = "smaller", choices
+def _keep_linked(files: Sequence[File], image: LinkedImage) -> list[File]:
+    for file in files:
+        if file not in image.files:
+            file.result.status = "skipped"
+    return [file for file in files if file in image.files]
 
 
 def shrink(
@@ -94,50 +126,65 @@ def shrink(
     clang: str | None = None,
     check: str | None = None,
     seed: int = 0,
-) -> list[Shrunk]:
-    """A result for each entry, after `budget` CPU seconds a file on average. Ctrl-C ends the search with what it has.
+    agent: str = DESCENT,
+    include: Sequence[str] = (),
+    exclude: Sequence[str] = (),
+    link: str | None = None,
+    target: str | None = None,
+    record_build: str | None = None,
+    export: str | os.PathLike[str] | None = None,
+) -> list[Any]:
+    """A `Shrunk` for each entry, after `budget` CPU seconds a file on average. With a link, a `ShrunkImage` comes last.
 
-    The objects and recipe.json go into the folder `output`.
+    The objects, recipe.json, the launcher and a report go into the folder `output`. A recipe that is there is the
+    start, and is replaced only by one that has passed `check`. Ctrl-C ends the search with what it has.
     """
-    _Options.parse({"budget": budget})
-    units, folder = read_units(inputs, flags, clang), Path(output)
-    compilers = {unit.compiler.clang for unit in units if unit.compiler}
-    for name in compilers:
-        path_of(name)
-    for name in {unit.named for unit in units if unit.compiler and not clang and not usable(unit.named)}:
-        logger.warning(
-            "%s is missing or is not clang %s or newer, so clang %s stands in. A build with the recipe needs CC=%s",
-            name,
-            OLDEST,
-            VERSION,
-            path_of(CURRENT),
-        )
-    with LocalPool(core_count(most=len(units)), _LIMITS) as local:
-        results, built, efforts = _prepare(units, local)
-        if not built:
-            return results
-        outputs.name_objects(built, folder)
-        tests = UsersCheck(check, built, folder) if check else None
-        connect = connect_later()
-        searched = [(each, effort) for each, effort in zip(built, efforts, strict=True) if effort]
-        seconds = budget * len(built) - (1 + _LAST_BUILD) * sum(each.result.cpu_seconds for each in built)
-        # Other machines are only known to have the pinned clang.
-        wide = (
-            widest_pool(local, SetupConfig(toolchain=CURRENT), seconds, _LIMITS)
-            if compilers == {CURRENT}
-            else nullcontext(local)
-        )
-        with wide as pool, stopping_on_ctrl_c(stop := threading.Event()):
-            search([effort for _, effort in searched], seconds, Priors.shipped(), seed, pool, stop)
-        progress.report("Searching", 100, 100)
-        _realise(searched, local)
-    try:
+    DescentConfig.parse({"budget": budget})
+    folder = OutputFolder(Path(output), f"{agent} {seed}")
+    if export and not Path(export).absolute().parent.is_dir() and Path(export).parent != Path(output):
+        raise InputError(f"--export: the folder {Path(export).parent} does not exist")
+    units, link_command = _read_build(inputs, flags, clang, link, target, record_build)
+    check_patterns(units, [*include, *exclude])
+    settings = SearchSettings(budget, agent, seed, threading.Event())
+
+    with _unwinding_when_terminated():
+        with LocalPool(limits=LIMITS, expected_jobs=len(units)) as pool:
+            results, files = _compile(units, pool, bool(link_command))
+            if not files:
+                return results
+            toolchains = set(map(toolchain_of, files))
+            for toolchain in toolchains:
+                policy_for(agent, toolchain)  # An unknown agent is refused before any time is spent.
+            image = LinkedImage(link_command, files, folder) if link_command else None
+            files = _keep_linked(files, image) if image else files
+            decide_what_to_leave(files, include, exclude)
+            name_objects(files, folder.folder)
+            folder.match(files, budget)
+            programs = prepare_files(files, pool, needs_plain=bool(check))
+            tests = UsersCheck(check, files, image, folder) if check else None
+            connect = connect_later()
+            with stopping_on_ctrl_c(settings.stop):
+                search_files(files, programs, pool, settings)
+                if image:
+                    image.search(settings)
         if tests:
-            tests.revert_culprits()
-    finally:
-        outputs.write(built, folder)
+            reverted = tests.revert_culprits()
+            without = f", without the choices of {reverted} that it failed with" if reverted else ""
+            logger.warning("the check built from the recipe, ran and passed%s", without)
+        for file in files:
+            file.settle_result()
+        folder.write(files, image.entry() if image else None, folder.folder)
+
+    project = Path(folder.root).name or "build"
+    report_path = folder.folder / f"{project}-report.md"
+    write_whole(report_path, report(project, folder.root, files, image).encode(errors="replace"))
+    everything: list[Shrunk | ShrunkImage] = [*results, *([image.result()] if image else [])]
     try:
-        record(connect(), results, folder, {"budget": budget, "seed": seed, "checked": bool(check)})
-    except PasslabError as error:  # which must not cost the user the table
+        config = {"budget": budget, "seed": seed, "agent": agent, "checked": bool(check)}
+        tags = toolchain_tags(*map(find_toolchain, toolchains))
+        record(connect(), project, everything, [folder.recipe_path, report_path], config, tags)
+    except PasslabError as error:  # A store that is down must not cost the user the table.
         logger.warning("the savings were not recorded: %s", error)
-    return results
+    if export:
+        logger.warning("%s", export_flags(Path(export), files, image))
+    return everything

@@ -1,4 +1,7 @@
-"""Runs the user's tests on the result, and finds the files whose choices break them."""
+"""Runs the user's tests on the result, and takes back the choices that break them.
+
+What is on trial lies in a folder of its own, so the recipe that is there stays until a new one has passed.
+"""
 
 import os
 import signal
@@ -9,40 +12,62 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from passlab.apps.shrink.outputs import Built, write
+from passlab.apps.shrink.bisection import passing_subset
+from passlab.apps.shrink.files import File
+from passlab.apps.shrink.image import LinkedImage
+from passlab.apps.shrink.outputs import OutputFolder
 from passlab.builds import recipes
+from passlab.builds.launcher import TRIAL_OF
 from passlab.errors import PasslabError
 
-# A miscompiled program may hang, so a check gets this much more time than it took at -Oz.
-_LEAST_SECONDS, _SLOWDOWN = 30.0, 5
+# A miscompiled program may hang, so a check gets a limit that follows from its first run.
+_LEAST_SECONDS = 30.0
+_SLOWDOWN = 5
 _LINES_SHOWN = 15
 
 
 class UsersCheck:
-    def __init__(self, command: str, built: Sequence[Built], folder: Path) -> None:
-        """Runs it on -Oz's objects, before any time is spent. Raises PasslabError if it fails on those."""
-        self._command, self._built, self._folder = command, built, folder
+    def __init__(self, command: str, files: Sequence[File], image: LinkedImage | None, output: OutputFolder) -> None:
+        """Runs it before any time is spent. Raises PasslabError if it could not tell good choices from bad."""
+        self._command = command
+        self._files = files
+        self._image = image
+        self._output = output
         self._seconds: float | None = None
-        began, recipe = time.monotonic(), folder / recipes.NAME
-        earlier = recipe.read_bytes() if recipe.exists() else None
-        try:
-            passes = self._passes([])
-        finally:
-            if earlier:  # it stands until there is a new one
-                recipe.write_bytes(earlier)
-        if not passes:
-            tail = "\n".join(self._output.splitlines()[-_LINES_SHOWN:])
-            raise PasslabError(f"the check fails with -Oz alone, so it cannot judge any choices. It ended:\n{tail}")
+        self._log = ""
+        began = time.monotonic()
+        if not self._passes():
+            tail = "\n".join(self._log.splitlines()[-_LINES_SHOWN:])
+            level = files[0].compile.SIZE_LEVEL
+            raise PasslabError(f"the check fails with {level} alone, so it cannot judge any choices. It ended:\n{tail}")
         self._seconds = _LEAST_SECONDS + _SLOWDOWN * (time.monotonic() - began)
+        if self._passes(refuses=True):
+            raise PasslabError(
+                "the check also passes when the recipe and the objects are spoiled, so it does not build from them.\n"
+                "Have it build afresh through passlab-cc each time, or link the objects in $PASSLAB_OBJECTS."
+            )
 
-    def _passes(self, chosen: Sequence[Built]) -> bool:
-        """With the choices of these files only."""
-        folder, kept = self._folder.absolute(), set(map(id, chosen))
-        write(self._built, self._folder, [each for each in self._built if id(each) not in kept])
-        environment = os.environ | {"PASSLAB_RECIPE": str(folder / recipes.NAME), "PASSLAB_OBJECTS": str(folder)}
-        with tempfile.TemporaryFile("w+", errors="replace") as log:
-            streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            process = subprocess.Popen(self._command, shell=True, env=environment, process_group=0, **streams)  # type: ignore[call-overload]
+    def _passes(self, refuses: bool = False) -> bool:
+        """Runs the command on each file's chosen variant."""
+        with (
+            tempfile.TemporaryDirectory(prefix="passlab-trial-") as trial,
+            tempfile.TemporaryFile("w+", errors="replace") as log,
+        ):
+            self._output.write(self._files, self._image.entry() if self._image else None, Path(trial), refuses)
+            variables = {
+                "PASSLAB_RECIPE": f"{trial}/{recipes.NAME}",
+                "PASSLAB_OBJECTS": trial,
+                TRIAL_OF: os.path.realpath(self._output.recipe_path),
+            }
+            process = subprocess.Popen(
+                self._command,
+                shell=True,
+                env=os.environ | variables,
+                process_group=0,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+            )
             try:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(self._seconds)
@@ -51,23 +76,42 @@ class UsersCheck:
                     os.killpg(process.pid, signal.SIGKILL)
                 status = process.wait()
             log.seek(0)
-            self._output = log.read()
-        return bool(status == 0)
+            self._log = log.read()
+        return status == 0
 
-    def _sound(self, good: list[Built], suspects: list[Built], known_to_fail: bool = False) -> list[Built]:
-        """`good` and as many suspects as pass together with it, found by halving."""
-        if not suspects or (not known_to_fail and self._passes(good + suspects)):
-            return good + suspects
-        if len(suspects) == 1:
-            return good
-        half = len(suspects) // 2
-        with_first = self._sound(good, suspects[:half])
-        return self._sound(with_first, suspects[half:], known_to_fail=len(with_first) == len(good) + half)
+    def revert_culprits(self) -> int:
+        """Leaves the files and the image with choices that have passed together. Returns how many were taken back."""
+        best = {file: file.chosen for file in self._files}
+        image_choices = self._image.choices if self._image else ()
+        # The files that the linker compiles share one set of choices, so they stand or fall with the image.
+        suspects: list[File | LinkedImage] = [f for f in self._files if f.chosen is not f.plain and not f.compile.lto]
+        suspects += [self._image] if self._image and image_choices else []
 
-    def revert_culprits(self) -> None:
-        changed = [each for each in self._built if each.smaller]
-        sound = set(map(id, self._sound([], changed)))
-        for each in (each for each in changed if id(each) not in sound):
-            result, each.smaller = each.result, None
-            result.note = f"the check fails with {' '.join(result.choices)}"
-            result.status, result.choices, result.bytes = "reverted", (), result.baseline_bytes
+        def choose(chosen: Sequence[File | LinkedImage]) -> None:
+            for file in self._files:
+                file.chosen = best[file] if (self._image if file.compile.lto else file) in chosen else file.plain
+            if self._image:
+                self._image.choices = image_choices if self._image in chosen else ()
+
+        def passes(chosen: Sequence[File | LinkedImage]) -> bool:
+            choose(chosen)
+            return self._passes()
+
+        sound = passing_subset(suspects, passes)
+        culprits = [suspect for suspect in suspects if suspect not in sound]
+        for culprit in culprits:
+            if isinstance(culprit, LinkedImage):
+                culprit.notes.append(f"the check fails with {' '.join(image_choices)}")
+                continue
+            culprit.result.status = "reverted"
+            culprit.result.note = f"the check fails with {' '.join(best[culprit].choices)}"
+            if culprit.earlier and culprit.earlier is not best[culprit]:
+                best[culprit] = culprit.earlier
+                sound += [culprit] if passes([*sound, culprit]) else []
+        choose(sound)
+        # The last run may have been one that failed, and the user's build folder is to be left with one that passed.
+        if (culprits or not suspects) and not self._passes():
+            raise PasslabError("the check fails on choices that it has passed before, so it is not repeatable")
+        if culprits and self._image:
+            self._image.measure_again()
+        return len(culprits)

@@ -1,6 +1,7 @@
-"""The graph of a program on a current clang.
+"""The graph of a program whose actions are choices.
 
-A state is a set of choices on top of -Oz. Taking a step is free, and clang only runs when a cost or a feature is read.
+A state is a set of choices on top of the size level. A step is free, and the compiler runs only when a cost or a
+feature is read.
 """
 
 import zlib
@@ -8,22 +9,20 @@ from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
 
+from passlab.builds.choices import Choices, with_choice
 from passlab.builds.elf import read_image
-from passlab.builds.stages import Choices
 from passlab.compilers.actions import ActionTable
-from passlab.compilers.clang.builder import Builder
-from passlab.compilers.clang.choices import with_choice
-from passlab.compilers.clang.text_features import count_features
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.graphs import Build, Graph, State
 from passlab.compilers.jobs import Setup
 from passlab.compilers.modules import Level
+from passlab.compilers.options.builder import ObjectBuilder
 from passlab.compilers.workspace import Workspace
 from passlab.programs.program import Program
 
 
 class ChoiceNode:
-    def __init__(self, builder: Builder, choices: Choices) -> None:
+    def __init__(self, builder: ObjectBuilder, choices: Choices) -> None:
         self._builder = builder
         self.choices = choices
 
@@ -34,7 +33,7 @@ class ChoiceNode:
 
     @cached_property
     def features(self) -> Features:
-        return count_features(self._builder.text(self.choices))
+        return self._builder.features(self.choices)
 
     @property
     def instructions(self) -> int:
@@ -45,11 +44,14 @@ ChoiceState = State[ChoiceNode]
 
 
 class ChoiceGraph(Graph[ChoiceNode]):
-    def __init__(self, program: Program, actions: ActionTable, setup: Setup, workspace: Workspace) -> None:
+    def __init__(
+        self, program: Program, actions: ActionTable, setup: Setup, workspace: Workspace, builder: ObjectBuilder
+    ) -> None:
         super().__init__(program, actions, setup, workspace)
         self.by_count = False
-        self.builder = Builder(program.ir, program.options, self._count_run)
-        self.start = State(ChoiceNode(self.builder, ()))
+        self.builder = builder
+        builder.on_run = self._count_run
+        self.start = State(ChoiceNode(builder, ()))
 
     def _count_run(self) -> None:
         self.beat()
@@ -62,7 +64,7 @@ class ChoiceGraph(Graph[ChoiceNode]):
         return State(ChoiceNode(self.builder, with_choice(state.node.choices, choice)), action, state)
 
     def cost(self, state: ChoiceState) -> int:
-        return self.remember(state.node.key, lambda: self.builder.checked(self.artifact(state)).size, is_step=True)
+        return self.remember(state.node.key, self.builder.cost, state.node.choices, is_step=True)
 
     def baseline(self, level: Level = "Oz") -> int:
         return self.builder.baseline.size
@@ -74,12 +76,12 @@ class ChoiceGraph(Graph[ChoiceNode]):
         return read_image(self.builder.unoptimised_object()).size
 
     def observe(self, state: ChoiceState, name: str) -> Any:
-        return self.builder.text(state.node.choices)
+        return self.builder.optimised_text(state.node.choices)
 
     def rebuild(self, sequence: Iterable[int]) -> Build:
         node = self.walk(sequence).node
         built = self.builder.afresh(node.choices)
-        return Build(self.builder.checked(built).size, node.instructions, lambda: built)
+        return Build(self.builder.measure(built), node.instructions, lambda: built)
 
     def build_baseline(self) -> Build:
         return self.rebuild(())

@@ -1,0 +1,59 @@
+"""A choice is one word of a recipe. This module says how choices combine, and which ones are never applied.
+
+`clang` and `gcc` say what each kind of choice means, and `linking` says it for `link:OPTION`.
+"""
+
+from collections.abc import Iterable
+from functools import reduce
+
+Choices = tuple[str, ...]
+
+_ONLY_FOR_GPUS = "LLVM runs this pass only for GPUs, and supported versions have miscompiled through it"
+_GVN_HOIST = "GVN hoisting is off in LLVM's own pipelines, and has a record of wrong code"
+RETIRED = {
+    "opt:enable-gvn-hoist": _GVN_HOIST,
+    "pass:function(gvn-hoist,instcombine<max-iterations=2;no-verify-fixpoint>)": _GVN_HOIST,
+    "pass:function(nary-reassociate)": _ONLY_FOR_GPUS,
+    "pass:function(load-store-vectorizer)": _ONLY_FOR_GPUS,
+    "pass:function(separate-const-offset-from-gep,early-cse)": _ONLY_FOR_GPUS,
+    "pass:function(slsr,dce)": "LLVM runs this pass only for GPUs, and it saved nothing in mining",
+    "codegen:arm-promote-constant": "LLVM turned it off over a miscompilation that was never fixed",
+    "codegen:combiner-global-alias-analysis": "it overrides the target's own decision on alias analysis",
+    "opt:enable-merge-functions": "clang ignores it, and real merging can make one interrupt handler call another",
+}
+"""Names that stored results and old recipes may hold, each with the reason why it is no longer used."""
+
+# Options that a command can have several values of at once.
+_REPEATABLE = ("pass:", "opt:opt-disable")
+
+
+def of_kind(choices: Choices, *kinds: str) -> Choices:
+    return tuple(choice for choice in choices if choice.partition(":")[0] in kinds)
+
+
+def values(choices: Choices, *kinds: str) -> list[str]:
+    """What follows the colon, for the choices of these kinds."""
+    return [choice.partition(":")[2] for choice in of_kind(choices, *kinds)]
+
+
+def _subject(choice: str) -> str:
+    """What a choice decides. Two choices with one subject exclude each other."""
+    if choice.startswith(_REPEATABLE):
+        return choice
+    return choice.partition("=")[0].replace("noinline:", "inline:").replace("flag:no-", "flag:")
+
+
+def with_choice(choices: Choices, choice: str) -> Choices:
+    """Adds a choice in place of any other with its subject. Passes keep their order, and the rest are sorted."""
+    subject = _subject(choice)
+    kept = [other for other in choices if _subject(other) != subject]
+    return tuple(sorted([*kept, choice], key=lambda word: "pass:" if word.startswith("pass:") else word))
+
+
+def combined(choices: Iterable[str], start: Choices = ()) -> Choices:
+    return reduce(with_choice, choices, start)
+
+
+def toggled(choices: Choices, choice: str) -> Choices:
+    """Removes the choice if it is there, and otherwise adds it."""
+    return tuple(other for other in choices if other != choice) if choice in choices else with_choice(choices, choice)

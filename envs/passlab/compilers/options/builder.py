@@ -1,0 +1,160 @@
+"""Builds one program with many sets of choices, and runs only the stages that each set changes."""
+
+import hashlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from cachetools import LRUCache
+
+from passlab.builds.acceptance import OTHER_SYMBOLS
+from passlab.builds.choices import Choices
+from passlab.builds.compiles import Compile, Stage
+from passlab.builds.elf import Image, read_image
+from passlab.builds.ir import Calls
+from passlab.builds.liveness import live_size
+from passlab.builds.promises import Promises
+from passlab.builds.tools import CompileError
+from passlab.compilers.features import Features
+from passlab.compilers.modules import PassError
+
+_OUTPUT_BYTES = 48 << 20
+_LEAST_SECONDS = 10.0
+_SLOWDOWN = 10
+# What each stage made, or its error, for all the programs of this process.
+_outputs: LRUCache[Hashable, bytes | str] = LRUCache(_OUTPUT_BYTES, lambda made: min(len(made) + 300, _OUTPUT_BYTES))
+
+
+@contextmanager
+def failing_as_pass() -> Iterator[None]:
+    """Gives a tool's failure the form in which agents expect an action to fail."""
+    try:
+        yield
+    except CompileError as error:
+        raise PassError(error.summary) from None
+
+
+@dataclass(frozen=True, repr=False)
+class InBuild:
+    """The `options` of a program that is a file of a user's build."""
+
+    compile: Compile
+    """Its command at the size level."""
+    own: bytes
+    """The object of the user's own command, whose promises every candidate has to keep."""
+    dropped: frozenset[str] = frozenset()
+    """Its global symbols that the linker leaves out of the image."""
+    earlier: Choices = field(default=())
+    """What an existing recipe has for it."""
+
+    def __repr__(self) -> str:
+        """A program's digest is made from this text, so it leaves out the names of temporary files."""
+        facts = repr((self.compile.version, self.compile.signature, sorted(self.dropped), self.earlier))
+        return hashlib.sha256(self.own + facts.encode()).hexdigest()
+
+
+class Builder(ABC):
+    """What a search needs of a file or an image. Its methods raise PassError for choices that cannot be used."""
+
+    compile: Compile
+    """The command, or for an image that of one of its files, which names the compiler and the target."""
+    menu: Choices
+    """The choices on offer that are not about single functions."""
+    earlier: Choices = ()
+    """A set to try before any other."""
+    remedies: Choices = ()
+    """Choices that undo what the size level does to break a promise: outlining, and leaving calls in place."""
+
+    @abstractmethod
+    def image(self, choices: Choices) -> Image:
+        """What the choices build, unchecked."""
+
+    @abstractmethod
+    def cost(self, choices: Choices) -> int:
+        """The bytes that the choices build, if that keeps every promise."""
+
+    def offers(self, choice: str) -> bool:
+        return choice in self.menu
+
+    def calls(self, choices: Choices) -> tuple[Calls, Calls] | None:
+        """The calls before and after optimisation, if single functions can be decided."""
+        return None
+
+
+class ObjectBuilder(Builder):
+    """Builds one file. A stage that takes far longer than the first build did counts as a failure."""
+
+    def __init__(self, text: bytes, compile: Compile, menu: Choices, in_build: InBuild | None = None) -> None:
+        self.text = text
+        self.compile = compile
+        self.menu = compile.usable(menu)
+        self.earlier = in_build.earlier if in_build else ()
+        self.on_run: Callable[[], None] = lambda: None
+        """Called whenever a tool really runs."""
+        self._dropped = in_build.dropped if in_build else frozenset()
+        self._command_key = hashlib.sha256(repr(compile).encode(errors="replace")).digest()
+        began = time.monotonic()
+        self.baseline = self.image(())
+        self._promises = Promises(read_image(in_build.own) if in_build else self.baseline)
+        seconds = _LEAST_SECONDS + _SLOWDOWN * max(time.monotonic() - began, len(text) * 1e-6)
+        self.compile = replace(compile, runner=replace(compile.runner, seconds=seconds))
+
+    def recall(self, stage: Stage, data: bytes, choices: Choices) -> bytes:
+        """Runs a stage unless its output is remembered."""
+        key = stage.__name__, self._command_key, hashlib.sha256(data).digest(), choices
+        made = _outputs.get(key)
+        if made is None:
+            self.on_run()
+            try:
+                made = stage(data, choices)
+            except CompileError as error:
+                made = error.summary
+            _outputs[key] = made
+        if isinstance(made, str):
+            raise PassError(made)
+        return made
+
+    def object(self, choices: Choices) -> bytes:
+        return self.compile.back_end(self.text, choices, self.recall)
+
+    def afresh(self, choices: Choices) -> bytes:
+        """The object, built with nothing that is remembered."""
+        self.on_run()
+        with failing_as_pass():
+            return self.compile.back_end(self.text, choices)
+
+    def image(self, choices: Choices) -> Image:
+        with failing_as_pass():
+            return read_image(self.object(choices))
+
+    @cached_property
+    def _costs(self) -> dict[bytes, int | str]:
+        """The verdict on each object by its hash, since most choices leave the object as it was."""
+        return {}
+
+    def measure(self, data: bytes) -> int:
+        key = hashlib.sha256(data).digest()
+        if key not in self._costs:
+            image = read_image(data)
+            fault = self._promises.broken_by(image) if image.links_like(self.baseline) else OTHER_SYMBOLS
+            self._costs[key] = fault or live_size(image, self._dropped)
+        if isinstance(verdict := self._costs[key], str):
+            raise PassError(verdict)
+        return verdict
+
+    def cost(self, choices: Choices) -> int:
+        return self.measure(self.object(choices))
+
+    @abstractmethod
+    def optimised_text(self, choices: Choices) -> str:
+        """The compiler's intermediate code just before it generates machine code."""
+
+    @abstractmethod
+    def features(self, choices: Choices) -> Features:
+        """The counts that agents observe, taken from `optimised_text`."""
+
+    @abstractmethod
+    def unoptimised_object(self) -> bytes: ...

@@ -1,0 +1,192 @@
+"""Searches the files that are compiled one by one, and builds what the search finds."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from passlab import progress
+from passlab.agents.agent import Agent
+from passlab.agents.descent.agent import Descent, DescentConfig
+from passlab.agents.search.agent import Search
+from passlab.agents.search.priors import MINER
+from passlab.apps.shrink.files import File, Variant
+from passlab.apps.shrink.objects import build_each, drop_idle_choices, prepare
+from passlab.builds.choices import Choices, combined
+from passlab.builds.ir import includes_files
+from passlab.cluster.pools import widest_pool
+from passlab.compilers.clang.installation import CURRENT, PINNED, path_of
+from passlab.compilers.jobs import Job, Outcome, Pool, T
+from passlab.compilers.options.builder import InBuild
+from passlab.compilers.setups import SetupConfig
+from passlab.compilers.toolchains import find_toolchain
+from passlab.experiments.policies import Policy, find_policy
+from passlab.programs.program import Program
+from passlab.sandbox.local_pool import LocalPool
+from passlab.sandbox.metered_pool import MeteredPool
+from passlab.sandbox.sandbox import Limits
+
+LIMITS = Limits(deadline=900, memory_mb=16384, toolchains=())
+DESCENT = "descent"
+PRUNING_SHARE = 0.12
+"""The share of a search's time that is then spent on dropping the choices that earn nothing."""
+
+# The last build of a file costs about this share of what its first builds did, and is set aside from the budget.
+_LAST_BUILD = 0.5
+_FIRST_FILES = 32  # for each sandbox
+_BYTES_PER_INSTRUCTION = 2
+
+
+class SearchSettings(NamedTuple):
+    budget: float
+    agent: str
+    seed: int
+    stop: threading.Event
+
+
+def run_jobs(title: str, pool: Pool, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+    return [outcome for part in progress.in_parts(title, jobs, _FIRST_FILES * pool.size) for outcome in pool.run(part)]
+
+
+def toolchain_of(file: File) -> str:
+    """The pinned clang goes by its name, so that the other machines of a cluster can find theirs."""
+    driver = Path(file.inspected.driver)
+    is_pinned = PINNED.installed and driver.resolve() == Path(path_of(CURRENT)).resolve()
+    return CURRENT if is_pinned else str(driver)
+
+
+def policy_for(agent: str, toolchain: str) -> Policy:
+    return find_policy(agent, SetupConfig.parse({"toolchain": toolchain}))
+
+
+def _build_agent(policy: Policy, budget: float, pool: MeteredPool, settings: SearchSettings) -> Agent[Any]:
+    """A choice miner's weights guide the descent. Any other agent searches by itself."""
+    agent: Agent[Any]
+    if policy.spec.name in (DESCENT, MINER):
+        agent = Descent(DescentConfig(budget=budget), pool, settings.seed)
+        agent.load_weights(policy.weights)
+    else:
+        agent = (policy.with_options({"budget": budget}) if policy.takes_budget else policy).build(pool, settings.seed)
+    if isinstance(agent, Descent | Search):
+        agent.stop = settings.stop
+    return agent
+
+
+def prepare_files(files: Sequence[File], pool: Pool, needs_plain: bool) -> dict[File, Program]:
+    """Builds the baselines, and returns the programs to search. An unchanged file's is built only if `needs_plain`."""
+    files = [file for file in files if not file.left_alone]
+    jobs = []
+    for file in files:
+        has_baseline = file.is_unchanged and bool(file.earlier_choices) and "baseline" in (file.entry or {})
+        jobs.append(Job(partial(prepare, file.inspected, needs_plain or not has_baseline, not file.is_unchanged)))
+    programs: dict[File, Program] = {}
+    for file, outcome in zip(files, run_jobs("Preparing", pool, jobs), strict=True):
+        result = file.result
+        result.cpu_seconds += outcome.cpu_seconds
+        level = file.compile.SIZE_LEVEL
+        if not outcome.value:
+            result.note = f"it does not compile at {level}: {outcome.error}"
+            continue
+        file.sized, baseline, fault, text = outcome.value
+        if not baseline:
+            result.baseline_bytes = file.entry.get("baseline") if file.entry and not file.sized.lto else None
+            continue
+        plain = Variant((), baseline)
+        result.baseline_bytes = plain.size
+        result.note = fault and f"at {level}, {fault}"
+        if not fault and plain.size < file.own.size:
+            file.plain = file.chosen = plain
+        if not text:
+            continue
+        if live := file.live_size(plain):
+            programs[file] = Program(
+                file.unit.source,
+                Path(file.unit.source).as_uri() + f"#{len(programs)}",
+                "",
+                text,
+                live // _BYTES_PER_INSTRUCTION + 1,
+                toolchain=toolchain_of(file),
+                options=InBuild(file.sized, file.own.built.object, file.dropped, file.earlier_choices),
+            )
+        else:
+            result.note = "the linker drops all of it"
+    return programs
+
+
+def _search(
+    programs: Mapping[File, Program], budget: float, local: LocalPool, settings: SearchSettings
+) -> dict[File, Choices]:
+    """The programs are all of one toolchain, and `budget` is for each."""
+    toolchain = next(iter(programs.values())).toolchain
+    config = SetupConfig.parse({"toolchain": toolchain})
+    policy = policy_for(settings.agent, toolchain)
+    # Other machines are only known to have the pinned clang, and they have none of the build's files.
+    can_travel = toolchain == CURRENT and all(
+        file.compile.needs_only_text and not includes_files(program.ir) for file, program in programs.items()
+    )
+    with widest_pool(local, config, budget * len(programs), LIMITS) if can_travel else nullcontext(local) as wide:
+        pool = MeteredPool(wide, config.prepare())
+        proposals = _build_agent(policy, budget * (1 - PRUNING_SHARE), pool, settings).solve(list(programs.values()))
+        found = {}
+        jobs = {}
+        for (file, program), proposal in zip(programs.items(), proposals, strict=True):
+            file.result.cpu_seconds += proposal.cpu_seconds
+            if proposal.error:
+                file.result.note = file.result.note or f"it could not be searched: {proposal.error}"
+                continue
+            file.seconds_searched = 0.0 if settings.stop.is_set() else settings.budget
+            found[file] = combined(find_toolchain(toolchain).actions.names_of(proposal.sequence))
+            if found[file] and not settings.stop.is_set():
+                share = PRUNING_SHARE / (1 - PRUNING_SHARE)
+                seconds = max(share * proposal.cpu_seconds, min(budget - proposal.cpu_seconds, proposal.cpu_seconds))
+                jobs[file] = Job(partial(drop_idle_choices, found[file], seconds), program)
+        for file, outcome in zip(jobs, run_jobs("Pruning", pool, list(jobs.values())), strict=True):
+            file.result.cpu_seconds += outcome.cpu_seconds
+            if outcome.value:
+                found[file], file.earned = outcome.value
+    return found
+
+
+def _build_best(files: Sequence[File], found: Mapping[File, Choices], pool: Pool) -> None:
+    """Builds what was found and what the existing recipe has, and chooses the smallest."""
+    candidates = {}
+    jobs = []
+    for file in files:
+        if file.sized and (sets := list(dict.fromkeys(filter(None, [found.get(file), file.earlier_choices])))):
+            lacking, _ = file.sized.missing_tool(tuple(choice for choices in sets for choice in choices))
+            candidates[file] = [tuple(choice for choice in choices if choice not in lacking) for choices in sets]
+            jobs.append(
+                Job(partial(build_each, file.sized, candidates[file], file.own.built.object), work=file.own.size)
+            )
+    for (file, sets), outcome in zip(candidates.items(), run_jobs("Building", pool, jobs), strict=True):
+        file.result.cpu_seconds += outcome.cpu_seconds
+        for choices, built in zip(sets, outcome.value or [outcome.error] * len(sets), strict=True):
+            if isinstance(built, str):
+                file.result.note = file.result.note or f"its choices could not be used: {built}"
+                continue
+            variant = Variant(choices, built)
+            if variant.size >= file.plain.size:
+                continue
+            if choices == file.earlier_choices:
+                file.earlier = variant
+            if file.live_size(variant) < file.live_size(file.chosen):
+                file.chosen = variant
+
+
+def search_files(
+    files: Sequence[File], programs: Mapping[File, Program], pool: LocalPool, settings: SearchSettings
+) -> None:
+    """Spends the budget of every changed file on those that have a program, and chooses each file's variant."""
+    separate = [file for file in files if not file.left_alone and not file.compile.lto]
+    changed = [file for file in separate if not file.is_unchanged and (file in programs or not file.dropped)]
+    seconds = settings.budget * len(changed) - (1 + _LAST_BUILD) * sum(file.result.cpu_seconds for file in changed)
+    by_toolchain: dict[str, dict[File, Program]] = defaultdict(dict)
+    for file, program in programs.items():
+        by_toolchain[program.toolchain][file] = program
+    found: dict[File, Choices] = {}
+    for group in by_toolchain.values():
+        found |= _search(group, max(seconds / len(programs), 1e-3), pool, settings)
+    _build_best(separate, found, pool)

@@ -1,0 +1,62 @@
+"""What `shrink` returns: a result for each file, and one for the image."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import geometric_mean
+
+from passlab.builds.choices import Choices
+
+
+@dataclass
+class Shrunk:
+    file: str
+    object: str | None = None
+    baseline_bytes: int | None = None
+    """With the file's own command and the size level: -Oz for clang, and -Os for GCC."""
+    bytes: int | None = None
+    choices: Choices = ()
+    status: str = "failed"
+    """Or: smaller, same, kept (the user's own object), reverted (by a check), lto (see the image), skipped."""
+    note: str = ""
+    toolchain: str = ""
+    target: str = ""
+    cpu_seconds: float = 0.0
+    own_bytes: int | None = None
+    """With the file's own command as it is."""
+    stack_growth: dict[str, int] = field(default_factory=dict)
+    """The bytes by which each function's frame has grown over that of the user's own build."""
+
+
+@dataclass
+class ShrunkImage:
+    image: str
+    baseline_bytes: int
+    """The flash that the user's own build takes."""
+    bytes: int
+    baseline_code_bytes: int
+    code_bytes: int
+    choices: Choices = ()
+    status: str = "kept"
+    """Or: smaller."""
+    note: str = ""
+    cpu_seconds: float = 0.0
+
+
+def totals(results: Sequence[Shrunk | ShrunkImage]) -> dict[str, float]:
+    """`saving` is the geometric mean over the files that have any bytes."""
+    files = [result for result in results if isinstance(result, Shrunk)]
+    measured = [result for result in files if result.baseline_bytes and result.bytes]
+    ratios = [result.bytes / result.baseline_bytes for result in files if result.baseline_bytes and result.bytes]
+    sums = {
+        "files": len(measured),
+        "failed": sum(result.status == "failed" for result in files),
+        "own_bytes": sum(result.own_bytes or 0 for result in measured),
+        "baseline_bytes": sum(result.baseline_bytes or 0 for result in measured),
+        "bytes": sum(result.bytes or 0 for result in measured),
+        "saving": 1 - geometric_mean(ratios or [1]),
+        "cpu_seconds": sum(result.cpu_seconds for result in results),
+    }
+    for image in (result for result in results if isinstance(result, ShrunkImage)):
+        sums["image/baseline_bytes"] = image.baseline_bytes
+        sums["image/bytes"] = image.bytes
+    return sums
