@@ -138,7 +138,7 @@ def test_the_module_links_into_any_image(image, tmp_path):
 
 def test_flags_reach_the_module_that_is_written(tmp_path):
     (tmp_path / "a.c").write_text("void fill(char *); int f(void) { char b[8]; fill(b); return b[1]; }")
-    flags = "--flags=-fstack-protector-strong -fcf-protection=full"
+    flags = "--flags=-fstack-protector-strong -fcf-protection=full -fPIC -g"
     records(passlab("optimize", tmp_path / "a.c", flags, "--budget", 0.05, "-o", tmp_path, "--json"))
     llc = subprocess.run([installation.tool("llc"), tmp_path / "a.optimized.bc", "-o", "-"], capture_output=True)
     assert b"__stack_chk_fail" in llc.stdout
