@@ -11,5 +11,5 @@ agent:
 toolchain: llvm-22
 train: ["sources-train:1200", builtin-train]
 budget:
-  iterations: 13
-evaluate_every: 13
+  iterations: 7
+evaluate_every: 7
