@@ -158,11 +158,6 @@ def features_after(sequence, graph):
     return graph.walk(sequence).features
 
 
-def text_and_features(sequence, graph):
-    state = graph.walk(sequence)
-    return graph.module(state).text(), state.features
-
-
 def plain_oz(graph):
     return open_module("clang", graph.program.ir).optimized("Oz").bitcode()
 

@@ -23,7 +23,7 @@ from builds import (
 )
 from passlab.builds.recipes import Recipe
 from passlab.builds.standalone import write_launcher
-from passlab.compilers.clang.installation import VERSION
+from passlab.compilers.llvm22.installation import VERSION
 
 COMMAND = "CLANG -O2 -c rec.c"
 

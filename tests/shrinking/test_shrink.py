@@ -27,7 +27,8 @@ from builds import (
 from commands import alive, passlab, records, refusal, start, wait_until
 from passlab.api import shrink
 from passlab.builds.recipes import Recipe
-from passlab.compilers.clang.installation import CURRENT, VERSION
+from passlab.compilers.clang.installation import CURRENT
+from passlab.compilers.llvm22.installation import VERSION
 from passlab.errors import InputError, PasslabError
 from passlab.tracking.store import connect
 

@@ -1,23 +1,18 @@
 """The environment and the agents, on the current clang and on GCC."""
 
-from functools import partial
-
 import gymnasium
-import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-import tasks
-from builds import SOURCES, size_of
+from builds import SOURCES, needs, size_of
 from commands import passlab, records, refusal
 from passlab.agents import storage
 from passlab.builds.choices import RETIRED
-from passlab.builds.ir import calls_in
-from passlab.compilers.clang.installation import CURRENT, VERSION
-from passlab.compilers.clang.text_features import count_features
-from passlab.compilers.jobs import Job
+from passlab.builds.ir import calls_in, count_instructions
+from passlab.compilers.clang.installation import CURRENT
+from passlab.compilers.features import INSTRUCTIONS
+from passlab.compilers.llvm22.installation import VERSION
 from passlab.compilers.loading import load_programs
-from passlab.compilers.passes import actions_of
 from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
@@ -33,11 +28,10 @@ def builder_of(path, pool, toolchain=CURRENT):
     return find_toolchain(toolchain).builder(program)
 
 
-@pytest.mark.parametrize("passes", [[], ["sroa", "instcombine", "simplifycfg", "loop-rotate", "gvn"]])
-def test_features_from_text_are_those_of_llvm_10s_counter(pool, built_in, passes):
-    for outcome in pool.run([Job(partial(tasks.text_and_features, actions_of(passes)), p) for p in built_in]):
-        text, features = outcome.unwrap()
-        np.testing.assert_equal(count_features(text), features)
+@pytest.mark.parametrize("toolchain", [CURRENT, pytest.param("clang-19", marks=needs("clang-19"))])
+def test_features_are_counted_in_the_bitcode_of_any_clang(toolchain, pool):
+    builder = builder_of(REC, pool, toolchain)
+    assert builder.features(())[INSTRUCTIONS] == count_instructions(builder.optimised_text(())) > 0
 
 
 @pytest.mark.parametrize("toolchain", [CURRENT, "gcc"])

@@ -1,6 +1,6 @@
 """Runs the pinned clang and opt on text."""
 
-from passlab.compilers.clang.installation import PINNED
+from passlab.compilers.llvm22.installation import PINNED
 from passlab.compilers.tools import run_tool
 
 

@@ -12,10 +12,11 @@ from typing import Literal, NamedTuple
 from passlab import paths
 from passlab.builds.commands import identify
 from passlab.cluster.local import users_cluster
-from passlab.compilers.clang.installation import CURRENT, PINNED, path_of
+from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.compilers.compilergym.installation import COMPILER_GYM
 from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.llvm10.installation import TOOLCHAIN
+from passlab.compilers.llvm22.installation import PINNED
 from passlab.compilers.loading import load_programs
 from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import PasslabError

@@ -6,7 +6,6 @@ from passlab.builds import ir
 from passlab.builds.choices import Choices
 from passlab.builds.clang import ClangCompile
 from passlab.compilers.clang.choices import NO_OUTLINING
-from passlab.compilers.clang.text_features import count_features
 from passlab.compilers.features import Features
 from passlab.compilers.options.builder import ObjectBuilder
 
@@ -25,7 +24,10 @@ class ClangBuilder(ObjectBuilder):
         return self.recall(self.compile.disassemble, bitcode, ()).decode("latin-1")
 
     def features(self, choices: Choices) -> Features:
-        return count_features(self.optimised_text(choices))
+        """LLVM 22 reads the bitcode of every older clang. It is only loaded when an agent asks for features."""
+        from passlab.compilers.llvm22.module import Llvm22Module
+
+        return Llvm22Module(self.compile.optimised(self.text, choices, self.recall), names=False).features()
 
     def unoptimised_object(self) -> bytes:
         return self.recall(self.compile.generate, self.text, ())

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from passlab.builds.commands import identify
+from passlab.compilers.llvm22.installation import PINNED, VERSION
 from passlab.errors import InputError
-from passlab.system.installation import Installation, install_conda_packages
 
 CURRENT = "current"
-VERSION, OLDEST = "22.1.0", 15
+OLDEST = 15
 
 
 class Compiler(NamedTuple):
@@ -25,18 +25,6 @@ class Compiler(NamedTuple):
     """Those of the program's flags that still matter once it is IR."""
     stageable: bool = True
     """False if its flags need the object to come from one command."""
-
-
-def _build(prefix: Path) -> None:
-    major = VERSION.partition(".")[0]
-    install_conda_packages([f"clang-{major} =={VERSION}", f"llvm-tools-{major} =={VERSION}"], prefix)
-    for name, target in (("clang", "clang"), ("clang++", "clang"), ("opt", "opt")):
-        (prefix / "bin" / name).symlink_to(f"{target}-{major}")
-    # So that it uses the machine's own headers and libraries, as the rest of a user's build does.
-    (prefix / "bin" / "x86_64-conda-linux-gnu.cfg").write_text("--target=x86_64-linux-gnu\n")
-
-
-PINNED = Installation(f"clang-{VERSION}", f"clang {VERSION}", _build)
 
 
 def path_of(clang: str) -> str:

@@ -14,6 +14,7 @@ from passlab.compilers.clang.builder import ABOUT_ONE_FUNCTION, ClangBuilder
 from passlab.compilers.clang.choices import ALL_CHOICES, CHOICES, suits
 from passlab.compilers.clang.installation import CURRENT, find_clang, options_of, path_of, usable
 from passlab.compilers.clang.reader import for_flags, read_ir
+from passlab.compilers.llvm22.installation import PINNED
 from passlab.compilers.options.builder import InBuild
 from passlab.compilers.options.toolchain import OptionToolchain, compile_of
 from passlab.compilers.toolchains import Reading
@@ -49,7 +50,8 @@ class Clang(OptionToolchain):
         return f"clang-{self.version}"
 
     def install(self) -> None:
-        path_of(self.name)
+        """Even with the user's own clang, the pinned LLVM counts the features."""
+        PINNED.ensure()
 
     def read(self, source: Source) -> Reading:
         text, instructions = read_ir(source.path, self.name, source.flags)

@@ -154,7 +154,7 @@ class ObjectBuilder(Builder):
 
     @abstractmethod
     def features(self, choices: Choices) -> Features:
-        """The counts that agents observe, taken from `optimised_text`."""
+        """The counts that agents observe, of the code that `optimised_text` shows."""
 
     @abstractmethod
     def unoptimised_object(self) -> bytes: ...

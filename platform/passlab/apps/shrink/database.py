@@ -13,7 +13,8 @@ from typing import Any
 
 from passlab.builds.commands import C_SUFFIXES, Words, assignments, split_wrappers
 from passlab.builds.recipes import located
-from passlab.compilers.clang.installation import CURRENT, VERSION, find_clang, path_of, usable
+from passlab.compilers.clang.installation import CURRENT, find_clang, path_of, usable
+from passlab.compilers.llvm22.installation import VERSION
 from passlab.errors import InputError
 from passlab.files import read_within
 from passlab.programs.sources import ProgramNames, as_list

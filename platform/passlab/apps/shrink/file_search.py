@@ -18,8 +18,9 @@ from passlab.apps.shrink.objects import build_each, drop_idle_choices, prepare
 from passlab.builds.choices import Choices, combined
 from passlab.builds.ir import includes_files
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.clang.installation import CURRENT, PINNED, path_of
+from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.compilers.jobs import Job, Outcome, Pool, T
+from passlab.compilers.llvm22.installation import PINNED
 from passlab.compilers.options.builder import InBuild
 from passlab.compilers.setups import SetupConfig
 from passlab.compilers.toolchains import find_toolchain
@@ -128,7 +129,7 @@ def _search(
         file.compile.needs_only_text and not includes_files(program.ir) for file, program in programs.items()
     )
     with widest_pool(local, config, budget * len(programs), LIMITS) if can_travel else nullcontext(local) as wide:
-        pool = MeteredPool(wide, config.prepare())
+        pool = MeteredPool(wide, config.setup)  # The build's compiler is installed, and the descent needs no other.
         proposals = _build_agent(policy, budget * (1 - PRUNING_SHARE), pool, settings).solve(list(programs.values()))
         found = {}
         jobs = {}

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from passlab.apps.synthesize.outputs import BANNER
-from passlab.compilers.clang.installation import PINNED
 from passlab.compilers.jobs import Job
+from passlab.compilers.llvm22.installation import PINNED
 from passlab.errors import InputError, PasslabError
 from passlab.measure.run_time import Measurement
 from passlab.sandbox.local_pool import LocalPool
