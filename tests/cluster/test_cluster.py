@@ -138,7 +138,7 @@ def test_a_browser_shows_the_runs_and_the_report(cluster, tmp_path):
             assert HOSTILE in page.inner_text("#programs")
             assert set(re.findall('<img [^>]*src="(.{4})', page.content())) == {"data"}
             page.goto(address)
-            assert float(page.inner_text('[row-index="0"] [col-id$="train/R"]')) > 0
+            assert float(page.inner_text('[row-index="0"] [col-id*="train/R"]')) > 0
 
 
 def test_twenty_kills_at_random_moments_lose_nothing(cluster, config, pool, tmp_path):

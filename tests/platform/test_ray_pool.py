@@ -56,8 +56,12 @@ def test_a_killed_host_comes_back(cluster, small):
 
 
 def test_a_frozen_host_does_not_hold_up_the_work(cluster):
-    wait_until(lambda: len(cluster.directory.hosts().sizes) == 2)
-    hosts = {outcome.value for outcome in cluster.run([Job(os.getppid, lane=lane) for lane in range(3)])}
+    def both_hosts():
+        """On a loaded machine one may be behind, and then the other answers for it."""
+        pids = {outcome.value for outcome in cluster.run([Job(os.getppid, lane=lane) for lane in range(3)])}
+        return pids if len(pids) == 2 else None
+
+    hosts = wait_until(both_hosts)
     os.kill(frozen := hosts.pop(), signal.SIGSTOP)
     try:
         for _ in range(2):

@@ -234,7 +234,7 @@ def test_the_printed_address_opens_on_the_winners_held_out_score(watched, ui):
     best = max(trial["score"] for trial in watched.trials.values())
     with browser_page() as page:
         page.goto(ui.address)
-        score = page.locator('[row-index="0"] [col-id$="test/R"]')
+        score = page.locator('[row-index="0"] [col-id*="test/R"]')
         assert float(score.inner_text()) == pytest.approx(best, abs=1e-3)
         on_top = page.evaluate("at => document.elementFromPoint(at.x + 20, at.y + 9).innerText", score.bounding_box())
         assert on_top == score.inner_text()

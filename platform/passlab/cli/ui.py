@@ -13,7 +13,8 @@ _HOST = "127.0.0.1"
 
 def _view_of(sweep: str | None, everything: bool) -> str:
     """Saves the view that the UI is to open on, and gives the fragment of its address."""
-    from passlab.experiments.reports.comparison import Comparison, find_sweep
+    from passlab.experiments.reports.comparison import find_sweep
+    from passlab.experiments.reports.ranking import measure_of_run
     from passlab.tracking import store, views
 
     client = store.connect()
@@ -26,7 +27,8 @@ def _view_of(sweep: str | None, everything: bool) -> str:
         return overview
     if everything:
         return overview
-    return views.save_ranking(client, parent.id, Comparison(parent).headline_metrics)
+    latest_measure = next(filter(None, map(measure_of_run, parent.children(page_size=50))), "test/R")
+    return views.save_ranking(client, parent.id, latest_measure)
 
 
 def ui(

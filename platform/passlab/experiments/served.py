@@ -18,6 +18,7 @@ from passlab.sandbox.metered_pool import MeteredPool
 
 
 def describe(folder: Path, run_id: str) -> None:
+    """Writes the MLmodel file that makes a folder of artifacts a model."""
     flavour = {"loader_module": __name__, "data": storage.WEIGHTS}
     (folder / "MLmodel").write_text(json.dumps({"flavors": {"python_function": flavour}, "run_id": run_id}))
 

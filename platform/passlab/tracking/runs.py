@@ -118,8 +118,9 @@ class Run:
             tags[PARENT] = parent.id
         return cls(client, client.create_run(experiment, tags=tags, run_name=name).info.run_id, _last_steps={})
 
-    def children(self, condition: str = "") -> Iterator[Any]:
-        return search(self.client, f"tags.`{PARENT}` = '{self.id}'" + (f" AND {condition}" if condition else ""))
+    def children(self, condition: str = "", page_size: int = 1000) -> Iterator[Any]:
+        own = f"tags.`{PARENT}` = '{self.id}'"
+        return search(self.client, f"{own} AND {condition}" if condition else own, page_size)
 
     def describe(self, config: Mapping[str, Any], tags: Mapping[str, str]) -> None:
         """Records the config, without its secrets, as parameters and as config.yaml."""

@@ -32,10 +32,10 @@ def save_overview(client: "MlflowClient") -> str:
     return _save(client, "all-runs", columns)
 
 
-def save_ranking(client: "MlflowClient", sweep_id: str, metrics: Sequence[str]) -> str:
-    """A view of one sweep's trials, best first by the first metric. A minus sign before it means lower is better."""
-    metrics = metrics or ["test/R", "validation/R", "train/R"]
-    columns = [f"metrics.`{metric.lstrip('-')}`" for metric in metrics]
+def save_ranking(client: "MlflowClient", sweep_id: str, measure: str) -> str:
+    """A view of one sweep's trials, best first by a metric such as test/R. A minus sign in front means lowest first."""
+    metric = measure.lstrip("-")
+    metrics = dict.fromkeys([metric, f"{metric.partition('/')[0]}/M", "validation/R", "train/R"])
+    columns = [f"metrics.`{name}`" for name in metrics]
     trials = f"tags.`{PARENT}` = '{sweep_id}'"
-    ascending = metrics[0].startswith("-")
-    return _save(client, "sweep", columns, searchFilter=trials, orderByKey=columns[0], orderByAsc=ascending)
+    return _save(client, "sweep", columns, searchFilter=trials, orderByKey=columns[0], orderByAsc=measure != metric)

@@ -13,7 +13,7 @@ from statistics import fmean
 from typing import Any, NamedTuple, TypeVar
 
 from passlab.errors import InputError
-from passlab.experiments.reports.ranking import Group, measure_of_run, rank
+from passlab.experiments.reports.ranking import Group, rank
 from passlab.redaction import mask_settings
 from passlab.tracking.runs import PARENT, Run, search
 from passlab.tracking.store import connect
@@ -95,15 +95,6 @@ class Comparison:
         self.leaders = self.rankings[0].groups[:_LEADERS] if self.rankings else []
         ranked = {run.info.run_id for ranking in self.rankings for group in ranking.groups for run in group.runs}
         self.unranked = [run for run in self.runs if run.info.run_id not in ranked]
-
-    @property
-    def headline_metrics(self) -> list[str]:
-        """The measure that ranks the last step's trials, and the other scores. It is empty before any score."""
-        measures = [measure for run in self.runs if (measure := measure_of_run(run))]
-        if not measures:
-            return []
-        split = measures[-1].lstrip("-").partition("/")[0]
-        return list(dict.fromkeys([measures[-1], f"{split}/M", "validation/R", "train/R"]))
 
     def _read_leaders(self, read: Callable[[Run], T]) -> dict[Group, list[T]]:
         """What `read` gives for each seed of each leader."""

@@ -47,13 +47,14 @@ class Evaluation:
 
 
 def _rivals(policy: Policy, setup: SetupConfig) -> dict[str, Policy]:
-    """At the agent's own budget if it has one."""
+    """Random and greedy search, at the policy's own budget if it has one."""
     budget = getattr(policy.spec.config, "budget", None) or _BASELINE_SECONDS
     names = [name for name in ("random", "greedy") if name != policy.spec.name]
     return {name: find_policy(name, setup).with_options({"budget": budget}) for name in names}
 
 
 def _identity(policies: Mapping[str, Policy], programs: Sequence[Program], *others: object) -> str:
+    """A digest of all that decides an evaluation's results, which names its journal."""
     described = [{name: policy.spec.dump() for name, policy in policies.items()}, others]
     digest = hashlib.sha256(json.dumps([described, [(p.uri, p.digest) for p in programs]]).encode())
     for policy in policies.values():
@@ -120,7 +121,7 @@ def evaluate(
     baselines: bool = True,
     folder: Path | None = None,
 ) -> Evaluation:
-    """The same call after an interruption goes on from there."""
+    """Scores the policy once for each seed. The same call after an interruption goes on from where that came."""
     setup = setup_config.prepare()
     toolchain = setup_config.find_toolchain()
     policies = {policy.spec.name: policy} | (_rivals(policy, setup_config) if baselines else {})
@@ -128,7 +129,8 @@ def evaluate(
     with LocalPool(limits=Limits(toolchains=(toolchain.name,)), expected_jobs=len(sources)) as local:
         programs, faults = load_and_report(sources, local)
         programs = with_invocations(programs, invocations or {})
-        (home := paths.home() / "evaluations").mkdir(exist_ok=True)
+        home = paths.home() / "evaluations"
+        home.mkdir(exist_ok=True)
         path = home / f"{_identity(policies, programs, plan, _stored_form(setup))}.journal"
         with paths.exclusively(str(path), "the same evaluation"):
             journal = Journal(path, toolchain.actions)

@@ -5,6 +5,7 @@ trials again, and each trial goes on from its own checkpoint or reports that it 
 """
 
 import os
+from functools import partial
 from typing import Any
 
 import ray
@@ -13,8 +14,9 @@ from ray.tune.search import BasicVariantGenerator, ConcurrencyLimiter, Repeater
 from ray.tune.search.repeater import TRIAL_INDEX
 
 from passlab.agents import registry
+from passlab.cluster.sweep_folder import SweepFolder
 from passlab.experiments.configs import spaces
-from passlab.experiments.configs.sweep import SweepConfig
+from passlab.experiments.configs.sweep import SweepConfig, SweepSettings
 from passlab.experiments.sweeps.names import TrialKeys
 from passlab.experiments.sweeps.schedulers import scheduler_for
 from passlab.experiments.trials.trainable import OBJECTIVE, Trial, TrialContext, trial_config
@@ -66,6 +68,28 @@ def _trial_resources(config: SweepConfig, concurrent: int) -> tune.PlacementGrou
     return tune.PlacementGroupFactory([needs])
 
 
+class _TrialNamer:
+    """Gives each trial its key as Tune creates it, and stores what Optuna has suggested.
+
+    Tune pickles this into the sweep's folder, so it must hold neither the config's flags nor the programs.
+    """
+
+    def __init__(self, step: int, seeds: tuple[int, ...], folder: SweepFolder, suggested: list[Any] | None) -> None:
+        self.keys = TrialKeys(step)
+        self._settings = SweepSettings(seeds=seeds)
+        self._store_suggestions = partial(folder.write_json, suggestions_file(step))
+        self._suggested = suggested
+        self._key_by_id: dict[str, str] = {}
+
+    def __call__(self, trial: Any) -> str:
+        if trial.trial_id not in self._key_by_id:
+            self._key_by_id[trial.trial_id] = self.keys.next(trial_config(trial.config, self._settings))
+            if self._suggested is not None and len(self._key_by_id) > len(self._suggested):
+                self._suggested.append(dict(trial.config))
+                self._store_suggestions(self._suggested)
+        return self._key_by_id[trial.trial_id]
+
+
 def run_step(step: int, context: TrialContext, location: str, callback: tune.Callback) -> None:
     """Returns when every trial has ended. `location` is the path or URI of the sweep's folder."""
     config = context.config
@@ -85,17 +109,8 @@ def run_step(step: int, context: TrialContext, location: str, callback: tune.Cal
         if seeds:
             space["seed"] = tune.grid_search(list(seeds))
 
-    keys = TrialKeys(step)
-    key_by_id: dict[str, str] = {}
-
-    def name_trial(trial: Any) -> str:
-        if trial.trial_id not in key_by_id:
-            key_by_id[trial.trial_id] = keys.next(trial_config(trial.config, config.settings))
-            if options.search == "optuna" and len(key_by_id) > len(suggested):
-                suggested.append(dict(trial.config))
-                context.sweep_folder.write_json(suggestions_file(step), suggested)
-        return key_by_id[trial.trial_id]
-
+    namer = _TrialNamer(step, seeds, context.sweep_folder, suggested if options.search == "optuna" else None)
+    started = namer.keys.with_checkpoints(context.sweep_folder)
     unset = _TUNE_VARIABLES.keys() - os.environ.keys()
     os.environ.update(_TUNE_VARIABLES)
     try:
@@ -108,11 +123,11 @@ def run_step(step: int, context: TrialContext, location: str, callback: tune.Cal
             metric=OBJECTIVE,
             mode="max",
             search_alg=search,
-            scheduler=scheduler_for(config, context.sweep_folder, keys.with_checkpoints(context.sweep_folder)),
+            scheduler=scheduler_for(config, context.sweep_folder, started),
             resources_per_trial=_trial_resources(config, concurrent),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             callbacks=[callback],
-            trial_name_creator=name_trial,
+            trial_name_creator=namer,
             trial_dirname_creator=lambda trial: trial.trial_id,
             reuse_actors=True,
             max_failures=_RESTARTS,

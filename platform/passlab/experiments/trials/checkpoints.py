@@ -23,9 +23,9 @@ class TrialRecord:
     """What a checkpoint holds beside `Training.save`'s files."""
 
     config: dict[str, Any]
-    """As Tune sampled it, or as PBT has changed it since."""
+    """The trial's config as Tune sampled it, or as PBT has changed it since."""
     history: History = field(default_factory=list)
-    """All of it, since MLflow may lack any part."""
+    """The metrics of every iteration, since MLflow may lack any of them."""
     done: bool = False
     set_aside: dict[str, str] = field(default_factory=dict)
     adopted: str = ""
@@ -33,15 +33,18 @@ class TrialRecord:
     _encoded: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def dumps(self) -> str:
-        """Each entry of the history is encoded only once, or a long trial would spend its time here."""
+        """The record as JSON. Each entry of the history is encoded only once, or a long trial would spend its time here."""
         self._encoded += map(json.dumps, self.history[len(self._encoded) :])
         facts = {name: value for name, value in vars(self).items() if name not in ("history", "_encoded")}
         return f'{{"history": [{", ".join(self._encoded)}], {json.dumps({"format": FORMAT, **facts})[1:]}'
 
 
 def write(sweep_folder: SweepFolder, key: str, record: TrialRecord, save: Callable[[Path], object]) -> None:
-    with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
-        save(folder := Path(name))
+    """Stores the record, with the files that `save` writes into the folder that it is given."""
+    data = io.BytesIO()
+    with tempfile.TemporaryDirectory() as name, zipfile.ZipFile(data, "w") as archive:
+        folder = Path(name)
+        save(folder)
         archive.writestr(_RECORD, record.dumps())
         for path in sorted(folder.rglob("*")):
             archive.write(path, path.relative_to(folder))

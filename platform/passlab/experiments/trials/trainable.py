@@ -23,8 +23,10 @@ from passlab.experiments.trials.checkpoints import TrialRecord
 from passlab.experiments.trials.summaries import objective
 from passlab.experiments.trials.training import Corpus, History, Training
 
-OBJECTIVE, UPDATE = "objective", "update"
-_DONOR = "donor"
+OBJECTIVE = "objective"
+UPDATE = "update"
+"""The key of the pickled TrialUpdate in each result that a trial gives Tune."""
+_DONOR_FILE = "donor"
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class TrialContext:
     corpus: Corpus
     sweep_folder: SweepFolder
     inheritances: Mapping[int | None, Inheritance]
-    """By seed, and under None for any other."""
+    """What each seed inherits from earlier steps. The entry under None is for any other seed."""
 
 
 @dataclass
@@ -51,6 +53,7 @@ class TrialUpdate:
 
 
 def trial_config(sampled: dict[str, Any], settings: SweepSettings) -> TrialConfig:
+    """The checked config of a trial, from the values that Tune has sampled for it."""
     data = dict(sampled)
     if TRIAL_INDEX in data:  # Optuna's suggestions are repeated for the seeds
         data["seed"] = settings.seeds[data.pop(TRIAL_INDEX)]
@@ -66,39 +69,55 @@ def _explain(error: Exception) -> str:
 
 
 class Trial(tune.Trainable):
+    """Tune reuses one of these for several trials in turn."""
+
     def setup(self, config: dict[str, Any], *, context: TrialContext) -> None:  # type: ignore[override]
-        self._context, self._settings = context, context.config.settings
+        self._context = context
+        self._settings = context.config.settings
         self._training: Training | None = None
         self.reset_config(config)
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         if self._training:
             self._training.agent.close()
-        self._record, self._training, self._donor = TrialRecord(dict(new_config)), None, ""
+        self._training = None
+        self._record = TrialRecord(dict(new_config))
+        self._donor = ""  # the trial that PBT wants this one to copy, and how far that one was
         return True
+
+    def _start_training(self) -> Training:
+        context = self._context
+        config = trial_config(self._record.config, self._settings)
+        inheritance = context.inheritances.get(config.seed, context.inheritances[None])
+        self._training = Training(config, context.pool, context.corpus, inheritance)
+        return self._training
 
     def _restore(self) -> str:
         """Takes the trial up where its checkpoint left it, and gives its status."""
-        context, sampled = self._context, self._record.config
-        with checkpoints.opened(context.sweep_folder, self.trial_name) as own:
-            self._record = record = own[0] if own else self._record
-            if own and (record.done or checkpoints.was_stopped(context.sweep_folder, self.trial_name)):
-                return "finished" if record.done else "stopped"
-            donor = self._donor.partition(" ")[0] if self._donor != record.adopted else ""
-            if adopting := bool(own and donor and donor != self.trial_name):
-                record.config, record.adopted = record.config | {"agent": sampled["agent"]}, self._donor
-            config = trial_config(record.config, self._settings)
-            inheritance = context.inheritances.get(config.seed, context.inheritances[None])
-            self._training = Training(config, context.pool, context.corpus, inheritance)
-            if own and adopting:
-                with checkpoints.opened(context.sweep_folder, donor) as theirs:
-                    self._training.load(own[1], theirs[1] if theirs else None)
-            elif own:
-                self._training.load(own[1])
+        sweep_folder = self._context.sweep_folder
+        from_tune = self._record.config
+        with checkpoints.opened(sweep_folder, self.trial_name) as own:
+            if not own:
+                self._start_training()
+                return "running"
+            self._record, files = own
+            if self._record.done:
+                return "finished"
+            if checkpoints.was_stopped(sweep_folder, self.trial_name):
+                return "stopped"
+            donor = self._donor.partition(" ")[0]
+            if donor in ("", self.trial_name) or self._donor == self._record.adopted:
+                self._start_training().load(files)
+                return "running"
+            self._record.config = self._record.config | {"agent": from_tune["agent"]}
+            self._record.adopted = self._donor
+            with checkpoints.opened(sweep_folder, donor) as theirs:
+                self._start_training().load(files, theirs[1] if theirs else None)
         return "running"
 
     def _advance(self) -> TrialUpdate:
-        told = len(self._record.history) if self._training else 0
+        """Trains up to the next evaluation. The first update after a start has the whole history so far."""
+        already_sent = len(self._record.history) if self._training else 0
         status = "running" if self._training else self._restore()
         record = self._record
         if self._training:
@@ -111,7 +130,7 @@ class Trial(tune.Trainable):
             record.set_aside |= self._training.set_aside
             checkpoints.write(self._context.sweep_folder, self.trial_name, record, self._training.save)
             status = "finished" if record.done else status
-        return TrialUpdate(record.history[told:], status, record.set_aside)
+        return TrialUpdate(record.history[already_sent:], status, record.set_aside)
 
     def step(self) -> dict[str, Any]:
         try:
@@ -131,7 +150,7 @@ class Trial(tune.Trainable):
 
     def save_checkpoint(self, checkpoint_dir: str) -> None:
         """Only PBT asks for this, to have another trial go on from this one."""
-        Path(checkpoint_dir, _DONOR).write_text(f"{self.trial_name} {len(self._record.history)}")
+        Path(checkpoint_dir, _DONOR_FILE).write_text(f"{self.trial_name} {len(self._record.history)}")
 
     def load_checkpoint(self, checkpoint: Any) -> None:
-        self._donor = Path(checkpoint, _DONOR).read_text()
+        self._donor = Path(checkpoint, _DONOR_FILE).read_text()

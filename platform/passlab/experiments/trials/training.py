@@ -166,7 +166,8 @@ class Training:
         if self.config.agent_of(theirs["stage"]) is not self.config.agent_of(facts["stage"]):
             raise InputError("PBT cannot copy between the stages of a schedule that changes the agent")
         self._enter(facts["stage"])
-        self._spent, self._exercise.memory = facts["spent"], facts["memory"]
+        self._spent = facts["spent"]
+        self._exercise.memory = facts["memory"]
         self.agent.load_weights(storage.load(folder / ARTIFACTS / storage.WEIGHTS)[0])
         if isinstance(self.agent, Step):
             self.agent.tables = list(read_tables(folder / ARTIFACTS))
