@@ -90,7 +90,7 @@ def test_the_exported_files_keep_names_as_text(mixed, tmp_path):
     assert rb"3 & =cmd\textbar{}$<$b$>$50\% \& \_x\_ & 1.0000 &  & +0.00\% & 0.008 &" in files["ranking.tex"]
     assert files["score-by-passes.pdf"].startswith(b"%PDF")
     assert b"<svg" in files["effect-1.svg"]
-    assert r"| =cmd\|\<b\>50% \& \_x\_ |" in tables.markdown(mixed)
+    assert tables.markdown(mixed).splitlines()[3].strip() == f"**3** 1.0000 `{ODD}`"
 
 
 def test_results_has_a_row_for_each_trial(mixed):

@@ -180,7 +180,7 @@ def test_the_sweeps_run_says_who_won_and_why(watched):
     leading = max(trial["score"] for trial in trials)
     assert data.tags["best"].startswith(f"chosen on train/R {chosen:.4f}, with test/R {data.metrics['best/score']:.4f}")
     assert data.tags["leader"].startswith(f"test/R {leading:.4f}: ")
-    assert re.search(rf"\n\| 1=? \| [\w-]+ \| {leading:.4f} \|", data.tags["mlflow.note.content"])
+    assert re.search(rf"\n\*\*1=?\*\* {leading:.4f} `[\w-]+`", data.tags["mlflow.note.content"])
     assert len({run.info.run_name[:2] for run in sweep.children()}) == 3
     assert all(0 <= metrics["pool/busy"] <= 1 for _, metrics in sweep.history(["pool/busy"]))
     score = f"{watched.trials['lm-ma-es']['score']:.4f}"

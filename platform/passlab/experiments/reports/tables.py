@@ -1,6 +1,5 @@
 """A comparison's tables: as records for CSV files and DataFrames, and as text for the page, Markdown and LaTeX."""
 
-import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,7 +13,7 @@ if TYPE_CHECKING:
 
 Record = dict[str, Any]
 
-MARKDOWN_TITLE = "**Ranking**"
+MARKDOWN_TITLE = "**Ranking** by"
 _MARKDOWN_ROWS = 15
 _LABEL_LENGTH = 120
 _LATEX = str.maketrans(
@@ -115,22 +114,19 @@ def ranking_cells(comparison: Comparison, ranking: Ranking) -> list[list[str]]:
     return [list(row) for row in zip(*(column for column in columns if any(column[1:])), strict=True)]
 
 
-def _markdown_text(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~]", lambda match: f"\\{match[0]}", " ".join(text.split()))
-
-
 def markdown(comparison: Comparison) -> str:
-    """The top of the first ranking, short enough for a run's description in MLflow."""
-    header, *rows = (
-        "| " + " | ".join(_markdown_text(cell[:_LABEL_LENGTH]) for cell in row) + " |"
-        for row in ranking_cells(comparison, comparison.rankings[0])
-    )
-    paragraphs = [MARKDOWN_TITLE, "\n".join([header, re.sub(r"[^|]+", "---", header), *rows[:_MARKDOWN_ROWS]])]
-    if len(rows) > _MARKDOWN_ROWS:
-        paragraphs.append(f"`passlab report` has the other {len(rows) - _MARKDOWN_ROWS:,}.")
+    """The top of the first ranking, for a run's description. It is lines, since MLflow shows tables unpadded."""
+    ranking = comparison.rankings[0]
+    lines = [f"{MARKDOWN_TITLE} `{ranking.metric}`"]
+    for place, group in zip(ranking.places[:_MARKDOWN_ROWS], ranking.groups, strict=False):
+        margin = "" if group.margin is None else f" ± {group.margin:.4f}"
+        label = " ".join(group.label[:_LABEL_LENGTH].replace("`", "'").split())
+        lines.append(f"**{place}** {format_score(group.score)}{margin} `{label}`")
+    if len(ranking.groups) > _MARKDOWN_ROWS:
+        lines.append(f"`passlab report` has the other {len(ranking.groups) - _MARKDOWN_ROWS:,}.")
     if comparison.caution:
-        paragraphs.append(_markdown_text(comparison.caution) + ".")
-    return "\n\n".join(paragraphs)
+        lines.append(f"{comparison.caution}.")
+    return "  \n".join(lines)
 
 
 def latex(comparison: Comparison) -> str:

@@ -33,7 +33,7 @@ class TrialRecord:
     _encoded: list[str] = field(default_factory=list, init=False, repr=False, compare=False)
 
     def dumps(self) -> str:
-        """The record as JSON. Each entry of the history is encoded only once, or a long trial would spend its time here."""
+        """The record as JSON. Each entry of the history is encoded only once, which matters in a long trial."""
         self._encoded += map(json.dumps, self.history[len(self._encoded) :])
         facts = {name: value for name, value in vars(self).items() if name not in ("history", "_encoded")}
         return f'{{"history": [{", ".join(self._encoded)}], {json.dumps({"format": FORMAT, **facts})[1:]}'
