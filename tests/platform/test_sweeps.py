@@ -16,7 +16,7 @@ from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps.runner import run_sweep
 from passlab.experiments.trials import checkpoints
 from passlab.tracking import outbox
-from passlab.tracking.runs import Run
+from passlab.tracking.runs import Run, search
 from passlab.tracking.store import connect
 
 EVOLVE = {"train": "builtin-train/csv_stream", "agent": {"name": "lm-ma-es", "population": 4, "top_k": 3}}
@@ -90,17 +90,17 @@ def test_pbt_copies_the_best_and_each_run_keeps_its_own_steps(ray_running, home)
 
 
 def test_the_results_are_shown_while_mlflow_is_down_and_recorded_once_it_is_back(ray_running, monkeypatch):
-    from mlflow import MlflowClient
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     def down(*arguments, **options):
         raise ConnectionError
 
     def take_mlflow_down(trial):
-        outage.setattr(MlflowClient, "get_run", down)
-        outage.setattr(MlflowClient, "log_artifacts", down)
+        outage.setattr(SqlAlchemyStore, "get_run", down)
 
     def show(sweep):
-        shown.append((sweep.trials[0].status, connect().search_runs(["1"], "attributes.run_name = 'outage'")[0]))
+        running = [run.info.run_id for run in search(connect(), "attributes.status = 'RUNNING'")]
+        shown.append((sweep.trials[0].status, sweep.run_id in running))
         outage.undo()
 
     shown = []
@@ -110,7 +110,7 @@ def test_the_results_are_shown_while_mlflow_is_down_and_recorded_once_it_is_back
     )
     with pytest.MonkeyPatch.context() as outage:
         sweep = run_sweep(config, "outage", take_mlflow_down, show=show)
-    assert [(status, parent.info.status) for status, parent in shown] == [("finished", "RUNNING")]
+    assert shown == [("finished", True)]
     runs = [connect().get_run(run_id) for run_id in (sweep.run_id, sweep.trials[0].run_id)]
     assert {(run.info.status, run.data.tags["version.llvm"]) for run in runs} == {("FINISHED", "22.1.0")}
 

@@ -67,7 +67,7 @@ def artifact_root() -> str | None:
 
 def cause_of(error: BaseException) -> str:
     """A library's error as one line, without the store's password."""
-    text = str(error).strip().partition("\n")[0]
+    text = str(error).strip().partition("\n")[0] or type(error).__name__
     # A library that misreads a password with a raw @ or / in it quotes the pieces as a host, a port or a path.
     password = users_uri().partition("://")[2].rpartition("@")[0].partition(":")[2]
     for piece in re.findall(r"[^@/:?#\s]+", password):

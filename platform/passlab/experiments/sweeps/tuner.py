@@ -5,7 +5,7 @@ trials again, and each trial goes on from its own checkpoint or reports that it 
 """
 
 import os
-from functools import partial
+from collections.abc import Callable
 from typing import Any
 
 import ray
@@ -68,26 +68,27 @@ def _trial_resources(config: SweepConfig, concurrent: int) -> tune.PlacementGrou
     return tune.PlacementGroupFactory([needs])
 
 
-class _TrialNamer:
-    """Gives each trial its key as Tune creates it, and stores what Optuna has suggested.
+def _trial_namer(
+    step: int, seeds: tuple[int, ...], sweep_folder: SweepFolder, suggested: list[Any] | None
+) -> Callable[[Any], str]:
+    """A function that gives each trial its key as Tune creates it, and stores what Optuna has `suggested`.
 
-    Tune pickles this into the sweep's folder, so it must hold neither the config's flags nor the programs.
+    Tune pickles it into the sweep's folder, so it must hold neither the config's flags nor the programs. It is a
+    closure because Tune would copy an object for each trial.
     """
+    keys = TrialKeys(step)
+    settings = SweepSettings(seeds=seeds)
+    key_by_id: dict[str, str] = {}
 
-    def __init__(self, step: int, seeds: tuple[int, ...], folder: SweepFolder, suggested: list[Any] | None) -> None:
-        self.keys = TrialKeys(step)
-        self._settings = SweepSettings(seeds=seeds)
-        self._store_suggestions = partial(folder.write_json, suggestions_file(step))
-        self._suggested = suggested
-        self._key_by_id: dict[str, str] = {}
+    def name(trial: Any) -> str:
+        if trial.trial_id not in key_by_id:
+            key_by_id[trial.trial_id] = keys.next(trial_config(trial.config, settings))
+            if suggested is not None and len(key_by_id) > len(suggested):
+                suggested.append(dict(trial.config))
+                sweep_folder.write_json(suggestions_file(step), suggested)
+        return key_by_id[trial.trial_id]
 
-    def __call__(self, trial: Any) -> str:
-        if trial.trial_id not in self._key_by_id:
-            self._key_by_id[trial.trial_id] = self.keys.next(trial_config(trial.config, self._settings))
-            if self._suggested is not None and len(self._key_by_id) > len(self._suggested):
-                self._suggested.append(dict(trial.config))
-                self._store_suggestions(self._suggested)
-        return self._key_by_id[trial.trial_id]
+    return name
 
 
 def run_step(step: int, context: TrialContext, location: str, callback: tune.Callback) -> None:
@@ -109,8 +110,8 @@ def run_step(step: int, context: TrialContext, location: str, callback: tune.Cal
         if seeds:
             space["seed"] = tune.grid_search(list(seeds))
 
-    namer = _TrialNamer(step, seeds, context.sweep_folder, suggested if options.search == "optuna" else None)
-    started = namer.keys.with_checkpoints(context.sweep_folder)
+    namer = _trial_namer(step, seeds, context.sweep_folder, suggested if options.search == "optuna" else None)
+    started = TrialKeys(step).with_checkpoints(context.sweep_folder)
     unset = _TUNE_VARIABLES.keys() - os.environ.keys()
     os.environ.update(_TUNE_VARIABLES)
     try:
