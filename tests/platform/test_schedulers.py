@@ -1,5 +1,6 @@
 """ASHA and PBT go on with their comparisons from the checkpoints of an earlier attempt."""
 
+import copy
 from types import SimpleNamespace
 
 from ray.tune.experiment import Trial
@@ -8,6 +9,7 @@ from passlab.cluster.sweep_folder import SweepFolder
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps.names import TrialKeys
 from passlab.experiments.sweeps.schedulers import scheduler_for
+from passlab.experiments.sweeps.tuner import _trial_namer, suggestions_file
 from passlab.experiments.trials import checkpoints
 
 SPACE = {"agent": {"name": "lm-ma-es", "top_k": {"randint": [1, 30]}}}
@@ -60,3 +62,11 @@ def test_pbt_keeps_its_ranking_its_timing_and_the_values_that_it_had_changed(tmp
     assert report(pbt, good, 5, 0.0) == "CONTINUE"  # its next comparison is at 6
     assert pbt._quantiles() == ([bad], [good])
     assert good.config["agent"]["top_k"] == 21
+
+
+def test_naming_trials_keeps_its_count_although_tune_copies_it(tmp_path):
+    sweep_folder = SweepFolder.at(str(tmp_path))
+    namer = _trial_namer(0, (), sweep_folder, [])
+    keys = [copy.deepcopy(namer)(SimpleNamespace(trial_id=number, config=config_with(5))) for number in "abb"]
+    assert [key[-2:] for key in keys] == ["-1", "-2", "-2"]
+    assert sweep_folder.read_json(suggestions_file(0)) == [config_with(5)] * 2
