@@ -53,6 +53,12 @@ def marked_for_size(text: str) -> str:
     return text if " optnone" in text else _BEFORE_ATTRIBUTES.sub(r"\1 minsize optsize", text)
 
 
+def functions(text: str) -> Iterator[tuple[str, str, str]]:
+    """The name, the header line and the body of each function that the module defines."""
+    for found in _FUNCTION.finditer(text):
+        yield found[1], text[found.start() : found.end(2)], found[3]
+
+
 def blocks_by_function(text: str) -> Iterator[dict[str, str]]:
     """The text of each function's basic blocks, by label."""
     for _, _, body in _FUNCTION.findall(text):

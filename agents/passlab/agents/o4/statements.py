@@ -13,13 +13,14 @@ from collections.abc import Iterator, Set
 from functools import lru_cache
 from typing import NamedTuple
 
+from passlab.builds.ir import functions
+
 MAX_CHARACTERS = 96
 MARKS = 12
 _MOST_USES = 2
 _REPEATED = 3
 _USES_OWN = 6
 
-_FUNCTION = re.compile(r"^(define .*)\n((?:.*\n)*?)}", re.MULTILINE)
 _NAME = r'(?:[-\w.$]+|"[^"\n]*")'
 _LOCAL = re.compile(r"%\d+")
 _GLOBAL = re.compile("@" + _NAME)
@@ -79,13 +80,13 @@ def _marks_of(body: str, own_functions: Set[str]) -> Iterator[int]:
 
 def statements(ir: str) -> Statements:
     """The statements of the module's functions. Its local values must be numbered, and not named."""
-    functions = {_GLOBAL.findall(header)[0]: (header, body) for header, body in _FUNCTION.findall(ir)}
+    defined = {f"@{name}": (header, body) for name, header, body in functions(ir)}
     mentions = Counter(_GLOBAL.findall(ir))
     lines: list[str] = []
     marks: list[int] = []
-    for name, (header, body) in functions.items():
+    for name, (header, body) in defined.items():
         lines.append(_normalise(header))
         marks.append(min(mentions[name] - 1, _MOST_USES))
         lines += map(_normalise, filter(None, _LOCAL.sub("%ID", body).split("\n")))
-        marks += _marks_of(body, functions.keys())
+        marks += _marks_of(body, defined.keys())
     return Statements(lines, marks)
