@@ -9,9 +9,6 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-import requests
-
-from browser import serving_ui
 from commands import PASSLAB, environment
 
 ROOT = Path(__file__).parents[1]
@@ -74,6 +71,10 @@ def small_overrides(config, given):
 
 
 def serve_once(*arguments):
+    import requests
+
+    from browser import serving_ui
+
     with serving_ui(*arguments) as ui:
         assert requests.get(ui.address).ok
 
