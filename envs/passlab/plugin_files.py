@@ -101,3 +101,9 @@ def files_in_use() -> dict[Path, Path]:
             if other != Path(found):
                 raise InputError(f"{other} and {found} would have one name on the cluster: rename one of them")
     return files
+
+
+def top_level_paths() -> list[str]:
+    """The single files and the packages' folders that hold `files_in_use`, as Ray's `py_modules` takes them."""
+    files = files_in_use().items()
+    return sorted({str(file.parents[len(place.parts) - 1] / place.parts[0]) for place, file in files})

@@ -9,9 +9,10 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
+from passlab import plugin_files
 from passlab.agents.agent import Arrays, Method
 from passlab.agents.registry import AgentSpec
-from passlab.compilers.toolchains import find_toolchain
+from passlab.compilers.toolchains import TOOLCHAINS, find_toolchain
 from passlab.errors import InputError
 from passlab.files import write_whole
 from passlab.programs.program import DEFAULT_TOOLCHAIN
@@ -47,4 +48,8 @@ def load(path: Path) -> tuple[Arrays, dict[str, Any]]:
 def save_agent(path: Path, spec: AgentSpec, agent: Method[Any]) -> None:
     toolchain = find_toolchain(spec.toolchain).label
     facts = {"agent": spec.dump(), "seed": agent.seed, "toolchain": toolchain, "reward": agent.pool.setup.reward}
+    if folders := plugin_files.folders_in_use():
+        facts["folders"] = folders
+    if spec.toolchain in TOOLCHAINS and spec.toolchain not in TOOLCHAINS.names:
+        facts["toolchain_class"] = spec.toolchain
     save(path, agent.weights(), facts)

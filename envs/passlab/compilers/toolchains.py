@@ -1,6 +1,7 @@
 """What a compiler must provide for every agent to work on it, and finding one by name."""
 
 import functools
+import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pkgutil import resolve_name
@@ -150,6 +151,13 @@ class Toolchain(ABC):
         return self.actions.numbers_of(words)
 
 
+def _of_class(name: str) -> Toolchain:
+    found = TOOLCHAINS.load(name)
+    if not (isinstance(found, type) and issubclass(found, Toolchain)) or inspect.isabstract(found):
+        raise InputError(f"the toolchain '{name}' must be a subclass of Toolchain that defines `read` and `graph`")
+    return found(name)
+
+
 def _of_executable(name: str) -> Toolchain:
     for kind in TOOLCHAINS.names:
         toolchain: Toolchain | None = TOOLCHAINS.load(kind).of_executable(name)
@@ -162,7 +170,7 @@ def _of_executable(name: str) -> Toolchain:
 @functools.cache
 def find_toolchain(name: str = DEFAULT_TOOLCHAIN, sandbox: str = IN_PROCESS) -> Toolchain:
     """Raises InputError if there is no such toolchain, or if it has no such sandbox."""
-    toolchain: Toolchain = TOOLCHAINS.load(name)(name) if name in TOOLCHAINS.names else _of_executable(name)
+    toolchain = _of_class(name) if name in TOOLCHAINS else _of_executable(name)
     if sandbox == IN_PROCESS:
         return toolchain
     if sandbox not in toolchain.other_sandboxes:

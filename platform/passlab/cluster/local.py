@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from passlab import paths
+from passlab import paths, plugin_files
 from passlab.cluster.watchdog import watched
 from passlab.errors import InputError, PasslabError
 from passlab.files import write_whole
@@ -42,6 +42,7 @@ _PATIENT = {
 # Some of those limits cannot be raised, so a start that passes one is tried again.
 _START_ATTEMPTS = 5
 _CONNECT_SECONDS = 10
+_JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 logger = logging.getLogger(__name__)
 
@@ -136,7 +137,11 @@ def _connect(address: str) -> None:
 
     # Ray starts its workers through a shell, and does not quote the interpreter's path.
     quoted = shlex.quote(sys.executable)
-    runtime_env = {"py_executable": quoted} if quoted != sys.executable and not users_cluster() else None
+    runtime_env: dict[str, object] = {}
+    if not users_cluster() and quoted != sys.executable:
+        runtime_env["py_executable"] = quoted
+    if users_cluster() and _JOB_CONFIG not in os.environ:  # A submitted job has brought the user's code along.
+        runtime_env["py_modules"] = plugin_files.top_level_paths()
     try:
         ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.CRITICAL)
     except AuthenticationError:

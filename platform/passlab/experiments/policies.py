@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from passlab import plugin_files
 from passlab.agents import registry, storage
 from passlab.agents.agent import Agent, Arrays, Step
 from passlab.agents.registry import AgentSpec
@@ -46,8 +47,9 @@ class Policy(NamedTuple):
 def read_policy(path: Path, toolchain: str | None = None, title: str = "") -> Policy:
     """Raises InputError if the weights are for another toolchain than the given one. `title` names them there."""
     weights, facts = storage.load(path)
+    plugin_files.search_also(facts.get("folders", ()))
     trained_on = facts["toolchain"]
-    toolchain = toolchain or toolchain_labelled(trained_on).name
+    toolchain = toolchain or facts.get("toolchain_class") or toolchain_labelled(trained_on).name
     if trained_on != (wanted := find_toolchain(toolchain).label):
         raise InputError(
             f"{title or path} is a policy for {trained_on}, and cannot be used with {wanted}: "
@@ -58,7 +60,7 @@ def read_policy(path: Path, toolchain: str | None = None, title: str = "") -> Po
 
 def find_weights(name: str, toolchain: str = DEFAULT_TOOLCHAIN, reward: str = "") -> Policy:
     read = partial(read_policy, toolchain=toolchain, title=name)
-    if name in registry.AGENTS.names:
+    if name in registry.AGENTS:
         if not registry.find(name).learns:
             return Policy(AgentSpec.parse(name, toolchain), {})
         if not storage.shipped(name, toolchain, reward).exists():
@@ -74,7 +76,9 @@ def find_weights(name: str, toolchain: str = DEFAULT_TOOLCHAIN, reward: str = ""
             return read(download_from_model(name.removeprefix("models:/"), storage.WEIGHTS, Path(folder)))
         if match := RUN_REFERENCE.fullmatch(name):
             return read(download_from_run(match[1], storage.WEIGHTS, Path(folder)))
-    choices = f"{', '.join(registry.AGENTS.names)}, a run's id, models:/NAME@ALIAS or a file of weights"
+    choices = (
+        f"{', '.join(registry.AGENTS.names)}, my_file.py:Class, a run's id, models:/NAME@ALIAS or a file of weights"
+    )
     raise InputError(f"unknown agent '{name}': give {choices}")
 
 
