@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from evosax.algorithms import LM_MA_ES
+from evosax.algorithms import LM_MA_ES, distribution_based_algorithms
 
 from passlab.agents.evolution import policy
-from passlab.agents.evolution.strategy import MendedLmMaEs, Strategy
+from passlab.agents.evolution.lm_ma_es import MendedLmMaEs
+from passlab.agents.evolution.names import STRATEGIES
+from passlab.agents.evolution.strategy import Strategy
 from passlab.agents.registry import AgentSpec
+from passlab.errors import InputError
 from passlab.experiments.configs.files import read_config
 from passlab.measure.replay import confirm
 from passlab.measure.scores import score
@@ -38,7 +41,7 @@ def minimise_ellipsoid(strategy, generations=20_000):
 def test_it_converges_where_the_stock_class_does_not():
     stock, mended = (
         minimise_ellipsoid(LM_MA_ES(18, jnp.zeros(128))),
-        minimise_ellipsoid(MendedLmMaEs(18, 128)),
+        minimise_ellipsoid(MendedLmMaEs(18, jnp.zeros(128))),
     )
     assert mended < 50
     assert stock > 20 * mended
@@ -154,3 +157,61 @@ def test_the_baselines_come_near_oz(pool, small, options):
     proposals = agent.solve(small[:2])
     assert score(confirm(pool, small[:2], proposals, run=False))["R"] > 0.9
     assert [p.trace[-1][1] for p in agent.solve(small[:2])] == [p.trace[-1][1] for p in proposals]
+
+
+def test_the_listed_strategies_are_evosaxs():
+    assert sorted(STRATEGIES) == sorted(distribution_based_algorithms)
+
+
+# One of each way to be built. PASSLAB_ALL_STRATEGIES=1 tries them all, which takes a minute of compiling.
+SOME_STRATEGIES = ["Sep_CMA_ES", "Open_ES", "RandomSearch", "SV_CMA_ES"]
+
+
+@pytest.mark.parametrize("name", STRATEGIES if os.environ.get("PASSLAB_ALL_STRATEGIES") else SOME_STRATEGIES)
+def test_a_strategy_climbs_and_goes_on_alike_from_its_arrays(name):
+    def fitness(points):
+        return -np.square(points - 0.5, dtype=float).sum(axis=-1)
+
+    search, resumed = (Strategy(16, 6, 0.3, seed=0, name=name) for _ in range(2))
+    for _ in range(40):
+        search.tell(fitness(search.ask()))
+    assert fitness(search.mean) > fitness(np.zeros(6))
+    resumed.load(search.arrays())
+    for each in (search, resumed):
+        each.tell(fitness(each.ask()))
+    np.testing.assert_equal(resumed.arrays(), search.arrays())
+
+
+def test_sigma_and_options_reach_the_strategy():
+    search = Strategy(16, 6, 0.3, seed=0, name="Open_ES", options={"learning_rate": 0.25})
+    assert search.ask().std() == pytest.approx(0.3, rel=0.3)
+    search.tell(search.ask().sum(axis=1))
+    np.testing.assert_allclose(abs(search.mean), 0.25, rtol=1e-3)
+
+
+def test_es_is_the_mended_lm_ma_es_by_default_and_learns_with_another_strategy(pool, small):
+    options = {"population": 12, "top_k": 3, "max_steps": 2}
+    assert build(pool, name="es", **options).train(small[:1]) == build(pool, **options).train(small[:1])
+    agent = build(pool, name="es", strategy="sep-cma-es", **options)
+    first, *_, last = (agent.train(small[:1])["fitness/mean"] for _ in range(12))
+    assert last > first + 0.1
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"strategy": "Sep_CMA"}, "unknown strategy 'Sep_CMA': did you mean 'Sep_CMA_ES'"),
+        ({"strategy": "PGPE", "population": 7}, "must be even"),
+        ({"strategy": "SV_CMA_ES", "population": 7}, "multiple"),
+        ({"strategy": "Open_ES", "options": {"learning_rat": 1}}, "did you mean 'learning_rate'"),
+        ({"strategy": "xNES", "hidden": [256]}, "the limit is"),
+    ],
+)
+def test_a_strategy_that_cannot_run_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        AgentSpec.parse({"name": "es"} | options).config.check_resources()
+
+
+def test_jax_is_kept_off_any_gpu():
+    Strategy(4, 4, 1.0, seed=0)
+    assert jax.config.jax_platforms == "cpu"

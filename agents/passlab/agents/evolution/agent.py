@@ -1,17 +1,18 @@
 """Evolves a policy, after Heckel's "Neuroevolutionary Compiler Control for Code Optimization"."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from passlab.agents.agent import Agent, Arrays
 from passlab.agents.evolution import policy
+from passlab.agents.evolution.names import DEFAULT_STRATEGY, find_strategy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
 from passlab.compilers.jobs import Job, Rows
 from passlab.compilers.rewards import RUN_TIME
@@ -22,11 +23,11 @@ from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.system.clock import starting_up
 
-_GUESS_SECONDS = 3e-5
-"""For each instruction, until a program's episodes have been timed."""
-_TAPER = ((0.55, 1 / 3), (0.78, 1 / 9), (1.0, 1 / 20))
-"""Up to each share of a population, a job may be this share of a sandbox's work. The last ones fill the gaps."""
-_LEAST_JOB_SECONDS = 0.05
+if TYPE_CHECKING:
+    from passlab.agents.evolution.strategy import Strategy
+
+_JOBS_PER_SANDBOX = 10
+"""A generation is cut into about this many jobs for each sandbox, which lets the pool keep them all busy to its end."""
 _JOB_BYTES = 4 << 20
 _MOST_NUMBERS = 10**9
 _SPECTRUM = "spectrum/"
@@ -39,7 +40,7 @@ class EvolutionConfig(PolicyConfig):
     batch: int | None = Field(4, ge=1)
     """Programs drawn for each generation; all of them if null."""
     fitness: Literal["ratio", "reward"] = "ratio"
-    """The mean over programs of: the log of R's term, or CompilerGym's reward."""
+    """The geometric mean over the programs of R's terms, or the arithmetic mean of CompilerGym's reward."""
     deploy: Literal["mean", "best"] = "mean"
     """The policy is the distribution's mean, or the last generation's best individual."""
 
@@ -52,19 +53,31 @@ class EvolutionConfig(PolicyConfig):
             )
         return self
 
+    def new_strategy(self, seed: int) -> "Strategy":
+        from passlab.agents.evolution.strategy import Strategy
 
-def _parts(count: int, fair: float, least: float, most: int) -> Iterator[slice]:
-    """Cuts one program's individuals into jobs, where a sandbox has time for `fair` of them."""
-    start = 0
-    while start < count:
-        share = next(share for end, share in _TAPER if start < end * count)
-        stop = min(count, start + min(most, math.ceil(max(share * fair, least))))
-        yield slice(start, stop)
-        start = stop
+        return Strategy(self.population, self.parameter_count, self.sigma, seed)
+
+
+class AnyStrategyConfig(EvolutionConfig):
+    strategy: Annotated[str, AfterValidator(find_strategy)] = DEFAULT_STRATEGY
+    """The name of one of evosax's distribution-based strategies."""
+    options: dict[str, bool | int | float] = Field(default_factory=dict)
+    """Arguments of the strategy's class, fields of its `Params`, or the `learning_rate` of Adam as its optimiser."""
+
+    def new_strategy(self, seed: int) -> "Strategy":
+        from passlab.agents.evolution.strategy import Strategy
+
+        return Strategy(self.population, self.parameter_count, self.sigma, seed, self.strategy, self.options)
+
+    def check_resources(self) -> None:
+        self.new_strategy(seed=0)
 
 
 class Evolution(Agent[EvolutionConfig]):
-    Config = EvolutionConfig
+    """Evolves a perceptron's weights with LM-MA-ES."""
+
+    Config: ClassVar[type[EvolutionConfig]] = EvolutionConfig
     learns = True
     adjustable = ("batch", "top_k", "max_steps", "patience", "cautious_steps")
 
@@ -72,56 +85,62 @@ class Evolution(Agent[EvolutionConfig]):
         super().__init__(config, pool, seed)
         self._parameters: Parameters = np.zeros(config.parameter_count, np.float32)
         self._spectra: Arrays = {}
-        self._seconds: dict[str, float] = {}  # of each program's latest episodes
+        """By a program's digest, how often each action was chosen in its latest generation."""
 
     @cached_property
-    def _strategy(self) -> Any:
+    def _strategy(self) -> "Strategy":
         with starting_up():
-            from passlab.agents.evolution.strategy import Strategy
-
-            make = partial(Strategy, self.config.population, self.config.parameter_count, self.config.sigma, self.seed)
-            rehearsal = make()  # which has JAX compile the strategy's steps
+            rehearsal = self.config.new_strategy(self.seed)  # This has JAX compile the strategy's steps.
             rehearsal.tell(np.zeros(len(rehearsal.ask())))
-        return make()
+        return self.config.new_strategy(self.seed)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        config, strategy = self.config, self._strategy
+        config = self.config
+        strategy = self._strategy
         if config.batch and config.batch < len(programs):
             rng = np.random.default_rng((self.seed, strategy.generation))
             programs = [programs[index] for index in rng.choice(len(programs), config.batch, replace=False)]
         population = strategy.ask()
         fitness = self.evaluate(population, programs)
         strategy.tell(fitness)
+        if not np.isfinite(strategy.mean).all():
+            raise PasslabError("the strategy has diverged to NaN: change its sigma, population or options")
         self._parameters = strategy.mean if config.deploy == "mean" else population[fitness.argmax()]
         return {"fitness/best": fitness.max(), "fitness/mean": fitness.mean(), "sigma": strategy.sigma}
 
+    def _split(self, population: Parameters, programs: Sequence[Program]) -> list[tuple[int, slice]]:
+        """For each job, its program's index and its individuals. A larger program's jobs have fewer individuals."""
+        sizes = [max(program.instructions, 1) for program in programs]
+        job_size = sum(sizes) * len(population) / (self.pool.size * _JOBS_PER_SANDBOX)
+        parts = []
+        for index, size in enumerate(sizes):
+            count = max(1, min(math.ceil(job_size / size), _JOB_BYTES // population[0].nbytes))
+            parts += [(index, slice(first, first + count)) for first in range(0, len(population), count)]
+        return parts
+
     def evaluate(self, population: Parameters, programs: Sequence[Program]) -> NDArray[np.float64]:
         """Each individual's fitness, in which -Oz scores 1. It does not depend on how the work is shared."""
-        seconds = [self._seconds.get(p.digest, _GUESS_SECONDS * p.instructions) for p in programs]
-        fair = sum(seconds) * len(population) / self.pool.size
-        most = max(1, _JOB_BYTES // population[0].nbytes)
-        rows, jobs = [], []
-        for row, (program, each) in enumerate(zip(programs, seconds, strict=True)):
-            for members in _parts(len(population), fair / each, _LEAST_JOB_SECONDS / each, most):
-                part: Any = Rows(population, members.start, members.stop)
-                work = each * (members.stop - members.start) / _GUESS_SECONDS / program.instructions
-                jobs.append(Job(partial(policy.roll_out, self.config, part), program, work=work))
-                rows.append((row, members))
+        parts = self._split(population, programs)
+        jobs = []
+        for row, members in parts:
+            individuals: Any = Rows(population, members.start, members.stop)
+            task = partial(policy.roll_out, self.config, individuals)
+            jobs.append(Job(task, programs[row], work=len(population[members])))
         noisy = self.pool.setup.reward == RUN_TIME
         term = partial(scores.ratio if self.config.fitness == "ratio" else scores.reward, noisy=noisy)
         terms = np.full((len(programs), len(population)), np.nan)
         spectra: Arrays = {}
-        spent = np.zeros(len(programs))
-        for (row, members), outcome in zip(rows, self.pool.run(jobs), strict=True):
-            spent[row] += outcome.cpu_seconds
+        error = ""
+        for (row, members), outcome in zip(parts, self.pool.run(jobs), strict=True):
             if done := outcome.value:
                 terms[row, members] = [term(done.unoptimized, done.oz, cost) for cost in done.costs]
                 spectra[programs[row].digest] = done.spectrum + spectra.get(programs[row].digest, 0)
+            else:
+                error = f"{programs[row].name}: {outcome.error}"
         self._spectra |= spectra
-        self._seconds |= {p.digest: max(s, 1e-3) / len(population) for p, s in zip(programs, spent, strict=True)}
         terms = terms[~np.isnan(terms).any(axis=1)]  # a program that cannot be measured favours nobody
         if not len(terms):
-            raise PasslabError(f"no program could be evaluated: {programs[-1].name}: {outcome.error}")
+            raise PasslabError(f"no program could be evaluated: {error}")
         fitness: NDArray[np.float64] = (
             np.exp(np.log(terms).mean(axis=0)) if self.config.fitness == "ratio" else terms.mean(axis=0)
         )
@@ -137,8 +156,7 @@ class Evolution(Agent[EvolutionConfig]):
         self._parameters = np.concatenate([weights[f"layer{n}"].ravel() for n in range(len(weights))])
 
     def training_state(self) -> Arrays:
-        state: Arrays = self._strategy.arrays()
-        return state | {_SPECTRUM + digest: spectrum for digest, spectrum in self._spectra.items()}
+        return self._strategy.arrays() | {_SPECTRUM + digest: spectrum for digest, spectrum in self._spectra.items()}
 
     def load_training_state(self, state: Arrays) -> None:
         self._strategy.load(state)
@@ -151,3 +169,9 @@ class Evolution(Agent[EvolutionConfig]):
 
         seen = {p.digest: p for stage in stages for p in stage if p.digest in self._spectra}
         write_analysis(folder, self.pool, list(seen.values()), self._spectra, self.config.table.names)
+
+
+class AnyEvolution(Evolution):
+    """Evolves the same perceptron with any of evosax's distribution-based strategies."""
+
+    Config = AnyStrategyConfig
