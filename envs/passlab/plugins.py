@@ -103,3 +103,7 @@ class Plugins:
         if not callable(found):
             raise InputError(f"the {self._kind} '{reference}' must be a class or a function")
         return found
+
+
+MODULES = Plugins("module", {})
+"""Torch modules for the agents that train on RLlib."""

@@ -98,7 +98,9 @@ def test_it_has_the_instructions_and_the_control_flow_of_compilergyms_programl(p
         theirs, graph = env.observe("programl"), ours.step("-sroa")[0]
         opcodes = [text for _, text in theirs.nodes(data="text") if text in TOKENS[2:]]
         assert [TOKENS[token] for token in graph.nodes[1 : len(opcodes) + 1, 1]] == opcodes
-        assert len(edges_of(graph, Flow.CONTROL)) == sum(flow == Flow.CONTROL for *_, flow in theirs.edges(data="flow"))
+        # CompilerGym keeps only one of a switch's edges to the same block.
+        control = {edge[:2] for edge in edges_of(graph, Flow.CONTROL)}
+        assert len(control) == sum(flow == Flow.CONTROL for *_, flow in theirs.edges(data="flow"))
         uses = Counter(
             (theirs.nodes[user]["text"], edge["position"])
             for value, user, edge in theirs.edges(data=True)

@@ -105,6 +105,9 @@ class Rules(Actions):
         if not self.observes_vector:
             vectors = ", ".join(observations.VECTORS)
             raise ValueError(f"this agent needs a vector to observe: {vectors} or embedding{alternative}")
+        self.require_offered()
+
+    def require_offered(self) -> None:
         observations.check_offered(self.observation, find_toolchain(self._toolchain))
 
     @cached_property

@@ -40,7 +40,7 @@ def advance(observation: str | None, sequence: ActionSequence, step: ActionSeque
     return None if after is before else _view(observation, graph, after)
 
 
-def observe(names: Sequence[str], sequence: ActionSequence, graph: Graph[Any]) -> list[object]:
+def observe(names: Sequence[str], sequence: ActionSequence, graph: Graph[Any]) -> list[Any]:
     state = graph.walk(sequence)
     return [compute(name, graph, state) for name in names]
 

@@ -1,1 +1,1 @@
-"""PPO, REINFORCE and actor-critic on RLlib."""
+"""The agents that train on RLlib."""

@@ -1,18 +1,129 @@
-"""The three algorithms. Each says only how it differs from the others."""
+"""PPO, REINFORCE and actor-critic on passlab's own network, which obeys the mask and can write programs too."""
 
-from typing import Any, Self
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents.rl.base import RlAgent, RlConfig
+from passlab.agents.synthesizer import Synthesizer
+
+if TYPE_CHECKING:
+    from passlab.agents.rl.network import Network
+    from passlab.agents.rl.trainer import Trainer
+    from passlab.envs.pooled import Info, PooledVectorEnv
+    from passlab.envs.synthesis.assessment import Assessment
+    from passlab.envs.synthesis.base import Memory
+    from passlab.envs.synthesis.tasks import SynthesisTask
+
+_LSTM_SEQUENCE_LENGTH = 32
 
 
-class ReinforceConfig(RlConfig):
+class PolicyGradientConfig(RlConfig):
+    lstm: int = Field(0, ge=0)
+    """The width of an LSTM after the hidden layers; none if 0."""
+    learning_rate: float = Field(1e-3, gt=0)
+    decay: float = Field(1.0, gt=0, le=1)
+    """What each iteration multiplies the learning rate by."""
+    entropy: float = Field(0.01, ge=0)
+    """The weight of the bonus for an uncertain policy."""
+    floor: float = Field(0.0, ge=0, lt=1)
+    """The chance, while training, of an action drawn evenly from those allowed."""
+
+
+C = TypeVar("C", bound=PolicyGradientConfig)
+
+
+class PolicyGradient(RlAgent[C], Synthesizer):
+    """All three algorithms sample, update and synchronise as RLlib's PPO does. `specialise` gives each its own part."""
+
+    adjustable = ("learning_rate", "gamma", "entropy", "floor", "batch", "gae_lambda", "value_weight", "clip")
+
+    @abstractmethod
+    def specialise(self, config: Any) -> None:
+        """Makes RLlib's config this algorithm's."""
+
+    def _network_arguments(self, envs: "PooledVectorEnv") -> dict[str, Any]:
+        from passlab.envs.phase_ordering import PhaseOrderingEnv
+
+        env: Any = envs.envs[0]
+        is_phase_ordering = isinstance(env, PhaseOrderingEnv)
+        arguments = {
+            "inputs": env.observation_space.shape[0],
+            "actions": int(env.action_space.n),
+            "hidden": self.config.hidden,
+            "lstm": self.config.lstm,
+            "masked": self.config.mask or not is_phase_ordering,
+        }
+        if self.config.module:
+            arguments |= {"module": self.config.module, "store": self._graph_store if is_phase_ordering else None}
+        return arguments
+
+    def _new_policy(self, envs: "PooledVectorEnv") -> "Network":
+        from passlab.agents.rl.extended_network import ExtendedNetwork
+        from passlab.agents.rl.network import Network
+
+        network_class = ExtendedNetwork if self.config.module else Network
+        return network_class(**self._network_arguments(envs))
+
+    def _algorithm_config(self, envs: "PooledVectorEnv") -> Any:
+        from ray.rllib.algorithms.ppo import PPOConfig
+        from ray.rllib.core.rl_module.rl_module import RLModuleSpec
+
+        from passlab.agents.rl.extended_network import ExtendedNetwork
+        from passlab.agents.rl.module import PolicyModule
+        from passlab.agents.rl.runner import BatchedRunner
+        from passlab.agents.rl.trainer import in_this_process
+
+        class ExtendedPolicyModule(PolicyModule):
+            def setup(self) -> None:
+                self.network = ExtendedNetwork(**self.model_config["network"])
+
+        ours = self.config
+        model = {"network": self._network_arguments(envs), "floor": ours.floor, "max_seq_len": _LSTM_SEQUENCE_LENGTH}
+        module_class = ExtendedPolicyModule if ours.module else PolicyModule
+        config = in_this_process(PPOConfig(), envs.num_envs)
+        config.env_runners(env_runner_cls=BatchedRunner)
+        config.rl_module(rl_module_spec=RLModuleSpec(module_class, model_config=model))
+        config.training(use_kl_loss=False, grad_clip=1.0, gamma=ours.gamma, entropy_coeff=ours.entropy)
+        config.training(train_batch_size_per_learner=ours.batch, num_epochs=1, minibatch_size=None)
+        self.specialise(config)
+        return config
+
+    def _policy_of(self, trainer: "Trainer") -> "Network":
+        network: Network = trainer.module.network
+        return network
+
+    def _before_iteration(self, trainer: "Trainer") -> None:
+        trainer.set_learning_rate(self.config.learning_rate * self.config.decay**self._iteration)
+
+    def _play_greedily(self, policy: "Network", envs: "PooledVectorEnv") -> "list[Info]":
+        from passlab.agents.rl.network import play
+
+        return play(policy, self.seed, envs, greedy=True)
+
+    def practise(self, task: "SynthesisTask", memory: "Memory") -> Mapping[str, float]:
+        from passlab.envs.synthesis.assessment import make_envs
+
+        return self._iterate((task, id(memory)), partial(make_envs, task, self.config.envs, self.pool, memory))
+
+    def assess(self, task: "SynthesisTask", thorough: bool) -> "Assessment":
+        from passlab.agents.rl.network import play
+        from passlab.envs.synthesis.assessment import assess
+
+        return assess(
+            task, self.pool, lambda envs, greedy: play(self._policy_for(envs), self.seed, envs, greedy), thorough
+        )
+
+
+class ReinforceConfig(PolicyGradientConfig):
     batch: PositiveInt = 1024
     learning_rate: float = Field(3e-3, gt=0)
 
 
-class Reinforce(RlAgent[ReinforceConfig]):
+class Reinforce(PolicyGradient[ReinforceConfig]):
     """One gradient step on the returns of complete episodes."""
 
     Config = ReinforceConfig
@@ -22,11 +133,11 @@ class Reinforce(RlAgent[ReinforceConfig]):
         from passlab.agents.rl.runner import WholeEpisodeRunner
 
         gamma = self.config.gamma
-        config.env_runners(env_runner_cls=WholeEpisodeRunner, episodes_to_numpy=False)
+        config.env_runners(env_runner_cls=WholeEpisodeRunner)
         config.learners(learner_class=ReinforceLearner, learner_connector=lambda *spaces: ReturnsToGo(gamma))
 
 
-class ActorCriticConfig(RlConfig):
+class ActorCriticConfig(PolicyGradientConfig):
     batch: PositiveInt = 512
     learning_rate: float = Field(3e-3, gt=0)
     entropy: float = Field(0.001, ge=0)
@@ -35,7 +146,7 @@ class ActorCriticConfig(RlConfig):
     value_weight: float = Field(0.5, ge=0)
 
 
-class ActorCritic(RlAgent[ActorCriticConfig]):
+class ActorCritic(PolicyGradient[ActorCriticConfig]):
     """One gradient step on advantages that a learnt value function estimates."""
 
     Config = ActorCriticConfig
@@ -64,7 +175,7 @@ class PpoConfig(ActorCriticConfig):
         return self
 
 
-class Ppo(RlAgent[PpoConfig]):
+class Ppo(PolicyGradient[PpoConfig]):
     """Several epochs on each batch, with the change of the policy clipped (Schulman et al., 2017)."""
 
     Config = PpoConfig

@@ -99,7 +99,8 @@ def run_sweep(
     # The outbox tries again for as long as it takes. MLflow's own retries could create a run twice.
     os.environ["MLFLOW_HTTP_REQUEST_MAX_RETRIES"] = "0"
     for example in config.examples:
-        example.agent.config.check_resources()
+        for stage in range(len(example.stages)):
+            example.agent_of(stage).config.check_resources()
     corpus = load_corpus(config, bundled or {})
     corpus_digest = corpus_hash(programs_of(corpus, list(corpus)))
     inheritances = inheritance.from_runs(config.settings.inherit)
