@@ -1,6 +1,7 @@
 """CompilerGym as its users drive it. Runs under CompilerGym's own Python, for rival.py."""
 
 import hashlib
+import statistics
 import sys
 import time
 from multiprocessing.connection import Connection
@@ -33,6 +34,23 @@ class Side:
         for action in actions:
             observation, *_ = self.env.step(action)
         return stepping - began, time.perf_counter() - stepping, observation.tolist()
+
+    def time_forks_and_graphs(self, bitcode, prefix, branches):
+        """The median seconds of what environment.py compares."""
+        self.reset(bitcode)
+        self.env.multistep(prefix)
+        seconds = {"fork": [], "fork and step": [], "Programl": [], "ProgramlJson": []}
+        for action in branches:
+            began = time.perf_counter()
+            with self.env.fork() as fork:
+                seconds["fork"].append(time.perf_counter() - began)
+                fork.step(action)
+                seconds["fork and step"].append(time.perf_counter() - began)
+            for space in ("Programl", "ProgramlJson"):
+                began = time.perf_counter()
+                self.env.observation[space]
+                seconds[space].append(time.perf_counter() - began)
+        return {name: statistics.median(each) for name, each in seconds.items()}
 
 
 def main():
