@@ -1,6 +1,8 @@
 import json
 import os
 import signal
+import subprocess
+import sys
 import threading
 
 import jax
@@ -212,6 +214,16 @@ def test_a_strategy_that_cannot_run_is_refused(options, message):
         AgentSpec.parse({"name": "es"} | options).config.check_resources()
 
 
-def test_jax_is_kept_off_any_gpu():
-    Strategy(4, 4, 1.0, seed=0)
-    assert jax.config.jax_platforms == "cpu"
+WATCH_DEVICES = """
+import jax
+from jax._src import xla_bridge
+
+start = xla_bridge._init_backend
+xla_bridge._init_backend = lambda platform: print(jax.config.jax_platforms) or start(platform)
+import passlab.agents.evolution.strategy
+"""
+
+
+def test_jax_is_limited_to_the_cpu_before_it_starts_any_device():
+    variables = {name: value for name, value in os.environ.items() if name != "JAX_PLATFORMS"}
+    assert subprocess.check_output([sys.executable, "-c", WATCH_DEVICES], env=variables, text=True) == "cpu\n"

@@ -9,8 +9,9 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from evosax.algorithms import LM_MA_ES
 from numpy.typing import ArrayLike
+
+from passlab.agents.evolution.library import algorithms
 
 
 def _rank_weights(population: jax.Array, fitness: jax.Array, state: Any, params: Any) -> jax.Array:
@@ -22,7 +23,7 @@ def _rank_weights(population: jax.Array, fitness: jax.Array, state: Any, params:
     return (cumulative[after] - cumulative[first]) / (after - first)
 
 
-class MendedLmMaEs(LM_MA_ES):  # type: ignore[misc]
+class MendedLmMaEs(algorithms.LM_MA_ES):  # type: ignore[misc]
     """It minimises, as all of evosax's strategies do."""
 
     def __init__(self, population_size: int, solution: ArrayLike) -> None:

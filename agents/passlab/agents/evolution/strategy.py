@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import socket
 from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
@@ -11,10 +10,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax  # type: ignore[import-untyped]
-from evosax import algorithms
 from numpy.typing import NDArray
 
-from passlab import paths
+from passlab.agents.evolution.library import algorithms
 from passlab.agents.evolution.lm_ma_es import MendedLmMaEs
 from passlab.agents.evolution.names import DEFAULT_STRATEGY, UNMENDED
 from passlab.errors import InputError, unknown
@@ -23,17 +21,6 @@ _MOST_NUMBERS = 250_000_000
 _LEARNING_RATE = "learning_rate"
 _POPULATIONS = "num_populations"
 _DEFAULT_POPULATIONS = 2
-
-
-def _configure_jax() -> None:
-    config: Any = jax.config
-    if not config.jax_platforms:
-        # JAX would take three quarters of a GPU's memory, which other trials need, for sums that a CPU does at once.
-        config.update("jax_platforms", "cpu")
-    if not config.jax_compilation_cache_dir:
-        # By machine, since the code is for its processor and a cluster may share one home folder.
-        config.update("jax_compilation_cache_dir", str(paths.cache() / "jax" / socket.gethostname()))
-        config.update("jax_persistent_cache_min_compile_time_secs", 0)
 
 
 def _class_of(name: str) -> Any:
@@ -74,7 +61,6 @@ def _option_names(strategy: Any) -> list[str]:
 @functools.lru_cache(maxsize=4)
 def _shared(name: str, population: int, dimensions: int, sigma: float, options: tuple[Any, ...]) -> tuple[Any, Any]:
     """A strategy and its parameters. JAX compiles for each instance, so one process's trials share theirs."""
-    _configure_jax()
     chosen = dict(options)
     try:
         strategy = _class_of(name)(**_arguments(name, population, dimensions, sigma, chosen))
@@ -124,7 +110,7 @@ class Strategy:
 
     @property
     def generation(self) -> int:
-        return int(np.max(self._state.generation_counter))
+        return int(np.asarray(self._state.generation_counter).max())
 
     @property
     def mean(self) -> NDArray[np.float32]:
