@@ -64,6 +64,13 @@ def test_stable_baselines_makes_its_vector_with_its_own_defaults(small):
     assert rewards[0] > 0
 
 
+@pytest.mark.parametrize("task", ["IrTokens", "Sorting"])
+def test_a_synthesis_task_has_what_stable_baselines_asks_for(pool, task):
+    env = gymnasium.make(f"passlab.envs:passlab/{task}-v0", pool=pool, render_mode=None)
+    observation, _ = env.reset()
+    assert env.unwrapped.action_masks().tolist() == (observation[-env.action_space.n :] > 0).tolist()
+
+
 @pytest.mark.slow
 @pytest.mark.usefixtures("ray_running")
 def test_rllibs_dqn_trains_on_the_default_observation(small, tmp_path, monkeypatch):

@@ -87,7 +87,7 @@ def test_a_reward_sets_the_cost(site, tmp_path):
         ("agent=missing.py:Agent", "there is no file missing.py"),
         ("agent={name: es, strategy: CMAES2}", "unknown strategy 'CMAES2'"),
         ("agent={name: rllib, algorithm: A3C}", "unknown algorithm 'A3C'"),
-        ("agent={name: ppo, module: 'torch.nn:Softmax2d'}", "must take the observation space"),
+        ("agent={name: reinforce, module: 'torch.nn:Softmax2d'}", "must take the observation space"),
     ],
 )
 def test_a_faulty_one_is_named_before_ray_starts(site, override, message):

@@ -96,6 +96,7 @@ def test_it_has_the_instructions_and_the_control_flow_of_compilergyms_programl(p
         env.reset(options={"program": program}), ours.reset(options={"program": program})
         env.step("-sroa")
         theirs, graph = env.observe("programl"), ours.step("-sroa")[0]
+        np.testing.assert_equal(env.observe("graph"), graph)
         opcodes = [text for _, text in theirs.nodes(data="text") if text in TOKENS[2:]]
         assert [TOKENS[token] for token in graph.nodes[1 : len(opcodes) + 1, 1]] == opcodes
         # CompilerGym keeps only one of a switch's edges to the same block.

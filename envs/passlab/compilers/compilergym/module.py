@@ -109,6 +109,8 @@ class CompilerGymModule(Module):
         return np.array(self._call("observe", "Bitcode")[0], np.int64).astype(np.uint8).tobytes()
 
     def observe(self, name: str) -> object:
+        if name == "graph":
+            return LlvmModule(self.bitcode()).observe(name)
         if name == "inst2vec":
             return np.array(self._call("observe", "Inst2vec")[0], np.float32)
         if name != "programl":

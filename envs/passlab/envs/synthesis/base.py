@@ -26,7 +26,7 @@ class SynthesisEnv(PooledEnv):
     """The base of every task's environment.
 
     An observation is the task's features, from 0 to 1, and then the action mask. The reward comes at the end, and
-    the last info has the `program` and its `success`.
+    the last info has the `program` and its `success`. It takes a `render_mode`, as libraries expect, but draws nothing.
     """
 
     def __init__(
@@ -40,6 +40,11 @@ class SynthesisEnv(PooledEnv):
         self.observation_space = spaces.Box(0, 1, (features + actions,), np.float32)
         self._task = task
         self._actions = actions
+        self._allowed = np.ones(actions, bool)
+
+    def action_masks(self) -> NDArray[np.bool_]:
+        """Which actions the last observation allowed, as MaskablePPO asks."""
+        return self._allowed.copy()
 
     def checked(self, action: Any) -> int:
         if not isinstance(action, int | np.integer) or not 0 <= action < self._actions:
@@ -53,6 +58,7 @@ class SynthesisEnv(PooledEnv):
         An agent makes those chances part of its policy, so its gradient stays on-policy.
         """
         mask = np.asarray(allowed, np.float32)
+        self._allowed = mask > 0
         epsilon = self._task.epsilon * 0.5 ** (self.memory["episodes"] / self._task.epsilon_half_life)
         chances = epsilon / max(1, mask.sum()) + np.asarray(favoured)
         return np.concatenate((np.asarray(features), mask * (1 - chances)), dtype=np.float32)

@@ -62,7 +62,9 @@ class FunctionEnv(SynthesisEnv):
     cases, and the solver is then asked. Its counterexample joins the cases in the memory, which is the curriculum.
     """
 
-    def __init__(self, *, pool: Pool | None = None, memory: Memory | None = None, **options: Any) -> None:
+    def __init__(
+        self, *, pool: Pool | None = None, memory: Memory | None = None, render_mode: object = None, **options: Any
+    ) -> None:
         self.config = config = FunctionConfig.parse(options)
         self._slots = MOST_PARAMETERS + config.max_instructions
         actions = len(OPERATIONS) + _CONSTANTS + self._slots

@@ -45,7 +45,9 @@ class SortingEnv(SynthesisEnv):
     The memory holds the curriculum's number of test cases, and the patterns: the shortest correct programs so far.
     """
 
-    def __init__(self, *, pool: Pool | None = None, memory: Memory | None = None, **options: Any) -> None:
+    def __init__(
+        self, *, pool: Pool | None = None, memory: Memory | None = None, render_mode: object = None, **options: Any
+    ) -> None:
         self.config = config = SortingConfig.parse(options)
         self._swaps = networks.swaps(config.inputs)
         self._firsts, self._seconds = np.array(self._swaps).T

@@ -28,7 +28,9 @@ _REWARD_FOR_NEW_FUNCTION = 0.8
 class TokenEnv(SynthesisEnv):
     """The agent sees only its last token, so it needs a memory of its own to know the types of its values."""
 
-    def __init__(self, *, pool: Pool | None = None, memory: Memory | None = None, **options: Any) -> None:
+    def __init__(
+        self, *, pool: Pool | None = None, memory: Memory | None = None, render_mode: object = None, **options: Any
+    ) -> None:
         self.config = TokenConfig.parse(options)
         super().__init__(self.config, len(TOKENS), len(TOKENS), pool, memory)
         self.memory.setdefault("seen", {})
