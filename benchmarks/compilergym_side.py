@@ -1,10 +1,10 @@
 """CompilerGym as its users drive it. Runs under CompilerGym's own Python, for rival.py."""
 
 import hashlib
-import statistics
 import sys
 import time
 from multiprocessing.connection import Connection
+from statistics import median
 
 import compiler_gym
 from compiler_gym.datasets import Benchmark
@@ -36,7 +36,7 @@ class Side:
         return stepping - began, time.perf_counter() - stepping, observation.tolist()
 
     def time_forks_and_graphs(self, bitcode, prefix, branches):
-        """The median seconds of what environment.py compares."""
+        """The seconds of what environment.py compares."""
         self.reset(bitcode)
         self.env.multistep(prefix)
         seconds = {"fork": [], "fork and step": [], "Programl": [], "ProgramlJson": []}
@@ -50,7 +50,7 @@ class Side:
                 began = time.perf_counter()
                 self.env.observation[space]
                 seconds[space].append(time.perf_counter() - began)
-        return {name: statistics.median(each) for name, each in seconds.items()}
+        return {name: (median if name == "fork and step" else min)(each) for name, each in seconds.items()}
 
 
 def main():

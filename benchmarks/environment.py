@@ -5,6 +5,7 @@
 Each side first runs the same passes, which is not timed. A fork is timed alone, and again with its first step, since
 passlab puts off the copying of a module until then. A graph is timed as the user gets it: as arrays from passlab, and
 from CompilerGym both as its NetworkX graph and as the JSON that it makes that from. Neither side caches graphs.
+What can be repeated is given as the best of five, and the step as the median of five passes.
 """
 
 import sys
@@ -33,14 +34,14 @@ def seconds_of(work, *arguments):
 
 
 def our_times(program, sandbox):
-    """The median seconds for each of `TARGETS`. compilergym_side.py has the counterpart."""
+    """The seconds for each of `TARGETS`. compilergym_side.py has the counterpart."""
     env = gymnasium.make(ID, programs=[program], pool=sandbox).unwrapped
     env.reset()
     env.step(PREFIX)
     env.observe("graph")  # The first one loads the kernel.
-    graph = median(seconds_of(env.observe, "graph") for _ in BRANCHES)
+    graph = min(seconds_of(env.observe, "graph") for _ in BRANCHES)
     return {
-        "fork": median(seconds_of(env.fork) for _ in BRANCHES),
+        "fork": min(seconds_of(env.fork) for _ in BRANCHES),
         "fork and step": median(seconds_of(lambda action: env.fork().step(action), action) for action in BRANCHES),
         "Programl": graph,
         "ProgramlJson": graph,

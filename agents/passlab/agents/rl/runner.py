@@ -46,19 +46,21 @@ class BatchedRunner(SingleAgentEnvRunner):
         self._observations, _ = self._envs.reset(seed=self._seed)
         self._progress: list[_Progress | None] = [_Progress() for _ in range(self.num_envs)]
         """None for an environment that has ended, and whose next step is its reset."""
+        runner.module.eval()  # RLlib's `forward_exploration` would switch the mode, and back, at every step.
         initial = runner.module.get_initial_state()
         self._memory_names = list(initial)
         self._memory = np.stack([list(initial.values())] * self.num_envs) if initial else None
 
+    @torch.no_grad()
     def _act(self) -> tuple[list[int], NDArray[np.float32], list[float]]:
         """Each environment's action, the logits that it was drawn from, and the log of its chance."""
         module: Any = self.module
         observations = torch.from_numpy(self._observations)
         if self._memory is None:
-            logits = module.forward_exploration({Columns.OBS: observations})[Columns.ACTION_DIST_INPUTS]
+            logits = module._forward({Columns.OBS: observations})[Columns.ACTION_DIST_INPUTS]
         else:
             before = dict(zip(self._memory_names, torch.from_numpy(self._memory).transpose(0, 1), strict=True))
-            outputs = module.forward_exploration({Columns.OBS: observations[:, None], Columns.STATE_IN: before})
+            outputs = module._forward({Columns.OBS: observations[:, None], Columns.STATE_IN: before})
             logits = outputs[Columns.ACTION_DIST_INPUTS][:, 0]
             self._memory = np.stack([outputs[Columns.STATE_OUT][name] for name in self._memory_names], axis=1)
         log_chances = logits.log_softmax(-1)

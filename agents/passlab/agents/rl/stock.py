@@ -29,6 +29,7 @@ def _check_algorithm(name: str) -> str:
 
 class StockConfig(RlConfig):
     algorithm: Annotated[str, AfterValidator(_check_algorithm)] = "PPO"
+    hidden: tuple[PositiveInt, ...] = Field((128, 128), min_length=1)
     envs: PositiveInt = 16
     batch: PositiveInt = 1024
     options: dict[str, JsonValue] = Field(default_factory=dict)
