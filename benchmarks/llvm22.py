@@ -46,6 +46,8 @@ from passlab.system.clock import cpu_seconds
 TOOLCHAIN = "llvm-22"
 LIMITS = Limits(toolchains=(TOOLCHAIN,))
 SUITES = ("blas-v0", "cbench-v1", "chstone-v0", "mibench-v1", "npb-v0", "opencv-v0", "tensorflow-v0")
+ENVIRONMENT = "passlab.envs:passlab/PhaseOrdering-v0"
+WHOLE_PIPELINES = ("default<", "scc-oz-module-inliner", "function-simplification")
 RIVAL_LENGTH = 24
 STEPS = 100
 STEP_PROGRAMS = 12
@@ -181,16 +183,14 @@ def cpu_of_process_tree():
     return sum(clocks) + sum(os.times()[2:4])
 
 
-def steps(pool, options):
-    """Both sides take the same random actions from all that are listed. opt is not asked for any features."""
-    programs = sorted(load_corpus(pool, options.every), key=lambda program: program.instructions)
+def compare_steps(title, names, programs):
+    """Both sides take the same random actions. opt is not asked for any features."""
     rng = random.Random(0)
     ratios = []
     with Sandbox(LIMITS) as sandbox:
-        for program in programs[:: math.ceil(len(programs) / STEP_PROGRAMS)]:
-            actions = rng.choices(range(len(ACTIONS)), k=STEPS)
-            name = "passlab.envs:passlab/PhaseOrdering-v0"
-            env = gymnasium.make(name, programs=[program], toolchain=TOOLCHAIN, actions=ACTIONS.names, pool=sandbox)
+        for program in programs:
+            actions = rng.choices(range(len(names)), k=STEPS)
+            env = gymnasium.make(ENVIRONMENT, programs=[program], toolchain=TOOLCHAIN, actions=names, pool=sandbox)
             env.reset()
             began = cpu_of_process_tree()
             for action in actions:
@@ -198,14 +198,22 @@ def steps(pool, options):
             ours = cpu_of_process_tree() - began
             bitcode = program.ir
             began = cpu_of_process_tree()
-            for name in ACTIONS.names_of(actions):
-                command = [tool("opt"), f"-passes={pipelines.pipeline_of(name)}"]
+            for action in actions:
+                command = [tool("opt"), f"-passes={pipelines.pipeline_of(names[action])}"]
                 bitcode = subprocess.run(command, input=bitcode, capture_output=True, check=True).stdout
             theirs = cpu_of_process_tree() - began
             ratios.append(theirs / ours)
             times = f"{1e3 * ours / STEPS:.2f} CPU ms a step, and {1e3 * theirs / STEPS:.1f} with opt"
             print(f"{program.name}, {program.instructions} instructions: {times}", flush=True)
-    print(f"== {geometric_mean(ratios):.1f} times as fast ({min(ratios):.1f} to {max(ratios):.1f})")
+    print(f"== {title}: {geometric_mean(ratios):.1f} times as fast ({min(ratios):.1f} to {max(ratios):.1f})")
+
+
+def steps(pool, options):
+    programs = sorted(load_corpus(pool, options.every), key=lambda program: program.instructions)
+    programs = programs[:: math.ceil(len(programs) / STEP_PROGRAMS)]
+    safe = [name for name in ACTIONS.names if name not in ACTIONS.unsafe]
+    compare_steps("single passes", [name for name in safe if not name.startswith(WHOLE_PIPELINES)], programs)
+    compare_steps("with the standard pipelines as actions too", safe, programs)
 
 
 def run_once(executable):

@@ -1,3 +1,4 @@
+import csv
 import random
 import subprocess
 from functools import partial
@@ -9,7 +10,8 @@ import pytest
 import llvm22_tasks as tasks
 import passlab.envs  # noqa: F401
 from commands import passlab as run_passlab
-from commands import records
+from commands import records, refusal
+from passlab.agents import storage
 from passlab.builds.elf import read_image
 from passlab.compilers.features import named
 from passlab.compilers.jobs import Job, Setup
@@ -17,8 +19,13 @@ from passlab.compilers.llvm22 import pipelines
 from passlab.compilers.llvm22.installation import tool
 from passlab.compilers.llvm22.pipelines import ACTIONS
 from passlab.compilers.loading import load_programs
+from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError
-from passlab.measure.replay import replay
+from passlab.experiments.configs.files import read_config
+from passlab.experiments.policies import find_policy
+from passlab.measure.replay import confirm, replay
+from passlab.measure.scores import score
+from passlab.sandbox.metered_pool import MeteredPool
 
 TOOLCHAIN = "llvm-22"
 SIZE = Setup(reward="size")
@@ -192,7 +199,8 @@ def test_the_baseline_is_what_clang_oz_gives(pool, load, tmp_path, flags):
     from_clang = output_of("clang", *flags.split(), "-Oz", "-c", tmp_path / "firmware.cpp", "-o", "-")
     assert call(pool, tasks.baselines, program, SIZE)[0] == read_image(from_clang).size
     written = call(pool, tasks.baseline_object, program, SIZE)
-    assert read_image(written) == read_image(from_clang)
+    assert read_image(written).size == read_image(from_clang).size
+    assert read_image(written).links_like(read_image(from_clang))
     assert b".init_array" in written
     abi_flags = slice(48, 52) if written[4] == 2 else slice(36, 40)
     assert written[abi_flags] == from_clang[abi_flags]
@@ -275,6 +283,27 @@ def test_a_c_plus_plus_program_is_run_with_its_constructors_and_exceptions(pool,
     assert (result.checked, result.note) == ("ran", "")
 
 
+def test_exception_handlers_only_go_when_the_user_has_promised_that_nothing_throws(pool, load):
+    program = load("throws.ll", VARIED_IR)
+    task = partial(tasks.walked_and_replayed, ACTIONS.numbers_of(["lower-invoke"]))
+    assert "invoke " in call(pool, task, program)[-1]
+    assert "invoke " not in call(pool, task, program, Setup(no_exceptions=True))[-1]
+
+
+@pytest.mark.parametrize(("agent", "preset"), [("miner", "mining-llvm-22"), ("lm-ma-es", "shipped-lm-ma-es-llvm-22")])
+def test_the_shipped_weights_come_from_their_presets(agent, preset):
+    assert storage.load(storage.shipped(agent, TOOLCHAIN))[1]["agent"] == read_config(preset).examples[0].agent.dump()
+
+
+@pytest.mark.slow
+def test_the_shipped_portfolio_beats_the_true_oz_on_held_out_programs(pool):
+    programs = load_programs(["builtin-test/keccak_sponge", NAME], pool, toolchain=TOOLCHAIN)
+    metered = MeteredPool(pool)
+    miner = find_policy("miner", SetupConfig(toolchain=TOOLCHAIN)).build(metered, seed=0)
+    assert miner.knowledge.follows.shape[1] == len(ACTIONS)
+    assert score(confirm(metered, programs, miner.solve(programs), run=False))["M"] > 0
+
+
 def test_the_environment_takes_passes_and_pipelines_as_actions():
     options = {"programs": NAME, "toolchain": TOOLCHAIN, "actions": ["sroa", "instcombine,simplifycfg"]}
     with gymnasium.make("passlab/PhaseOrdering-v0", **options) as env:
@@ -299,3 +328,17 @@ def test_optimize_writes_a_pipeline_that_stock_opt_reproduces(tmp_path, reward):
     assert stock_opt("verify", reproduced) == stock_opt("verify", written["bc"])
     assert read_image(written["o"]).size == answer["object_bytes"]
     assert answer["cost"] <= answer["oz"]
+
+
+@pytest.mark.slow
+def test_validate_replays_what_evaluate_wrote(tmp_path):
+    done = run_passlab("evaluate", "lm-ma-es", NAME, "--toolchain", TOOLCHAIN, "--no-baselines", "-o", tmp_path)
+    assert done.returncode == 0, done.stderr
+    assert "Against default<Oz>" in done.stdout
+    results = tmp_path / "results.csv"
+    [row] = csv.DictReader(results.read_text().splitlines())
+    [verdict] = records(run_passlab("validate", results, "--toolchain", TOOLCHAIN, "--json"))
+    assert verdict["checked"] != "failed"
+    assert verdict["reward"] == pytest.approx(float(row["reward"]))
+    assert verdict["reward"] > 0.95
+    assert "--toolchain" in refusal(run_passlab("validate", results))

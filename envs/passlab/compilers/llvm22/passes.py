@@ -47,6 +47,9 @@ PIPELINES = {
 """Each pass as an element of a module's pipeline."""
 # By itself, instcombine aborts unless a second round would change nothing.
 PIPELINES["instcombine"] = "function(instcombine<no-verify-fixpoint>)"
+DROPS_EXCEPTIONS = "lower-invoke"
+"""Agents only take this pass when the user has promised that nothing throws."""
+PIPELINES[DROPS_EXCEPTIONS] = f"function({DROPS_EXCEPTIONS})"
 
 _USEFUL = """
     aggressive-instcombine correlated-propagation dse early-cse early-cse<memssa> function-attrs globalopt gvn

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from passlab.compilers.actions import ActionTable
 from passlab.compilers.llvm22 import installation
-from passlab.compilers.llvm22.passes import PIPELINES, REFUSED, RISKY, SLOW, USEFUL
+from passlab.compilers.llvm22.passes import DROPS_EXCEPTIONS, PIPELINES, REFUSED, RISKY, SLOW, USEFUL
 from passlab.errors import InputError, unknown
 
 _FORGET_ANALYSES = "invalidate<all>"
@@ -113,4 +113,12 @@ def _check_pipeline(action: str) -> bool:
     raise InputError(f"{malformed}: {cause}")
 
 
-ACTIONS = ActionTable(tuple(PIPELINES), useful=USEFUL, risky=RISKY, slow=SLOW, accepts=_check_pipeline)
+ACTIONS = ActionTable(
+    tuple(PIPELINES),
+    useful=USEFUL,
+    risky=RISKY,
+    unsafe=(DROPS_EXCEPTIONS,),
+    drops_exceptions=DROPS_EXCEPTIONS,
+    accepts=_check_pipeline,
+    slow=SLOW,
+)

@@ -36,10 +36,11 @@ class Llvm22(Toolchain):
         return "-O3" if reward == "runtime" else "-Oz"
 
     def agent_defaults(self, family: str) -> dict[str, Any]:
-        """Policies choose among the useful passes. Searches and the bare environment have them all."""
-        if family == "evolution":
-            return {"actions": self.actions.useful}
-        return {"actions": self.actions.useful if family == "rl" else self.actions.names}
+        """Policies choose among the useful passes. Searches and the bare environment have all the safe ones."""
+        table = self.actions
+        if family in ("evolution", "rl"):
+            return {"actions": table.useful}
+        return {"actions": tuple(name for name in table.names if name not in table.unsafe)}
 
     def install(self) -> None:
         installation.library()
