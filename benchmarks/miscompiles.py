@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path
 
 import numeric_programs
-from passlab.compilers.jobs import Job
+from passlab.compilers.jobs import Job, Setup
 from passlab.compilers.loading import load_programs
 from passlab.compilers.setups import SetupConfig
 from passlab.compilers.toolchains import find_toolchain
@@ -95,13 +95,15 @@ def main():
     parser.add_argument("--programs", type=int, default=300)
     parser.add_argument("--budget", type=float, default=0.5, help="CPU seconds for a search, beside compiling")
     parser.add_argument("--first-seed", type=int, default=0)
+    parser.add_argument("--unguarded", action="store_true", help="take every step, as CompilerGym does: the control")
     options = parser.parse_args()
     with (
         LocalPool(limits=Limits(deadline=20, toolchains=(options.toolchain,))) as pool,
         tempfile.TemporaryDirectory() as folder,
     ):
         programs = gather(pool, options.programs, options.first_seed, Path(folder), options.toolchain)
-        wrong = [count_wrong(name, programs, MeteredPool(pool), options) for name in options.agents]
+        setup = Setup(exact=options.unguarded)
+        wrong = [count_wrong(name, programs, MeteredPool(pool, setup), options) for name in options.agents]
     sys.exit(any(wrong))
 
 
