@@ -134,7 +134,18 @@ class _CWriter:
         operation, width, operands, _ = _readable(self._function, node)
         if operation == "select":
             return "{} ? {} : {}".format(*map(self.value, operands))
-        if operation in CASTS:
+        left_node = self._function.nodes[operands[0]]
+        right_node = self._function.nodes[operands[-1]]
+        has_negative_constant = right_node.operation == "constant" and right_node.value > sign_bit(width)
+        if operation == "sext" and left_node.width == 1:
+            text = f"-({_c_type(width)}){self.value(operands[0])}"
+        elif operation == "sub" and left_node == Node("constant", width):
+            text = f"-{self.value(operands[1])}"
+        elif operation == "xor" and right_node == Node("constant", width, (), all_ones(width)):
+            return self._cut(f"{'!' if width == 1 else '~'}{self.value(operands[0])}", width, fits=width == 1)
+        elif operation == "add" and has_negative_constant:
+            text = f"{self.value(operands[0])} - {_c_number(-as_signed(right_node.value, width), width)}"
+        elif operation in CASTS:
             text = f"({_c_type(max(8, width))}){self.value(operands[0], signed=operation == 'sext')}"
         else:
             signed = operation in _SIGNED_C_OPERATORS
@@ -142,11 +153,14 @@ class _CWriter:
             right = self._shift_amount(operands[1]) if operation in SHIFTS else self.value(operands[1], signed)
             if operation == "mul" and width == 16:  # C would multiply them as ints, which can overflow.
                 left = f"(uint32_t){left}"
-            if operation == "ashr" and self._function.nodes[operands[0]].operation == "constant":
+            if operation == "ashr" and left_node.operation == "constant":
                 left = f"({_c_type(width, signed)}){left}"
             text = f"{left} {(_SIGNED_C_OPERATORS if signed else _C_OPERATORS)[operation]} {right}"
-        fits = width in _C_WIDTHS or node.operation in (*COMPARISONS, "and", "or", "xor")
-        return text if fits else f"({text}) & {_c_number(all_ones(width), width)}"
+        return self._cut(text, width, fits=node.operation in (*COMPARISONS, "and", "or", "xor"))
+
+    def _cut(self, text: str, width: int, fits: bool) -> str:
+        """Masks a value that may not fit a width which no C type has."""
+        return text if fits or width in _C_WIDTHS else f"({text}) & {_c_number(all_ones(width), width)}"
 
 
 def to_c(function: Function, signature: Signature) -> str:

@@ -9,12 +9,7 @@ from pydantic import Field, field_validator, model_validator
 
 from passlab.errors import InputError
 from passlab.plugins import Plugins
-from passlab.settings import Settings
-
-
-def _added_option(default: float, **bounds: Any) -> Any:
-    """An option that is left out of a dump while it has its default, so that stored trials keep their names."""
-    return Field(default, exclude_if=lambda value: value == default, **bounds)
+from passlab.settings import Settings, added_option
 
 
 class SynthesisTask(Settings):
@@ -24,9 +19,9 @@ class SynthesisTask(Settings):
     """The environment's class, or its `module:Class` if that is slow to import."""
 
     name: str
-    epsilon: float = _added_option(0.0, ge=0, lt=1)
+    epsilon: float = added_option(0.0, ge=0, lt=1)
     """The chance, at first, of an action drawn evenly from those allowed. It decays, leaving the agent's `floor`."""
-    epsilon_half_life: float = _added_option(200.0, gt=0)
+    epsilon_half_life: float = added_option(200.0, gt=0)
     """The number of episodes in which `epsilon` halves."""
 
     @classmethod
@@ -53,7 +48,7 @@ class TokenConfig(SynthesisTask):
     grammar: bool = True
     """Whether to mask the tokens that fit no statement, and undefined values. Types and labels are left to learn."""
     max_steps: int = Field(40, ge=4)
-    min_instructions: int = _added_option(0, ge=0, le=3)
+    min_instructions: int = added_option(0, ge=0, le=3)
     """The grammar masks `ret` and `br` until so many values are defined, so that a bare `ret` is no safe way out."""
 
     @property
@@ -75,7 +70,7 @@ class SortingConfig(SynthesisTask):
     tests: Literal["permutations", "zero-one"] = "permutations"
     prune: bool = False
     """Whether to mask swaps that would change no test case, and `done` until they are all sorted."""
-    pattern_bias: float = _added_option(0.0, ge=0, lt=1)
+    pattern_bias: float = added_option(0.0, ge=0, lt=1)
     """The chance of an action that continues one of the shortest correct programs so far, if any does."""
 
     @model_validator(mode="after")

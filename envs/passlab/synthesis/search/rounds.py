@@ -58,7 +58,11 @@ def _search_job(
 
 def _patience(findings: Findings) -> float:
     """How many jobs may pass without an improvement. Each instruction more makes a shorter function harder to find."""
-    return 3.0 ** (min(len(findings.best.instructions), 12) - 2) if findings.proved else np.inf
+    if not findings.proved:
+        return np.inf
+    # A slow instruction may be worth replacing with several.
+    length = min(rank(findings.best, findings.cost)[0], len(findings.best.instructions) + 3)
+    return float(3 ** (min(length, 12) - 2))
 
 
 def search(
