@@ -88,6 +88,9 @@ def main():
     solver.setOption("sygus", "true")
     solver.setOption("incremental", "false")
     solver.setOption("dag-thresh", "0")
+    # With its defaults, cvc5 stalls even on the shortest of these functions. Its fast enumerator does not.
+    solver.setOption("sygus-si", "none")
+    solver.setOption("sygus-enum", "fast")
     symbols = cvc5.SymbolManager(terms)
     parser = cvc5.InputParser(solver, symbols)
     parser.setStringInput(cvc5.InputLanguage.SYGUS_2_1, sys.stdin.read(), "problem")

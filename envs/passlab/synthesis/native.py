@@ -23,19 +23,23 @@ from passlab.synthesis.tools import run_pinned
 _MOST_INPUTS = 1 << 16  # This is too many for a branch predictor to learn.
 _MOST_OPERATIONS = 1 << 26
 # Each call's arguments depend on the call before, through a `zero` that the compiler cannot see. So it times latency.
+# The multiplications make that chain slower than the call itself, which would otherwise hide a few instructions.
 _CALLER = """
 #include <stdbool.h>
 #include <stdint.h>
 static void call_all({result} (*function)({types}), uint64_t *row, uint64_t *results, long count, uint64_t zero) {{
     uint64_t last = 0;
-    for (; count--; row += {columns}) *results++ = last = (uint64_t)function({arguments});
+    for (; count--; row += {columns}) {{
+        uint64_t link = (last * zero >> 1) * zero;
+        *results++ = last = (uint64_t)function({arguments});
+    }}
 }}
 void *{entry} = call_all;
 """
 
 
 class Timing(NamedTuple):
-    """Picoseconds from a call to its result, which includes the call itself."""
+    """Picoseconds from a call to its result, which includes a fixed cost of about ten cycles."""
 
     functions: list[Measurement]
     baseline: Measurement
@@ -79,7 +83,7 @@ class _Loader:
 
 def _caller_source(signature: Signature) -> str:
     types = [type.name for type in signature.parameters]
-    arguments = ", ".join(f"({name})(row[{index}] | (last & zero))" for index, name in enumerate(types))
+    arguments = ", ".join(f"({name})(row[{index}] | link)" for index, name in enumerate(types))
     return _CALLER.format(
         result=signature.result.name, types=", ".join(types), columns=len(types), arguments=arguments, entry=ENTRY
     )

@@ -94,6 +94,10 @@ def _attempt(inputs: int, median: bool, seed: Sequence[int]) -> Network:
     from passlab.synthesis.networks.mutation import Task, shorten
 
     random = np.random.default_rng(seed)
+    if inputs % 2 and not median and random.random() < 0.5:
+        # Symmetry helps most with an even number of inputs. With the largest value last, its comparators do nothing.
+        larger = _attempt(inputs + 1, median, (*seed, 1))
+        return Network(inputs, tuple(swap for swap in larger.swaps if inputs not in swap))
     places = wanted_places(inputs, median)
     patterns = np.arange(1 << inputs)
     if median:  # A network is monotonic, so it is enough that it is right where the median is just 0 or just 1.
