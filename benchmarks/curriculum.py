@@ -45,8 +45,8 @@ def sorting(pool, seeds=5, inputs=3):
 
 def tokens(pool, seeds=5, iterations=130):
     preset = read_mapping(PRESETS / "synthesis-tokens.yaml")
-    for least in (1, 0):
-        task = parse_task({**preset["schedule"][0]["environment"], "min_instructions": least})
+    for return_latest in (True, False):
+        task = parse_task({**preset["schedule"][0]["environment"], "return_latest": return_latest})
         for seed in range(seeds):
             agent = AgentSpec.parse(preset["agent"]).build(pool, seed)
             memory = {}
@@ -54,7 +54,7 @@ def tokens(pool, seeds=5, iterations=130):
                 agent.practise(task, memory)
             metrics = agent.assess(task, thorough=False).metrics
             agent.close()
-            print(f"min_instructions={least}, seed {seed}, after {memory['episodes']} episodes: {metrics}", flush=True)
+            print(f"{return_latest=}, seed {seed}, after {memory['episodes']} episodes: {metrics}", flush=True)
 
 
 if __name__ == "__main__":

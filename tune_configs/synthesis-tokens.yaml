@@ -9,6 +9,6 @@ agent:
   decay: 0.99
   entropy: 0.05
 schedule:
-  - environment: {name: ir-tokens, min_instructions: 1}
+  - environment: {name: ir-tokens, return_latest: true}
     iterations: 130
 evaluate_every: 65

@@ -150,8 +150,11 @@ def test_the_mask_carries_a_decaying_epsilon_and_a_bias_toward_patterns(pool):
     assert env.config.for_assessment() == SortingConfig(curriculum=False, epsilon_half_life=1)
 
 
-def test_a_bare_ret_can_be_masked(pool):
-    assert allowed(make("IrTokens", pool, min_instructions=1).reset()[0]) == {"%v0"}
+def test_returning_anything_but_the_latest_value_can_be_masked(pool):
+    env = make("IrTokens", pool, return_latest=True)
+    assert allowed(env.reset()[0]) == {"%v0"}
+    words = "%v0 = add i32 %a , 1 %v1 = add i32 %a , 2 ret i32"
+    assert [allowed(env.step(TOKENS.index(word))[0]) for word in words.split()][-1] == {"%v1"}
 
 
 def test_new_options_leave_the_dumps_of_stored_trials_as_they_were():

@@ -6,6 +6,7 @@ from passlab.synthesis.definitions.reader import read_definition
 from passlab.synthesis.networks import search as network_search
 from passlab.synthesis.networks.execution import runnable, try_sort
 from passlab.synthesis.networks.networks import Network, all_permutations
+from passlab.synthesis.search import sketches
 from passlab.synthesis.search.rounds import search
 
 pytestmark = pytest.mark.slow  # The first test compiles the kernels.
@@ -59,3 +60,10 @@ def test_networks_reach_the_optimum(sandbox, inputs, median, optimum):
     assert not Network(inputs, network.swaps[:-1], median).is_correct()
     cases = all_permutations(inputs)
     assert try_sort(runnable(network), cases, network.places)[0] == len(cases)
+
+
+def test_the_solver_packs_a_table_into_a_constant(monkeypatch):
+    monkeypatch.setattr(sketches, "_SOLVER_SECONDS", 1.5)
+    primes = [(number, int(number in (2, 3, 5, 7))) for number in range(8)]
+    assert sketches.solve_constants(("table", "and"), 8, primes) == (0b10101100, 1)
+    assert sketches.solve_constants(("table", "and"), 8, [(8, 0)]) is None

@@ -34,19 +34,22 @@ _ENDS_A_LINE = ("first:", "second:", "}")
 Position = tuple[tuple[int, ...], int]
 """The forms that the current statement can still take, and how many of its tokens have been written."""
 START: Position = tuple(range(len(_FORMS))), 0
+_RETURNED_VALUE: Position = (_STATEMENTS.index("ret TYPE VALUE NEXT"),), 2
 
 
 @functools.cache
-def allowed(position: Position, defined: int, may_end: bool) -> NDArray[np.float32]:
+def allowed(position: Position, defined: int, return_latest: bool) -> NDArray[np.float32]:
     """The mask of the next token. A statement defines the next name in turn, and uses only the `defined` ones.
 
-    A terminator is allowed only if the block `may_end`.
+    With `return_latest`, a block can end only once a value is defined, and `ret` takes only the latest one.
     """
     forms, written = position
     tokens = {token for form in forms for token in _FORMS[form][written]}
     tokens -= {*_NAMES[defined:]} if written else {*_NAMES[:defined], *_NAMES[defined + 1 :]}
-    if not may_end:
+    if return_latest and not defined:
         tokens -= {"ret", "br"}
+    elif return_latest and position == _RETURNED_VALUE:
+        tokens &= {*_NAMES[:defined][-1:]}
     return np.array([token in tokens for token in TOKENS], np.float32)
 
 

@@ -48,8 +48,8 @@ class TokenConfig(SynthesisTask):
     grammar: bool = True
     """Whether to mask the tokens that fit no statement, and undefined values. Types and labels are left to learn."""
     max_steps: int = Field(40, ge=4)
-    min_instructions: int = added_option(0, ge=0, le=3)
-    """The grammar masks `ret` and `br` until so many values are defined, so that a bare `ret` is no safe way out."""
+    return_latest: bool = added_option(False)
+    """Whether the grammar lets `ret` take only the latest instruction's value, so that a constant is no way out."""
 
     @property
     def title(self) -> str:

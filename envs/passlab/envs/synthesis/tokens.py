@@ -52,8 +52,7 @@ class TokenEnv(SynthesisEnv):
         last_token[self._tokens[-1:]] = 1
         if not self.config.grammar:
             return self.observation(last_token, np.ones(len(TOKENS)))
-        may_end = self._defined >= self.config.min_instructions
-        return self.observation(last_token, grammar.allowed(self._position, self._defined, may_end))
+        return self.observation(last_token, grammar.allowed(self._position, self._defined, self.config.return_latest))
 
     def resetting(self, options: Info) -> Work[tuple[Any, Info]]:
         self._tokens: list[int] = []

@@ -14,6 +14,7 @@ from passlab.synthesis.search.annealing import anneal
 from passlab.synthesis.search.enumeration import MOST_ROWS, Enumeration, Given
 from passlab.synthesis.search.findings import Findings
 from passlab.synthesis.search.idioms import idioms
+from passlab.synthesis.search.sketches import SKETCHES, apply_sketch, solve_constants
 from passlab.synthesis.search.vocabulary import Vocabulary, broad_vocabulary, draw_vocabulary, plain_vocabulary
 from passlab.synthesis.search.windows import choose_window
 from passlab.synthesis.solver import Verdict
@@ -21,6 +22,7 @@ from passlab.synthesis.solver import Verdict
 # An enumeration starts with a small bank, where counterexamples are cheap to learn from.
 _BANK_ROWS = (1 << 10, 1 << 14)
 _MOST_REFUTATIONS = 8
+_BROAD_CHANCE = 0.04
 _LONGEST_ENUMERATED = 12
 _LONGEST_REWRITTEN_OFTEN = 60
 _EXTRA_INSTRUCTIONS = {"instructions": 0, "latency": 2}
@@ -125,9 +127,12 @@ class Attempts:
     def _enumerate(self) -> None:
         self._origin = "enumeration"
         builder = Builder(self._parameters)
-        vocabulary = self._draw_vocabulary([self._current.width, *self._parameters])
-        rows = int(self._random.choice([MOST_ROWS // 16, MOST_ROWS // 4, MOST_ROWS]))
-        self._replace_all(builder, builder.arguments, vocabulary, rows)
+        widths = sorted({self._current.width, *self._parameters})
+        if self._random.random() < _BROAD_CHANCE:
+            self._replace_all(builder, builder.arguments, broad_vocabulary(widths, self._current), MOST_ROWS)
+        else:
+            rows = int(self._random.choice([MOST_ROWS // 16, MOST_ROWS // 4, MOST_ROWS]))
+            self._replace_all(builder, builder.arguments, self._draw_vocabulary(widths), rows)
 
     def _build_on(self, idiom: Function, vocabulary: Vocabulary, most_rows: int) -> None:
         self._origin = "an idiom"
@@ -171,6 +176,29 @@ class Attempts:
             vocabulary = self._draw_vocabulary([width, result_width, *self._parameters])
             self._replace_all(builder, [*builder.arguments, *kept], vocabulary, 1 << 13)
 
+    def _fill_sketch(self) -> None:
+        """Has the solver fit a sketch to a few test cases, and again with each case that refutes the result."""
+        self._origin = "a sketch"
+        result_width = self._current.width
+        width = max(8, result_width, *self._parameters)
+        shorter = [sketch for sketch in SKETCHES if len(sketch) < len(self._current.instructions)]
+        if not shorter:
+            return
+        sketch = shorter[int(self._random.integers(len(shorter)))]
+        rows = self._cases.choose(self._cases.expected, self._random)[:4].tolist()
+        for _ in range(2 * _MOST_REFUTATIONS):
+            examples = [(int(self._cases.inputs[row, 0]), int(self._cases.expected[row])) for row in rows]
+            constants = solve_constants(sketch, width, examples)
+            if constants is None or self._seconds_left <= 0:
+                return
+            builder = Builder(self._parameters)
+            value = builder.apply("zext", builder.arguments[0], width=width)
+            result, _ = apply_sketch(builder, sketch, value, [builder.constant(bits, width) for bits in constants])
+            candidate = builder.function(builder.apply("trunc", result, width=result_width))
+            if self._consider([candidate]) is not _Outcome.REFUTED:
+                return
+            rows.append(self._cases.hard[-1])
+
     def _rewrite(self) -> None:
         self._origin = "rewriting"
         window = choose_window(self._current, self._random)
@@ -203,6 +231,7 @@ class Attempts:
             self._rewrite: 8 if length > _LONGEST_REWRITTEN_OFTEN else min(4 * length, 40),
             self._anneal: 6 if length > 4 and self._current.width > 1 else 0,
             self._build_on_any_idiom: 1 if length > 5 else 0,
+            self._fill_sketch: 1 if length > 3 and len(self._parameters) == 1 else 0,
         }
         attempts = [attempt for attempt, count in counts.items() for _ in range(count)]
         for index in self._random.permutation(len(attempts)):

@@ -48,6 +48,8 @@ def _constant_weights(width: int, hints: Sequence[int]) -> dict[int, float]:
     """Constants that are often useful, the hinted ones, and those that differ from a hint in a simple way."""
     weights: dict[int, float] = defaultdict(float)
     weights.update({1: 4.0, all_ones(width): 3.0, 0: 2.0, sign_bit(width): 0.4, sign_bit(width) - 1: 0.3, 2: 0.2})
+    weights[width] += 0.6
+    weights[width - 1] += 0.6
     for period in (2, 4, 8):
         for pattern in (1, sign_bit(period), all_ones(period - 1), all_ones(period // 2)):
             weights[repeated(pattern, period, width)] += 0.1
