@@ -105,10 +105,11 @@ def test_the_chances_in_the_mask_join_the_policy_but_are_not_seen():
 def test_each_learns_to_write_a_proved_function(pool, tmp_path, name):
     (tmp_path / "f.c").write_text("unsigned f(unsigned x, unsigned y) { return (x | y) - (x & y); }")
     task = FunctionConfig(file=str(tmp_path / "f.c"), function="f", max_instructions=1)
-    agent = build(pool, name, gamma=1, floor=0.1)
+    agent = build(pool, name, gamma=1, entropy=0.1, batch=512)
     memory = {}
     for _ in range(60):
-        if agent.practise(task, memory)["return"] > 1:
+        agent.practise(task, memory)
+        if agent.assess(task, thorough=False).metrics["success"]:
             break
     assert agent.assess(task, thorough=True).metrics == {"success": 1, "instructions": 1}
 

@@ -119,7 +119,7 @@ class FunctionEnv(SynthesisEnv):
         peers = map(self._node_of, earlier[1:] if operation == "select" else earlier)
         return all(self._builder.width(peer) == width for peer in peers if peer is not None)
 
-    def _allowed(self) -> NDArray[np.bool_]:
+    def _valid_actions(self) -> NDArray[np.bool_]:
         allowed = np.zeros(self._history_shape[-1], bool)
         widths = {slot: self._builder.width(node) for slot, node in self._nodes.items()}
         if not self._pending:
@@ -136,8 +136,7 @@ class FunctionEnv(SynthesisEnv):
         return allowed
 
     def _observe(self) -> NDArray[np.float32]:
-        self._mask = self._allowed()
-        return self.observation(np.concatenate((self._history.ravel(), self._nearness)), self._mask)
+        return self.observation(np.concatenate((self._history.ravel(), self._nearness)), self._valid_actions())
 
     def _finish_instruction(self) -> int:
         """Adds the pending instruction to the program, and gives its slot."""
@@ -159,7 +158,7 @@ class FunctionEnv(SynthesisEnv):
 
     def stepping(self, action: Any) -> Work[Transition]:
         chosen = self.checked(action)
-        if not self._mask[chosen]:
+        if not self.action_masks()[chosen]:
             return self._end(0.0, {"program": "", "success": 0.0})
         self._history[self._written, len(self._pending), chosen] = 1
         self._pending.append(chosen)
