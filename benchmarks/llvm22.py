@@ -172,6 +172,9 @@ def rival(pool, options):
             theirs = MeteredPool(fresh, Setup(reward=reward))
             outcomes = theirs.run([Job(partial(nevergrad_search, options.optimiser, seconds), p) for p in kept])
             their_results = confirm(theirs, kept, [Proposal.of(outcome) for outcome in outcomes], run=True)
+        savings = {result.program: result.saving for result in our_results}
+        for result in their_results:
+            print(f"{result.program}: {savings[result.program]:+.1%} against {result.saving:+.1%} for", *result.passes)
         their_gain = summarise(f"{reward}, Nevergrad's {options.optimiser}", their_results)
         ratio = f"{our_gain / their_gain:.2f} times Nevergrad's" if their_gain > 0 else "Nevergrad has none"
         print(f"== {reward}: a gain of {our_gain:+.2%}; {ratio}", flush=True)

@@ -219,6 +219,13 @@ def test_a_mach_o_object_is_measured(pool, load, tmp_path):
     assert call(pool, tasks.baselines, program, SIZE)[0] == stored > 100
 
 
+def test_both_baselines_are_generated_for_the_programs_own_target(pool, load):
+    for_ios = SHORT_LOOP.replace("unknown-linux-gnu", "apple-ios11.2.0")
+    program = load("ios.ll", for_ios.replace("@f()", "@f() minsize optsize uwtable"))
+    true_oz, others = call(pool, tasks.baselines, program, SIZE)
+    assert true_oz == others["default<Oz>"]
+
+
 def test_the_first_module_is_marked_for_what_the_reward_wants(pool, load, program):
     loop = load("loop.ll", SHORT_LOOP)
     assert "minsize" not in call(pool, tasks.first_module, loop)[1]
@@ -290,9 +297,11 @@ def test_exception_handlers_only_go_when_the_user_has_promised_that_nothing_thro
     assert "invoke " not in call(pool, task, program, Setup(no_exceptions=True))[-1]
 
 
-@pytest.mark.parametrize(("agent", "preset"), [("miner", "mining-llvm-22"), ("lm-ma-es", "shipped-lm-ma-es-llvm-22")])
-def test_the_shipped_weights_come_from_their_presets(agent, preset):
-    assert storage.load(storage.shipped(agent, TOOLCHAIN))[1]["agent"] == read_config(preset).examples[0].agent.dump()
+@pytest.mark.parametrize("preset", ["mining-llvm-22", "mining-llvm-22-size", "shipped-lm-ma-es-llvm-22"])
+def test_the_shipped_weights_come_from_their_presets(preset):
+    [trial] = read_config(preset).examples
+    _, facts = storage.load(storage.shipped(trial.agent.name, TOOLCHAIN, trial.reward))
+    assert (facts["agent"], facts["reward"]) == (trial.agent.dump(), trial.reward)
 
 
 @pytest.mark.slow

@@ -1,11 +1,14 @@
 """The graph of one program on LLVM 22, which starts from the module that suits the reward."""
 
+from dataclasses import replace
+
 from passlab.compilers.graphs import Build
 from passlab.compilers.jobs import Setup
 from passlab.compilers.llvm22.module import Llvm22Module
 from passlab.compilers.llvm22.pipelines import ACTIONS
 from passlab.compilers.modules import Level
 from passlab.compilers.pass_graph import ModuleState, PassGraph
+from passlab.compilers.rewards import INSTRUCTION_COUNT
 from passlab.compilers.workspace import Workspace
 from passlab.programs.program import Program
 
@@ -26,7 +29,9 @@ class Llvm22Graph(PassGraph):
         self._first_module = _first_module(program, setup.reward)
         self._level: Level = "O3" if setup.reward == "runtime" else "Oz"
         self.openings = ((ACTIONS.number(f"default<{self._level}>"),),)
-        super().__init__(program, ACTIONS, setup, workspace, self._open_llvm_22)
+        # Beside generating code for a candidate, or running it, no action is slow.
+        actions = ACTIONS if setup.reward == INSTRUCTION_COUNT else replace(ACTIONS, slow=())
+        super().__init__(program, actions, setup, workspace, self._open_llvm_22)
 
     def _open_llvm_22(self, bitcode: bytes, names: bool) -> Llvm22Module:
         return Llvm22Module(self._first_module if bitcode == self.program.ir else bitcode, names)

@@ -101,7 +101,11 @@ class Llvm22Module(Module):
         if abi := self.target().abi:
             options.append(f"-mabi={abi}")
         command = [str(installation.tool("clang")), *options, "-Xclang", "-emit-llvm-uselists", "-c", "-emit-llvm"]
-        return Llvm22Module(run_tool([*command, "-x", "ir", "-", "-o", "-"], self.bitcode()))
+        result = Llvm22Module(run_tool([*command, "-x", "ir", "-", "-o", "-"], self.bitcode()))
+        # Clang respells some triples, such as iOS's on x86. The code generator would then emit other unwind tables.
+        result.triple = self.triple
+        llvm.set_triple(result.address, self.triple.encode())
+        return result
 
     @property
     def instructions(self) -> int:
