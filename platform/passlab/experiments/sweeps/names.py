@@ -70,7 +70,8 @@ def choose_name(config: SweepConfig, stem: str, name: str | None, resume: bool) 
 def trial_label(config: TrialConfig, sweep: SweepConfig) -> str:
     """The trial's agent, and each of its values that the sweep varies, apart from the seed."""
     values = dict(flatten(config.model_dump(mode="json")))
-    varied = {key for key, *_ in spaces.find(sweep.space)}
+    # These two say what an `es` or an `rllib` agent is, so they are shown even if they do not vary.
+    varied = {"agent.strategy", "agent.algorithm"} | {key for key, *_ in spaces.find(sweep.space)}
     for example in sweep.examples:
         if example.agent.name == config.agent.name:
             varied |= {key for key, value in flatten(example.model_dump(mode="json")) if values.get(key) != value}
