@@ -106,3 +106,8 @@ def test_clangs_own_code_is_proved_like_any_candidate(read):
 def test_what_is_not_pure_integer_code_is_refused_with_its_line(read, code, cause):
     with pytest.raises(InputError, match=cause):
         read(code)
+
+
+def test_clangs_count_leaves_out_what_only_an_assumption_needs(read):
+    baseline = read("int f(int a, int b) { __builtin_assume(a * b > 7); return a ^ b; }").baseline
+    assert (baseline.instructions, baseline.straight_line) == (1, True)

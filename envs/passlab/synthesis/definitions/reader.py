@@ -64,6 +64,17 @@ def _missing_function(path: Path, name: str, flags: Sequence[str]) -> InputError
     return InputError(f"{path}: {unknown('function', name, names) if names else 'it defines no function'}")
 
 
+def _instructions_that_run(body: list[str]) -> list[str]:
+    """A function's instructions without `ret`, and without the assumptions and whatever only they need."""
+    lines = [line for line in body if not line.endswith(":") and "@llvm.assume" not in line]
+    while True:
+        used = {register for line in lines for register in re.findall(r"%\d+", line.rpartition(" = ")[2])}
+        needed = [line for line in lines if " = " not in line or line.partition(" = ")[0] in used]
+        if needed == lines:
+            return [line for line in lines if not line.startswith("ret ")]
+        lines = needed
+
+
 def read_definition(path: Path, name: str, flags: Sequence[str] = ()) -> Definition:
     """Raises InputError, with the line at fault, unless the function is pure integer code with bounded loops."""
     read_within(path, _MOST_MEGABYTES)
@@ -91,7 +102,6 @@ def read_definition(path: Path, name: str, flags: Sequence[str] = ()) -> Definit
         raise InputError(f"{place}: cannot synthesize {name}, because {error}") from None
 
     optimised = _compile(path, [*flags, "-O3"], keep)
-    body = (function_lines(optimised, name) or [])[1:]
-    counted = [line for line in body if not re.search(r":$|^ret |@llvm\.assume", line)]
+    counted = _instructions_that_run((function_lines(optimised, name) or [])[1:])
     straight_line = not any(re.search(r"\b(br|switch|call|load)\b", line) for line in counted)
     return Definition(signature, specification, module, Baseline(optimised, len(counted), straight_line))
