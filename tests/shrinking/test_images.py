@@ -104,7 +104,7 @@ def test_objects_stay_where_the_linker_script_puts_them(sources):
 def test_a_target_is_found_in_a_build_folder(configure, sources):
     Path("CMakeLists.txt").write_text(
         """cmake_minimum_required(VERSION 3.16)\nproject(p C)\nset(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-        add_compile_options(-Os)\nadd_library(rec rec.c)\nadd_library(unused steps.c)
+        set(CMAKE_C_FLAGS -Os)\nadd_library(rec rec.c)\nadd_library(unused steps.c)
         add_executable(app main.c)\ntarget_link_libraries(app rec)"""
     )
     Path("meson.build").write_text(

@@ -165,7 +165,7 @@ def test_a_file_is_kept_with_the_reason_if_the_size_level_would_spoil_it(here):
         __attribute__((section(".ramfunc"))) void erase(volatile int *p) { wait(p); p[5] = 1; wait(p); wait(p + 9); }"""
     )
     Path("fast.c").write_text("#ifdef __OPTIMIZE_SIZE__\n#error too slow\n#endif\nint f(void) { return 1; }")
-    ram, fast = shrink(write_database("CLANG -O2 -c ram.c", "CLANG -O2 -c fast.c"), "out", ONE_TRY)
+    ram, fast = shrink(write_database("gcc -O2 -c ram.c", "gcc -O2 -c fast.c"), "out", ONE_TRY)
     assert (ram.status, ram.bytes, fast.status) == ("kept", ram.own_bytes, "kept")
     assert "gains a reference to wait" in ram.note
     assert "too slow" in fast.note

@@ -18,6 +18,7 @@ RETIRED = {
     "pass:function(separate-const-offset-from-gep,early-cse)": _ONLY_FOR_GPUS,
     "pass:function(slsr,dce)": "LLVM runs this pass only for GPUs, and it saved nothing in mining",
     "codegen:arm-promote-constant": "LLVM turned it off over a miscompilation that was never fixed",
+    "codegen:machine-outliner-reruns=2": "outlining from outlined code made a Thumb program hang in differential tests",
     "codegen:combiner-global-alias-analysis": "it overrides the target's own decision on alias analysis",
     "opt:enable-merge-functions": "clang ignores it, and real merging can make one interrupt handler call another",
 }

@@ -18,7 +18,6 @@ FORMAT = 2
 NAME = "recipe.json"
 OWN = "own"
 """In place of an entry's choices, this word says that the user's own command gives the result."""
-FAMILIES = ("clang", "gcc")
 
 _COMMON = "common"
 """The choices that most files have. In an entry this word stands for them, and -CHOICE takes one back."""
@@ -45,7 +44,8 @@ class Recipe:
         """Set in the recipe with which `shrink` finds out whether a check builds anything."""
 
     @classmethod
-    def read(cls, path: str) -> "Recipe":
+    def read(cls, path: str, fix: str = f"give the absolute path of a {NAME}") -> "Recipe":
+        """Raises InputError, which ends with `fix`, unless the file is a recipe."""
         try:
             with open(path, "rb") as file:
                 data = json.load(file)
@@ -63,7 +63,7 @@ class Recipe:
             raise
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"cannot read the recipe {path} ({cause}): give the absolute path of a {NAME}") from None
+            raise InputError(f"cannot read the recipe {path} ({cause}): {fix}") from None
         return recipe
 
     def choices_of(self, entry: Entry) -> tuple[str, ...]:

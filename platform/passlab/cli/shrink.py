@@ -30,6 +30,7 @@ def _print_files(results: "list[Shrunk]") -> None:
     from statistics import geometric_mean
 
     from passlab.apps.shrink.results import totals
+    from passlab.builds.plans import FAMILIES
 
     built = [result for result in results if result.object and result.bytes is not None]
     if not built:
@@ -41,7 +42,7 @@ def _print_files(results: "list[Shrunk]") -> None:
     ]
     total = totals(built)
     rows.append(_row("all", total["own_bytes"], total["baseline_bytes"], total["bytes"], total["cpu_seconds"], ""))
-    levels = "/".join(sorted({"-Os" if result.toolchain.startswith("gcc") else "-Oz" for result in built}))
+    levels = "/".join(sorted({FAMILIES[result.toolchain.partition("-")[0]].SIZE_LEVEL for result in built}))
     print_table(("file", ">your bytes", f">{levels} bytes", ">bytes", ">saved", ">CPU s", ""), rows)
     ratios = [
         r.bytes / min(r.own_bytes, r.baseline_bytes) for r in built if r.bytes and r.own_bytes and r.baseline_bytes

@@ -46,7 +46,7 @@ def _text(path: Path, compiling: Sequence[str], linking: Sequence[str], comment:
     else:
         lines = [f"{name} += {shlex.join(compiling)}" for name in ("CFLAGS", "CXXFLAGS")]
         lines += [f"LDFLAGS += {shlex.join(linking)}"] if linking else []
-    return "\n".join([f"# {comment}", *lines, ""])
+    return "\n".join([f"# {comment}", "# They must come after any -O option of your own.", *lines, ""])
 
 
 def export(path: Path, files: Sequence[File], image: LinkedImage | None) -> str:

@@ -6,7 +6,6 @@ import re
 import shlex
 import shutil
 import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
@@ -20,7 +19,9 @@ from passlab.builds.tools import CompileError, Runner
 from passlab.errors import InputError, PasslabError, unknown
 
 _COMPILER = re.compile(r"([\w.-]+-)?(cc|c\+\+|gcc|g\+\+|clang(\+\+)?)(-[\d.]+)?")
-# It notes its folder and its command, and leaves PATH as it was, so that a wrapper is not noted twice.
+# A recorded build prints there, since standard output is for results.
+_STANDARD_ERROR = 2
+# The shim notes its folder and its command, and leaves PATH as it was, so that a wrapper is not noted twice.
 _SHIM = """#!/bin/sh
 printf '%s\\0' "$PWD" {compiler} "$@" > "$(mktemp {log}/XXXXXXXX)"
 PATH={path} exec {compiler} "$@"
@@ -79,7 +80,7 @@ def _watch(command: str) -> list[list[str]]:
                 (shims / name).write_text(_SHIM.format(**{key: shlex.quote(text) for key, text in fields.items()}))
                 (shims / name).chmod(0o755)
         environment = os.environ | {"PATH": os.pathsep.join([str(shims), *os.get_exec_path()])}
-        if status := subprocess.call(command, shell=True, env=environment, stdout=sys.stderr.fileno()):
+        if status := subprocess.call(command, shell=True, env=environment, stdout=_STANDARD_ERROR):
             raise PasslabError(f"the build to record ended with status {status}: mend it first")
         notes = sorted(log.iterdir(), key=lambda path: path.stat().st_mtime_ns)
         return [os.fsdecode(path.read_bytes()).split("\0")[:-1] for path in notes]

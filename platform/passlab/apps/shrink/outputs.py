@@ -8,7 +8,6 @@ from passlab.apps.shrink.files import File
 from passlab.builds import recipes
 from passlab.builds.recipes import OWN, Entry, Recipe
 from passlab.builds.standalone import write_launcher
-from passlab.errors import InputError
 from passlab.files import write_whole
 
 _TOP_FILES = ("CMakeLists.txt", "meson.build")
@@ -37,11 +36,8 @@ class OutputFolder:
         self.folder = folder
         self.recipe_path = folder / recipes.NAME
         self._search = search
-        try:
-            self.earlier = Recipe.read(str(self.recipe_path)) if self.recipe_path.exists() else Recipe()
-        except InputError as error:
-            cause = str(error).partition("): give")[0] + ")" if "): give" in str(error) else error
-            raise InputError(f"{cause}. It would be lost, so mend it, move it, or choose another -o") from None
+        fix = "it would be lost, so mend it, move it, or choose another -o"
+        self.earlier = Recipe.read(str(self.recipe_path), fix) if self.recipe_path.exists() else Recipe()
         self.root = ""
         self._kept: list[Entry] = []
 
