@@ -161,11 +161,14 @@ def test_files_that_were_set_apart_are_left_alone(here):
 
 def test_a_file_is_kept_with_the_reason_if_the_size_level_would_spoil_it(here):
     Path("ram.c").write_text(
-        """static inline void wait(volatile int *p) { p[1] = 0x1234567; p[2] = 0x7654321; p[3] = 9; while (*p & 1); }
+        """#ifdef __OPTIMIZE_SIZE__
+        __attribute__((noinline))
+        #endif
+        static void wait(volatile int *p) { p[1] = 0x1234567; p[2] = 0x7654321; p[3] = 9; while (*p & 1); }
         __attribute__((section(".ramfunc"))) void erase(volatile int *p) { wait(p); p[5] = 1; wait(p); wait(p + 9); }"""
     )
     Path("fast.c").write_text("#ifdef __OPTIMIZE_SIZE__\n#error too slow\n#endif\nint f(void) { return 1; }")
-    ram, fast = shrink(write_database("gcc -O2 -c ram.c", "gcc -O2 -c fast.c"), "out", ONE_TRY)
+    ram, fast = shrink(write_database("CLANG -O2 -c ram.c", "CLANG -O2 -c fast.c"), "out", ONE_TRY)
     assert (ram.status, ram.bytes, fast.status) == ("kept", ram.own_bytes, "kept")
     assert "gains a reference to wait" in ram.note
     assert "too slow" in fast.note

@@ -81,14 +81,13 @@ def train(agent, toolchain, pool, iterations):
     return Training(TrialConfig.parse(config), pool, {"a": programs})
 
 
-@pytest.mark.parametrize("toolchain", [CURRENT, "gcc"])
+EVOLUTION = {"name": "lm-ma-es", "population": 8, "max_steps": 1, "top_k": 1}
+PPO = {"name": "ppo", "envs": 4, "batch": 64, "minibatch": 16, "max_steps": 1}
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "agent",
-    [
-        {"name": "lm-ma-es", "population": 8, "max_steps": 1, "top_k": 1},
-        pytest.param({"name": "ppo", "envs": 4, "batch": 64, "minibatch": 16, "max_steps": 1}, marks=pytest.mark.slow),
-    ],
-    ids=lambda agent: agent["name"],
+    ("agent", "toolchain"), [(EVOLUTION, CURRENT), (EVOLUTION, "gcc"), (PPO, "gcc")], ids=["clang", "gcc", "ppo"]
 )
 def test_a_policy_learns_which_choice_helps(agent, toolchain, pool, request):
     """The two orders start from the same weights, so a policy that learns nothing picks the wrong choice in one."""

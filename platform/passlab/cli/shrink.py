@@ -17,37 +17,33 @@ if TYPE_CHECKING:
 Patterns = list[str] | None
 
 
-def _row(
-    name: str, own: float | None, plain: float | None, ours: float | None, seconds: float, status: str
-) -> list[object]:
-    """What is saved is counted from the better of the two builds that the user could have without passlab."""
-    best = min(filter(None, (own, plain)), default=0)
-    saved = f"{1 - ours / best:.1%}" if best and ours is not None else ""
-    return [name, *("" if size is None else size for size in (own, plain, ours)), saved, f"{seconds:.1f}", status]
+def _row(name: str, result: "Shrunk") -> list[object]:
+    sizes = ("" if size is None else size for size in (result.own_bytes, result.baseline_bytes, result.bytes))
+    saved = f"{1 - result.bytes / result.bytes_to_beat:.1%}" if result.bytes and result.bytes_to_beat else ""
+    return [name, *sizes, saved, f"{result.cpu_seconds:.1f}", result.status]
 
 
 def _print_files(results: "list[Shrunk]") -> None:
-    from statistics import geometric_mean
-
-    from passlab.apps.shrink.results import totals
+    from passlab.apps.shrink.results import Shrunk, totals
     from passlab.builds.plans import FAMILIES
 
     built = [result for result in results if result.object and result.bytes is not None]
     if not built:
         return
-    root = os.path.commonpath([Path(result.file).parent for result in built])
-    rows = [
-        _row(os.path.relpath(r.file, root), r.own_bytes, r.baseline_bytes, r.bytes, r.cpu_seconds, r.status)
-        for r in built
-    ]
     total = totals(built)
-    rows.append(_row("all", total["own_bytes"], total["baseline_bytes"], total["bytes"], total["cpu_seconds"], ""))
+    everything = Shrunk(
+        "all",
+        own_bytes=int(total["own_bytes"]),
+        baseline_bytes=int(total["baseline_bytes"]),
+        bytes=int(total["bytes"]),
+        cpu_seconds=total["cpu_seconds"],
+        status="",
+    )
+    root = os.path.commonpath([Path(result.file).parent for result in built])
+    rows = [*(_row(os.path.relpath(result.file, root), result) for result in built), _row("all", everything)]
     levels = "/".join(sorted({FAMILIES[result.toolchain.partition("-")[0]].SIZE_LEVEL for result in built}))
     print_table(("file", ">your bytes", f">{levels} bytes", ">bytes", ">saved", ">CPU s", ""), rows)
-    ratios = [
-        r.bytes / min(r.own_bytes, r.baseline_bytes) for r in built if r.bytes and r.own_bytes and r.baseline_bytes
-    ]
-    print(f"\nThe geometric mean of the files' savings is {1 - geometric_mean(ratios or [1]):.2%}.")
+    print(f"\nThe geometric mean of the files' savings is {total['saving']:.2%}.")
 
 
 def _print_image(image: "ShrunkImage") -> None:

@@ -26,6 +26,11 @@ class Shrunk:
     stack_growth: dict[str, int] = field(default_factory=dict)
     """The bytes by which each function's frame has grown over that of the user's own build."""
 
+    @property
+    def bytes_to_beat(self) -> int:
+        """The better of the two builds that the user could have without passlab."""
+        return min(filter(None, (self.own_bytes, self.baseline_bytes)), default=0)
+
 
 @dataclass
 class ShrunkImage:
@@ -43,10 +48,10 @@ class ShrunkImage:
 
 
 def totals(results: Sequence[Shrunk | ShrunkImage]) -> dict[str, float]:
-    """`saving` is the geometric mean over the files that have any bytes."""
+    """`saving` is a geometric mean over the files, each against the smaller of its own object and its baseline."""
     files = [result for result in results if isinstance(result, Shrunk)]
     measured = [result for result in files if result.baseline_bytes and result.bytes]
-    ratios = [result.bytes / result.baseline_bytes for result in files if result.baseline_bytes and result.bytes]
+    ratios = [result.bytes / result.bytes_to_beat for result in measured if result.bytes]
     sums = {
         "files": len(measured),
         "failed": sum(result.status == "failed" for result in files),
