@@ -65,7 +65,7 @@ def launch(path: str, words: list[str], behind_ccache: bool = False) -> int:
     if not behind_ccache:
         _go_behind_ccache(os.path.abspath(path), words)
 
-    from passlab.builds.application import apply_recipe
+    from passlab.builds.recipe_build import apply_recipe
 
     return apply_recipe(recipe, path, words, _is_strict())
 

@@ -14,7 +14,7 @@ from passlab.agents.agent import Agent, Arrays
 from passlab.agents.descent.walk import Walk, descend
 from passlab.agents.search.priors import Priors, shipped_priors
 from passlab.compilers.jobs import Job, Outcome
-from passlab.compilers.options.graph import ChoiceGraph
+from passlab.compilers.options.choice_graph import ChoiceGraph
 from passlab.compilers.toolchains import find_toolchain
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program

@@ -18,7 +18,7 @@ from passlab.builds.choices import Choices, toggled
 from passlab.compilers.episodes import ForToolchain
 from passlab.compilers.jobs import Job
 from passlab.compilers.modules import PassError
-from passlab.compilers.options.graph import ChoiceGraph
+from passlab.compilers.options.choice_graph import ChoiceGraph
 from passlab.compilers.options.toolchain import option_toolchain
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program

@@ -11,7 +11,7 @@ from passlab.compilers.graphs import Graph
 from passlab.compilers.jobs import Setup
 from passlab.compilers.llvm10.installation import link_command
 from passlab.compilers.options.builder import ObjectBuilder, failing_as_pass
-from passlab.compilers.options.graph import ChoiceGraph
+from passlab.compilers.options.choice_graph import ChoiceGraph
 from passlab.compilers.toolchains import Probe, Toolchain, find_toolchain
 from passlab.compilers.workspace import Workspace
 from passlab.errors import InputError

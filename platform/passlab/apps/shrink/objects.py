@@ -17,7 +17,7 @@ from passlab.builds.plans import Plan, plan
 from passlab.builds.promises import Promises
 from passlab.builds.recipes import located
 from passlab.builds.tools import CompileError
-from passlab.compilers.options.graph import ChoiceGraph
+from passlab.compilers.options.choice_graph import ChoiceGraph
 
 # A choice of the mined start is doubted if leaving it out helps other programs less than this, since it seldom acts.
 _SELDOM_ACTS = 4e-4

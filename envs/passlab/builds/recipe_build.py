@@ -30,7 +30,7 @@ from passlab.files import write_whole
 _QUIET_SECONDS = 60
 
 
-class _Application:
+class _RecipeBuild:
     def __init__(self, recipe: Recipe, path: str, words: Sequence[str], asked: Plan, strict: bool) -> None:
         self._recipe = recipe
         self._path = path
@@ -195,14 +195,14 @@ def apply_recipe(recipe: Recipe, path: str, words: Sequence[str], strict: bool) 
     if status := subprocess.call(words):
         return status if status > 0 else 128 - status
     try:
-        application = _Application(recipe, path, words, plan(words), strict)
+        build = _RecipeBuild(recipe, path, words, plan(words), strict)
     except CompileError as error:
         if not any(recipe.for_file(word) for word in words if not word.startswith("-")):
             return 0
         print(f"passlab-cc: the recipe is not applied: {error.summary}", file=sys.stderr)
         return int(strict)
-    application.run()
-    if strict and application.has_lapsed:
-        application.remove_outputs()
+    build.run()
+    if strict and build.has_lapsed:
+        build.remove_outputs()
         return 1
     return 0
