@@ -151,7 +151,11 @@ class SweepConfig:
         sigmas = set()
         for trial in self.examples:
             options = trial.agent.dump()
-            if options["name"] == "lm-ma-es" and not options["hidden"]:
+            is_lm_ma_es = options["name"] == "lm-ma-es" or (options["name"], options.get("strategy")) == (
+                "es",
+                "LM_MA_ES",
+            )
+            if is_lm_ma_es and not options["hidden"]:
                 sigmas.add(options["sigma"])
         if len(sigmas) < 2:
             return ""

@@ -134,6 +134,7 @@ def run_step(step: int, context: TrialContext, location: str, callback: tune.Cal
             max_failures=_RESTARTS,
             raise_on_failed_trial=False,
             verbose=0,
+            progress_reporter=tune.CLIReporter(),  # the one for notebooks shows a table even then
         )
     finally:
         for name in unset:  # the caller may go on to use Tune itself
