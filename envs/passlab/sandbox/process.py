@@ -13,6 +13,7 @@ import tempfile
 import time
 import weakref
 from collections.abc import Sequence
+from importlib import metadata
 from typing import Any
 
 from passlab import paths
@@ -43,7 +44,8 @@ class Process:
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
             "PASSLAB_CACHE": str(paths.cache()),
-            "NUMBA_CACHE_DIR": str(paths.cache() / "numba"),
+            # By version, since Numba does not notice when a kernel's callee in another file has changed.
+            "NUMBA_CACHE_DIR": str(paths.cache() / "numba" / metadata.version("passlab")),
             "OMP_NUM_THREADS": "1",
             "OPENBLAS_NUM_THREADS": "1",
         }

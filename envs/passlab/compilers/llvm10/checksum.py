@@ -4,8 +4,9 @@ It is several times cheaper than the fingerprint, and most passes touch nothing.
 """
 
 from passlab.compilers.feature_counter import Op
+from passlab.compilers.kernels import kernel
 from passlab.compilers.llvm10 import memory as m
-from passlab.compilers.llvm10.memory import kernel, word
+from passlab.compilers.llvm10.memory import word
 
 _user = m.native("use_user", 1)
 _MULTIPLIER = -0x61C8864680B583EB

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.compilers.feature_counter import Op
+from passlab.compilers.kernels import kernel
 from passlab.compilers.llvm10 import memory as m
-from passlab.compilers.llvm10.memory import kernel, u8, u16, u32, word
+from passlab.compilers.llvm10.memory import u8, u16, u32, word
 
 # Objects are 8-byte aligned, so an address's low bits can say what it points to.
 _VALUE, _TYPE, _METADATA, _ATTRIBUTE_LIST, _ATTRIBUTE_SET, _ATTRIBUTE, _COMDAT = range(7)

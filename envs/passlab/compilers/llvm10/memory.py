@@ -8,13 +8,11 @@ from typing import Any
 
 import llvmlite.binding
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.extending import intrinsic
 
+from passlab.compilers.kernels import kernel
 from passlab.compilers.llvm10 import library
-
-# Nothing here allocates, so Numba's reference counting is switched off.
-kernel = njit(cache=True, _nrt=False, error_model="numpy")
 
 
 def _reader(bits: int) -> Any:

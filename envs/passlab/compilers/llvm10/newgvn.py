@@ -12,10 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.compilers.feature_counter import Op
+from passlab.compilers.kernels import kernel
 from passlab.compilers.llvm10 import control_flow
 from passlab.compilers.llvm10 import library as llvm
 from passlab.compilers.llvm10 import memory as m
-from passlab.compilers.llvm10.memory import kernel, word
+from passlab.compilers.llvm10.memory import word
 from passlab.compilers.passes import actions_of
 
 NEWGVN, *_ = actions_of(["-newgvn"])

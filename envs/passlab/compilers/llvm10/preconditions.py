@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.compilers.feature_counter import Op
+from passlab.compilers.kernels import kernel
 from passlab.compilers.llvm10 import memory as m
-from passlab.compilers.llvm10.memory import kernel, word
+from passlab.compilers.llvm10.memory import word
 from passlab.compilers.passes import actions_of
 
 _TRAITS = """loop branch alloca switch invoke call indirect_call float_call store division float_to_int vector exits
