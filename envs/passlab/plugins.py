@@ -1,4 +1,4 @@
-"""Finds agents, rewards, observations, toolchains and torch modules by name.
+"""Finds agents, rewards, observations, toolchains, synthesis tasks and torch modules by name.
 
 A name is passlab's own, or that of another package's entry point, or a reference to the user's code:
 `my_file.py:Class` or `package.module:Class`.
@@ -33,7 +33,7 @@ def describe_error(error: BaseException) -> str:
 
 
 class Plugins:
-    """The things of one kind. Other packages add to them through the entry point group `passlab.<kind>s`."""
+    """A registry of one kind, such as agents. Other packages add to it by the entry point group `passlab.<kind>s`."""
 
     def __init__(self, kind: str, built_in: Mapping[str, str]) -> None:
         """`built_in` gives a `module:object` for each of passlab's own names, or "" if there is nothing to load."""

@@ -1,8 +1,9 @@
-"""Applies a recipe to one command, for the launcher.
+"""Applies a recipe from `passlab shrink` to one compile or link command, for the launcher `passlab-cc`.
 
 The user's own command always runs first, so the diagnostics, the dependency files and the exit status are the
-compiler's. What the recipe builds then takes the place of its output, but only if it is smaller and keeps that
-output's promises. So whatever goes wrong, the user is left with their own result and a line that says why.
+compiler's. What the recipe builds then takes the place of its output, unless it is larger or fails the checks in
+`acceptance`. LTO objects hold no code yet, so they are replaced unchecked. If the recipe cannot be applied, the user
+keeps their own result and is told why. With `strict`, the outputs are then removed and the command fails.
 """
 
 import os
@@ -26,7 +27,7 @@ from passlab.builds.recipes import OWN, Entry, Recipe
 from passlab.builds.tools import CompileError
 from passlab.files import write_whole
 
-# A reason that holds for a whole build is said again only after this long without it.
+# A warning that applies to the whole build is printed again only if it has not come up for this long.
 _QUIET_SECONDS = 60
 
 
@@ -45,7 +46,7 @@ class _RecipeBuild:
         print(f"passlab-cc: {subject}: {reason}", file=sys.stderr)
 
     def _say_once(self, subject: str, reason: str) -> None:
-        """For a reason that every file of the build is likely to share. Each file has a launcher of its own."""
+        """Warns once for a whole build. Each file has its own launcher process, so they share a marker on disk."""
         facts = f"{Path(self._path).resolve()} {Path(self._path).stat().st_mtime_ns} {reason}"
         marker = Path(tempfile.gettempdir(), f"passlab-cc-{os.getuid()}-{zlib.crc32(os.fsencode(facts)):08x}")
         is_news = True
@@ -71,7 +72,7 @@ class _RecipeBuild:
     def _entries_for(self, own: Compile) -> list[Entry]:
         """The entries to try. There are several only if the file was built in several ways and none is this one."""
         entries = self._for_this_compiler(self._recipe.for_file(own.source), own.source)
-        # Format 1 has no levels. It serves any build but one that asks to be debugged, and knew nothing of LTO.
+        # Entries of recipe format 1 record no -O level. They apply to any build without -O0, -Og or LTO.
         assumed = "an optimised build without LTO" if own.level in ("-O0", "-Og") or own.lto else own.mode
         in_mode = [entry for entry in entries if entry.get("level", assumed) == own.mode]
         # Format 1 has the driver's name for the target, which differs from the compiler's on Arm.

@@ -12,7 +12,10 @@ IR_SUFFIXES = (".ll", ".bc")
 
 
 def ir_of(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes]) -> bytes:
-    """`compile` takes a path and flags, and may raise PassError. Any fault becomes an InputError with its fix."""
+    """The file's bytes if it is .ll or .bc, and otherwise `compile(path, flags)`.
+
+    An OSError, or a PassError from `compile`, is raised as an InputError.
+    """
     path = source.path
     try:
         if path.suffix in IR_SUFFIXES:

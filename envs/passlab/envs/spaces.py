@@ -12,7 +12,7 @@ _LARGEST = np.iinfo(np.int32).max
 
 
 class Unbounded(spaces.Space[Any]):
-    """IR text and CompilerGym's own objects, which Gymnasium's spaces would have to bound."""
+    """A space that holds anything but None, for observations of no fixed size: IR text and CompilerGym's objects."""
 
     def contains(self, x: Any) -> bool:
         return x is not None

@@ -1,4 +1,4 @@
-"""Pickled messages over a socket. The standard library's Connection takes twice the system calls."""
+"""Pickled messages over a socket. `multiprocessing.Connection` would make twice as many system calls."""
 
 import pickle
 import socket
@@ -10,7 +10,7 @@ _FIRST_READ = 1 << 16
 
 
 class Channel:
-    """For strict turns of request and reply, so a read never takes part of the next message."""
+    """The two sides must alternate request and reply: a read assumes that at most one message is waiting."""
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection

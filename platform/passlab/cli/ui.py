@@ -12,7 +12,7 @@ _HOST = "127.0.0.1"
 
 
 def _view_of(sweep: str | None, everything: bool) -> str:
-    """Saves the view that the UI is to open on, and gives the fragment of its address."""
+    """Saves the MLflow view that the UI should open on, and returns the `#...` part of its URL."""
     from passlab.experiments.reports.comparison import find_sweep
     from passlab.experiments.reports.ranking import measure_of_run
     from passlab.tracking import store, views

@@ -26,12 +26,12 @@ PROBES = "probes"
 FAILED = -1
 """What every feature count is after a probe that failed."""
 LEAST_SHARE = 5000
-"""The fewest instructions that are worth a sandbox of their own."""
+"""A program with at most this many instructions never has its probes divided among several jobs."""
 
 
 class Spectra(NamedTuple):
     counts: NDArray[np.int32]
-    """For each module, a row of its feature counts and then such a row after each probe."""
+    """Shape (modules, 1 + probes, features): a module's counts before any probe, then after each probe alone."""
 
     @property
     def features(self) -> NDArray[np.int32]:

@@ -1,4 +1,4 @@
-"""What the baseline searches share: a budget, the best state so far, and one job for each program."""
+"""What greedy and random search share: a budget, the best state so far, and one job for each program."""
 
 import math
 from collections.abc import Callable, Iterable, Sequence

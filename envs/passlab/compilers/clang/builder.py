@@ -1,4 +1,4 @@
-"""Builds one program with clang's choices, those about single functions among them."""
+"""Builds one program with a set of choices for clang: options, and per-function inlining or -Os decisions."""
 
 from functools import cached_property
 

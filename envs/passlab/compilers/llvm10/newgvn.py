@@ -81,7 +81,10 @@ def _copy_of(module: int) -> Iterator[int]:
 
 
 def _loses_work(module: int, trusted: int, rows: list[int], run: RunPass) -> list[int]:
-    """The functions that are left with fewer loads, stores, calls and float operations than the trusted ones."""
+    """The `rows` (functions) with fewer loads, stores, calls and float operations in `module` than in `trusted`.
+
+    Both are counted after the clean-up passes, which change `trusted` in place.
+    """
     with _copy_of(module) as suspect:
         for action in _CLEAN_UP:
             run(suspect, action)
@@ -91,7 +94,7 @@ def _loses_work(module: int, trusted: int, rows: list[int], run: RunPass) -> lis
 
 
 def run_with_second_opinion(module: int, run: RunPass, strict: bool) -> str:
-    """Runs NewGVN on the module, and says how it went wrong, or gives "".
+    """Runs NewGVN on the module in place. Returns a message if it finds a miscompilation, and otherwise "".
 
     With `strict`, any difference from the second opinion in a function that has a loop counts. Otherwise the
     difference must be a folded branch that cuts off work which trusted passes keep.

@@ -32,7 +32,7 @@ _FOR_NEWER_IR = f"it is from a newer LLVM than {installation.VERSION}, so give p
 
 
 def _wherever(path: Path) -> str:
-    """__FILE__ must not make the module depend on where the file lies."""
+    """The flag that strips the file's folder from __FILE__, so that the module does not depend on its location."""
     return f"-fmacro-prefix-map={path.parent}/="
 
 
@@ -44,7 +44,7 @@ def compile_source(path: Path, flags: Sequence[str] = (), level: Sequence[str] =
 
 @functools.lru_cache(16)
 def _front_end_arguments(cxx: bool, flags: tuple[str, ...]) -> list[str]:
-    """What the driver would give `clang -cc1`, up to the file. Empty unless that is all that it would run."""
+    """The driver's arguments for `clang -cc1`, less the input file. Empty if it would fail or run other jobs."""
     command = [*installation.compile_command(cxx), *_OPTIONS, *UNOPTIMISED, "-xc++" if cxx else "-xc", *flags]
     done = subprocess.run([*command, os.devnull, "-o", "-", "-###"], capture_output=True, check=False)
     jobs = [line for line in os.fsdecode(done.stderr).splitlines() if line.startswith(' "')]
@@ -96,7 +96,10 @@ def read(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes] = com
 
 
 def read_many(sources: Sequence[Source]) -> dict[int, Reading]:
-    """By their places, those that are quickly read without a fault. `read` can say what is wrong with the others."""
+    """Reads sources in one fork for about _BATCH_SECONDS of CPU, and returns the readings by index in `sources`.
+
+    Sources that fail or are not reached in time are left out: call `read` on those.
+    """
 
     def read_all() -> dict[int, Reading]:
         readings = {}
@@ -109,5 +112,5 @@ def read_many(sources: Sequence[Source]) -> dict[int, Reading]:
         return readings
 
     for source in (source for source in sources if source.path.suffix not in IR_SUFFIXES):
-        _front_end_arguments(source.path.suffix != ".c", source.flags)  # here, where it is remembered
+        _front_end_arguments(source.path.suffix != ".c", source.flags)  # cached here, as the fork's cache is lost
     return call_apart(read_all, _MOST_BATCH_SECONDS)

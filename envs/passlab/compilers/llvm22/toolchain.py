@@ -1,4 +1,4 @@
-"""LLVM 22 in the sandbox's own process. Its answers are pipelines for stock `opt`."""
+"""The `llvm-22` toolchain: it runs libLLVM inside the sandbox, and gives results as `opt -passes=` pipelines."""
 
 import shlex
 from collections.abc import Sequence
@@ -64,7 +64,7 @@ class Llvm22(Toolchain):
         return Llvm22Graph(program, setup, workspace)
 
     def object_code(self, artifact: bytes, program: Program) -> bytes:
-        """From llc, since the C API can only put static constructors in `.ctors`, which some linkers ignore."""
+        """Runs llc, since LLVM's C API can only put static constructors in `.ctors`, which some linkers ignore."""
         from passlab.compilers.llvm22.module import Llvm22Module
 
         options = Llvm22Module(artifact, names=False).target().llc_options()
@@ -86,7 +86,7 @@ class Llvm22(Toolchain):
         return Probe(module.bitcode(), block_sizes)
 
     def link_command(self) -> list[str]:
-        """With this machine's libraries, since sources are compiled with its headers."""
+        """Links against this machine's libraries, since sources are compiled with this machine's headers."""
         return [str(installation.tool("clang")), "-lm", "-l:libstdc++.so.6", "-shared-libgcc"]
 
     def answer_files(self, artifact: bytes, graph: Graph[Any]) -> dict[str, bytes]:

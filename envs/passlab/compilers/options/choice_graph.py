@@ -1,7 +1,7 @@
-"""The graph of a program whose actions are choices.
+"""The state graph of a program whose actions are choices: compiler options, or decisions about single functions.
 
-A state is a set of choices on top of the size level. A step is free, and the compiler runs only when a cost or a
-feature is read.
+A state is a set of choices on top of -Oz (clang) or -Os (GCC). A step only changes that set. The compiler runs when a
+cost, a feature or the object is asked for.
 """
 
 import zlib

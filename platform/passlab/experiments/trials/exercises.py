@@ -1,4 +1,4 @@
-"""What one stage of a trial trains on, and how it is evaluated: programs to optimise, model or write."""
+"""The kinds of task for one stage of a trial, each with train and evaluate: phase ordering, modelling, synthesis."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,7 +20,7 @@ _TRAIN_SAMPLE = 100
 
 class Exercise(Protocol):
     memory: dict[str, Any]
-    """What a checkpoint has to keep of it."""
+    """The exercise's own state, which is saved in the trial's checkpoint."""
 
     def train(self, agent: Any) -> Mapping[str, float]: ...
 
@@ -56,7 +56,7 @@ class PhaseOrdering:
 
 
 class Modelling:
-    """For a pipeline's step, which keeps its own data and writes its own files."""
+    """For a `Step`, which makes data or a model for later pipeline steps. It assesses itself and writes its files."""
 
     def __init__(self, programs: Sequence[Program]) -> None:
         self.memory: dict[str, Any] = {}
