@@ -18,6 +18,7 @@ from ruamel.yaml import YAML
 from commands import alive, wait_until
 from passlab import paths
 from passlab.compilers.llvm10.installation import TOOLCHAIN
+from passlab.system.confinement import BUBBLEWRAP
 from passlab.system.installation import Installation, install_conda_packages
 
 DOCKER = Path(__file__).parents[1] / "docker"
@@ -48,7 +49,8 @@ class Machine:
             (self.disk / folder).mkdir(parents=True)
         # As in the image.
         (self.disk / "ray_bootstrap_config.yaml").write_text("{}\n")
-        (self.disk / ".cache/passlab" / TOOLCHAIN.name).symlink_to(TOOLCHAIN.ensure())
+        for installation in (TOOLCHAIN, BUBBLEWRAP):
+            (self.disk / ".cache/passlab" / installation.name).symlink_to(installation.ensure())
         subprocess.run(["cp", "-a", paths.cache() / "numba", self.disk / ".cache/passlab"], check=False)
         (self.disk / "hosts").write_text("127.0.0.1 localhost\n" + "".join(f"{a} {n}\n" for n, a in ADDRESSES.items()))
         script = f"""set -e; mount --bind "$1" {DISK}; mount --bind {DISK}/hosts /etc/hosts
