@@ -67,6 +67,8 @@ def test_a_notebook_runs_two_sweeps_and_shows_their_progress(tmp_path):
     assert len(shown["display_data"]) == 2
     last_table = [m["content"]["data"]["text/plain"] for m in messages if m["msg_type"] == "update_display_data"][-1]
     assert sorted(re.findall(r"random +(\d) +finished", last_table)) == ["3", "4"]
-    rows = json.loads("".join(stream["text"] for stream in shown["stream"]))
+    printed = "".join(stream["text"] for stream in shown["stream"])
+    assert printed.startswith("["), printed
+    rows = json.loads(printed)
     assert sorted(row[:2] for row in rows) == [[3, "finished"], [4, "finished"]]
     assert all(cost < 452 for *_, cost in rows)

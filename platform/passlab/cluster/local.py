@@ -62,6 +62,8 @@ def configure() -> None:
     if _is_connected():
         return
     os.environ.update(_ALWAYS)
+    # In a notebook Ray asks for ipywidgets, which passlab's table of trials does not need.
+    logging.getLogger("ray.widgets.util").setLevel(logging.WARNING)
     if users_cluster():
         return
     if "ray" in sys.modules and any(os.environ.get(name) != value for name, value in _PRIVATE.items()):
