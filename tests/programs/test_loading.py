@@ -139,9 +139,7 @@ def test_a_batch_gives_the_modules_that_clang_itself_does(pool, tmp_path):
     for name, content in files.items():
         write(tmp_path / name, content)
     sources = find_sources(tmp_path, ['-DVALUE=sizeof "a $b\\n"', "-g", "-mllvm", "-inline-threshold=1"])
-    batch, *alone = pool.run(
-        [Job(partial(read_many, sources, tmp_path)), *(Job(partial(read, source, tmp_path)) for source in sources)]
-    )
+    batch, *alone = pool.run([Job(partial(read_many, sources)), *(Job(partial(read, source)) for source in sources)])
     assert len(batch.value) == 5
     assert {n: r[:2] for n, r in batch.value.items()} == {n: o.value[:2] for n, o in enumerate(alone) if o.value}
 
