@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import ray
-from ray.exceptions import ActorDiedError, RayError
+from ray.exceptions import ActorDiedError, RayError, RuntimeEnvSetupError
 
 from passlab.cluster.directory import PoolStatus
 from passlab.cluster.hosts import MOST_SANDBOXES, Load, SandboxConfig, start_host
@@ -103,7 +103,8 @@ class PoolController:
         try:
             host.load = load = ray.get(host.next_load)
         except RayError as error:
-            if isinstance(error, ActorDiedError) and error.actor_init_failed:
+            failed_in_init = isinstance(error, ActorDiedError) and error.actor_init_failed
+            if failed_in_init or isinstance(error, RuntimeEnvSetupError):
                 self._failed_starts.append(str(error).strip().splitlines()[-1])
                 if len(self._failed_starts) == 1:
                     logger.warning("a node could not start its sandboxes: %s", self._failed_starts[0])

@@ -142,8 +142,9 @@ def _connect(address: str) -> None:
     runtime_env: dict[str, object] = {}
     if not users_cluster() and quoted != sys.executable:
         runtime_env["py_executable"] = quoted
-    if users_cluster() and _JOB_CONFIG not in os.environ:  # A submitted job has brought the user's code along.
-        runtime_env["py_modules"] = plugin_files.top_level_paths()
+    is_submitted = _JOB_CONFIG in os.environ  # Such a job has brought the user's code along.
+    if users_cluster() and not is_submitted and (modules := plugin_files.top_level_paths()):
+        runtime_env["py_modules"] = modules
     try:
         ray.init(address, runtime_env=runtime_env, log_to_driver=False, logging_level=logging.CRITICAL)
     except AuthenticationError:
