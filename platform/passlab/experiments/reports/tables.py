@@ -119,7 +119,8 @@ def markdown(comparison: Comparison) -> str:
     ranking = comparison.rankings[0]
     lines = [f"{MARKDOWN_TITLE} `{ranking.metric}`"]
     for place, group in zip(ranking.places[:_MARKDOWN_ROWS], ranking.groups, strict=False):
-        margin = "" if group.margin is None else f" ± {group.margin:.4f}"
+        # A PostgreSQL that was set up without a locale takes only ASCII.
+        margin = "" if group.margin is None else f" +/- {group.margin:.4f}"
         label = " ".join(group.label[:_LABEL_LENGTH].replace("`", "'").split())
         lines.append(f"**{place}** {format_score(group.score)}{margin} `{label}`")
     if len(ranking.groups) > _MARKDOWN_ROWS:
