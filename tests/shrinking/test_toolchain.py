@@ -82,7 +82,7 @@ def train(agent, toolchain, pool, iterations):
 
 
 EVOLUTION = {"name": "lm-ma-es", "population": 8, "max_steps": 1, "top_k": 1}
-PPO = {"name": "ppo", "envs": 4, "batch": 64, "minibatch": 16, "max_steps": 1}
+PPO = {"name": "ppo", "envs": 4, "batch": 64, "minibatch": 16, "max_steps": 1, "learning_rate": 1e-2}
 
 
 @pytest.mark.slow
