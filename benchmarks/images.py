@@ -83,9 +83,9 @@ PROJECTS = (
     Project(
         "libinih",
         "x86-64",
-        "meson setup out --buildtype=plain -Dwith_INIReader=false && ninja -C out libinih.so.1",
-        "out/libinih.so.1",
-        "cd tests && cc unittest.c ../out/libinih.so.1 -o unit && "
+        "meson setup out --buildtype=plain -Dwith_INIReader=false && ninja -C out libinih.so.55",
+        "out/libinih.so.55",
+        "cd tests && cc -I.. unittest.c parseargs.c ../out/libinih.so.55 -o unit && "
         "LD_LIBRARY_PATH=../out ./unit | diff - baseline_multi.txt",
     ),
     Project(

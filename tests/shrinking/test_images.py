@@ -166,3 +166,12 @@ def test_a_link_that_cannot_be_trusted_is_refused(sources, here):
         with pytest.raises(PasslabError, match=message):
             shrink(database, here.parent / "out", link=link)
     assert tree(here) == before
+
+
+def test_a_soname_that_links_to_the_library_stays_a_name(sources, here):
+    compiling = "gcc -Os -fPIC -c rec.c -o rec.o"
+    link = "gcc -shared -Wl,-soname,librec.so.1 rec.o -o librec.so.1.0"
+    build([compiling, link])
+    Path("librec.so.1").symlink_to("librec.so.1.0")
+    *_, image = shrink(write_database(compiling), "out", 0.1, link=link)
+    assert image.baseline_bytes == measure("librec.so.1.0").size

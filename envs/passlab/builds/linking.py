@@ -198,7 +198,8 @@ class Link:
                 if real in sources and real in inputs:
                     return f"-Wl,{in_shadow(real)}"
                 stays_in_shadow = not path.startswith("/") and real == Path(os.path.normpath(self.folder / path))
-                is_shadowed = real in replaced or (prefix.endswith("-L") and real.is_dir())
+                # A word that leads to the output is a name, as after -soname, and would end up in the image.
+                is_shadowed = real in replaced - {output} or (prefix.endswith("-L") and real.is_dir())
                 return f"{prefix}{in_shadow(real)}" if is_shadowed and not stays_in_shadow else word
 
             _mirror(shadow, [self.folder, *(path.parent for path in replaced)], replaced)
