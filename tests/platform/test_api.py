@@ -58,11 +58,11 @@ def test_a_notebook_runs_two_sweeps_and_shows_their_progress(tmp_path):
     try:
         client.start_channels()
         client.wait_for_ready(120)
-        reply = client.execute_interactive(NOTEBOOK, output_hook=messages.append, allow_stdin=False)["content"]
+        reply = client.execute_interactive(NOTEBOOK, output_hook=messages.append, allow_stdin=False, timeout=240)
     finally:
         client.stop_channels()
         manager.shutdown_kernel(now=True)
-    assert reply["status"] == "ok", reply.get("traceback")
+    assert reply["content"]["status"] == "ok", reply["content"].get("traceback")
     shown = {kind: [m["content"] for m in messages if m["msg_type"] == kind] for kind in ("display_data", "stream")}
     assert len(shown["display_data"]) == 2
     last_table = [m["content"]["data"]["text/plain"] for m in messages if m["msg_type"] == "update_display_data"][-1]

@@ -1,5 +1,6 @@
 """Joins the user's Ray cluster, or starts a private one that listens on loopback and contacts nothing."""
 
+import gc
 import logging
 import os
 import secrets
@@ -155,6 +156,17 @@ def _connect(address: str) -> None:
         raise PasslabError(f"cannot reach Ray: {error}\nCheck RAY_ADDRESS, or unset it.") from None
 
 
+def _disconnect() -> None:
+    """Ray ends the whole process if another thread frees one of its objects meanwhile, so the collector is paused."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        sys.modules["ray"].shutdown()
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 @contextmanager
 def ray_session(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None]:
     """Connects this process to Ray for the length of the block, unless it is connected already.
@@ -173,5 +185,5 @@ def ray_session(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None
         else:
             address = stack.enter_context(_private_ray(meanwhile))
         _connect(address)
-        stack.callback(sys.modules["ray"].shutdown)
+        stack.callback(_disconnect)
         yield
