@@ -26,8 +26,8 @@ from passlab.system.clock import starting_up
 if TYPE_CHECKING:
     from passlab.agents.evolution.strategy import Strategy
 
-_JOBS_PER_SANDBOX = 10
-"""A generation is cut into about this many jobs for each sandbox, which lets the pool keep them all busy to its end."""
+_TAPER = ((0.55, 1 / 3), (0.78, 1 / 9), (1.0, 1 / 20))
+"""Up to each share of a population, a job may be this share of a sandbox's work. The small last jobs fill the gaps."""
 _JOB_BYTES = 4 << 20
 _MOST_NUMBERS = 10**9
 _SPECTRUM = "spectrum/"
@@ -111,11 +111,16 @@ class Evolution(Agent[EvolutionConfig]):
     def _split(self, population: Parameters, programs: Sequence[Program]) -> list[tuple[int, slice]]:
         """For each job, its program's index and its individuals. A larger program's jobs have fewer individuals."""
         sizes = [max(program.instructions, 1) for program in programs]
-        job_size = sum(sizes) * len(population) / (self.pool.size * _JOBS_PER_SANDBOX)
+        work_per_sandbox = sum(sizes) * len(population) / self.pool.size
+        most = max(1, _JOB_BYTES // population[0].nbytes)
         parts = []
         for index, size in enumerate(sizes):
-            count = max(1, min(math.ceil(job_size / size), _JOB_BYTES // population[0].nbytes))
-            parts += [(index, slice(first, first + count)) for first in range(0, len(population), count)]
+            first = 0
+            while first < len(population):
+                share = next(share for end, share in _TAPER if first < end * len(population))
+                count = min(math.ceil(share * work_per_sandbox / size), most)
+                parts.append((index, slice(first, first + count)))
+                first += count
         return parts
 
     def evaluate(self, population: Parameters, programs: Sequence[Program]) -> NDArray[np.float64]:
