@@ -3,19 +3,19 @@
 import ctypes
 from typing import Self
 
+from passlab.compilers.c_api_module import CApiModule
 from passlab.compilers.features import Features
 from passlab.compilers.llvm10 import endless_loops, newgvn, preconditions
 from passlab.compilers.llvm10 import library as llvm
 from passlab.compilers.llvm10.checksum import checksum
 from passlab.compilers.llvm10.feature_counter import count_features
 from passlab.compilers.llvm10.fingerprint import fingerprint
-from passlab.compilers.modules import InvalidModuleError, Level, Module
+from passlab.compilers.modules import InvalidModuleError, Level
 from passlab.compilers.passes import action_of, actions_of
 from passlab.system.memory_files import memory_file
 
 # (optimisation level, size level, inlining threshold), as CompilerGym sets its baselines.
 _LEVELS = {"Oz": (2, 2, 5), "O3": (3, 0, 250)}
-_RETURN_STATUS = 2  # LLVMVerifierFailureAction
 _FUNCTION_ATTRIBUTES = action_of("-functionattrs")
 _ALIGNMENT_FROM_ASSUMPTIONS = action_of("-alignment-from-assumptions")
 JUDGED_PASSES = (newgvn.NEWGVN, _FUNCTION_ATTRIBUTES)
@@ -24,7 +24,9 @@ JUDGED_PASSES = (newgvn.NEWGVN, _FUNCTION_ATTRIBUTES)
 _EXPOSE_LOOPS = actions_of(["-globalopt", "-ipsccp", "-sroa", "-instcombine", "-simplifycfg"])
 
 
-class LlvmModule(Module):
+class LlvmModule(CApiModule):
+    llvm = llvm
+
     def __init__(self, data: bytes, names: bool = True) -> None:
         """Parses IR text or bitcode.
 
@@ -134,21 +136,6 @@ class LlvmModule(Module):
             self._fingerprint, self._objects = fingerprint(self.address, self._objects)
             self._checksum = current
         return self._fingerprint
-
-    def verify(self) -> None:
-        message = ctypes.c_void_p()
-        broken = llvm.verify(self.address, _RETURN_STATUS, message)
-        text = llvm.take_message(message.value)
-        if broken:
-            raise InvalidModuleError(text)
-
-    def text(self) -> str:
-        return llvm.take_message(llvm.module_text(self.address))
-
-    def observe(self, name: str) -> object:
-        from passlab.compilers.ir_walk import graph_of
-
-        return graph_of(llvm.LIBRARY, self.address)
 
     def bitcode(self, use_order: bool = False) -> bytes:
         with memory_file() as file:

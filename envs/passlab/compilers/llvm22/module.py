@@ -6,15 +6,15 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
+from passlab.compilers.c_api_module import CApiModule
 from passlab.compilers.features import INSTRUCTIONS, Features
 from passlab.compilers.llvm22 import installation, pipelines, targets
 from passlab.compilers.llvm22 import library as llvm
 from passlab.compilers.llvm22.feature_counter import count_features
 from passlab.compilers.llvm22.targets import Target
-from passlab.compilers.modules import InvalidModuleError, Level, Module, PassError
+from passlab.compilers.modules import InvalidModuleError, Level, PassError
 from passlab.compilers.tools import run_tool
 
-_RETURN_STATUS = 2  # LLVMVerifierFailureAction
 _OBJECT_FILE = 1  # LLVMCodeGenFileType
 _ERROR = 0  # LLVMDiagnosticSeverity
 _FUNCTION_INDEX = -1  # LLVMAttributeFunctionIndex
@@ -56,7 +56,9 @@ def _string_attribute(function: int | None, name: bytes) -> str:
     return _read_string(llvm.string_attribute_value, attribute) if attribute else ""
 
 
-class Llvm22Module(Module):
+class Llvm22Module(CApiModule):
+    llvm = llvm
+
     def __init__(self, data: bytes, names: bool = True) -> None:
         """Parses IR text or bitcode. Passes run faster without the `names` of local values, which text needs."""
         self._context = llvm.context_create()
@@ -121,21 +123,6 @@ class Llvm22Module(Module):
     def snapshot(self) -> "tuple[bytes, Llvm22Module] | None":
         copy = Llvm22Module(self.bitcode(), names=False)
         return (self.bitcode(), copy) if copy.bitcode() == self.bitcode() else None
-
-    def verify(self) -> None:
-        message = ctypes.c_void_p()
-        broken = llvm.verify(self.address, _RETURN_STATUS, message)
-        text = llvm.take_message(message.value)
-        if broken:
-            raise InvalidModuleError(text)
-
-    def text(self) -> str:
-        return llvm.take_message(llvm.module_text(self.address))
-
-    def observe(self, name: str) -> object:
-        from passlab.compilers.ir_walk import graph_of
-
-        return graph_of(llvm.LIBRARY, self.address)
 
     def bitcode(self) -> bytes:
         if self._bitcode is None:
