@@ -146,6 +146,10 @@ def shortcuts_that_differ(seed, graph):
     return []
 
 
+def changes_module(sequence, graph):
+    return graph.walk(sequence) is not graph.start
+
+
 def abort(graph):
     os.abort()
 

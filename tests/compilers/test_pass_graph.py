@@ -45,9 +45,9 @@ def test_known_edges_run_no_pass(small):
         return sandbox.run([Job(partial(tasks.trace, actions_of(names)), small[0], Setup(exact=True))])[0].passes
 
     with Sandbox() as sandbox:
-        assert passes_run("sroa", "loweratomic", "loweratomic", "instcombine", "barrier") == 3
+        assert passes_run("sroa", "ipconstprop", "ipconstprop", "instcombine", "barrier") == 3
         assert passes_run("sroa", "instcombine") == 0
-        assert passes_run("loweratomic", "sroa", "loweratomic", "instcombine") == 1
+        assert passes_run("ipconstprop", "sroa", "ipconstprop", "instcombine") == 1
 
 
 def test_the_passes_and_functions_that_are_skipped_would_not_have_changed(pool, built_in, c_program):
@@ -56,6 +56,46 @@ def test_the_passes_and_functions_that_are_skipped_would_not_have_changed(pool, 
     programs = [c_program(source), *built_in[::4]]
     outcomes = pool.run([Job(partial(tasks.shortcuts_that_differ, 0), program) for program in programs])
     assert [outcome.unwrap() for outcome in outcomes] == [[]] * len(programs)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("loweratomic", "define i32 @f(i32* %p) { %x = load atomic i32, i32* %p acquire, align 4 ret i32 %x }"),
+        ("loweratomic", "define void @f(i32* %p) { store atomic i32 1, i32* %p release, align 4 ret void }"),
+        ("loweratomic", "define void @f() { fence seq_cst ret void }"),
+        (
+            "lower-constant-intrinsics",
+            "declare i1 @llvm.is.constant.i8(i8) define i1 @f() { %c = call i1 @llvm.is.constant.i8(i8 1) ret i1 %c }",
+        ),
+        (
+            "rewrite-statepoints-for-gc",
+            'declare void @g() define void @f() gc "statepoint-example" { call void @g() ret void }',
+        ),
+        ("inline", "define linkonce_odr void @f() { ret void }"),
+        ("inline", "define void @g() { ret void } define void @f() { call void @g() ret void }"),
+        ("mergefunc", "define internal void @g() { ret void } define internal void @f() { ret void }"),
+        (
+            "canonicalize-aliases",
+            "@a = alias void (), void ()* @b @b = alias void (), void ()* @f define void @f() { ret void }",
+        ),
+        ("elim-avail-extern", "@v = available_externally constant i8 1 define void @f() { ret void }"),
+        ("elim-avail-extern", "define available_externally void @f() { ret void }"),
+        ("strip-dead-prototypes", "@v = external global i8 define void @f() { ret void }"),
+        ("strip-dead-prototypes", "declare void @g() define void @f() { ret void }"),
+        ("constmerge", "@v = private constant i8 1 define void @f() { ret void }"),
+    ],
+)
+def test_a_pass_runs_where_the_rare_thing_that_it_needs_is_present(pool, c_program, name, text):
+    job = Job(partial(tasks.changes_module, actions_of([name])), c_program(text, "a.ll"), Setup(exact=True))
+    assert pool.run([job])[0].unwrap()
+
+
+@pytest.mark.slow
+def test_no_shortcut_changes_a_result_on_the_training_set(pool):
+    programs = [program for program in load_programs(["sources-train:150"], pool) if program.instructions < 1500]
+    jobs = [Job(partial(tasks.shortcuts_that_differ, seed), program) for seed, program in enumerate(programs)]
+    assert [outcome.unwrap() for outcome in pool.run(jobs)] == [[]] * len(programs)
 
 
 @pytest.mark.slow

@@ -69,7 +69,8 @@ def _mention(walk: Walk, address: int, sort: int) -> None:
     number = 0
     slots = walk[_SLOTS]
     if address:
-        slot = (address * _MULTIPLIER >> 32) & (slots - 1)
+        # Objects that lie together get slots that lie together, which keeps a large module's walk in the CPU's cache.
+        slot = ((address >> 5) + ((address >> 12) * _MULTIPLIER >> 32)) & (slots - 1)
         number = walk[_TABLE + slot]
         while number and walk[_TABLE + slots + number] != address | sort:
             slot = (slot + 1) & (slots - 1)

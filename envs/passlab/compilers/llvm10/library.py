@@ -146,7 +146,7 @@ class _Twine(ctypes.Structure):
 
 
 @functools.cache
-def library_info(triple: bytes) -> int:
+def _library_info_for(triple: bytes) -> int:
     """Which C library functions a target has. Some passes act differently without it."""
     parsed = _new(_OBJECT_BYTES)
     info = _new(_OBJECT_BYTES)
@@ -157,17 +157,17 @@ def library_info(triple: bytes) -> int:
     return info
 
 
-def _add_passes(add: Any, manager: int, info: int, action: int) -> None:
+def _add_passes(add: Any, manager: int, module: int, action: int) -> None:
     wrapper = _new(_OBJECT_BYTES)
-    _library_pass(wrapper, info)
+    _library_pass(wrapper, _library_info_for(module_triple(module)))
     add(manager, wrapper)
     add(manager, _constructors[action]())
 
 
-def run_pass(module: int, info: int, action: int) -> bool:
+def run_pass(module: int, action: int) -> bool:
     """Runs one pass in a manager of its own, and returns whether it claims a change."""
     manager = manager_create()
-    _add_passes(_add_pass, manager, info, action)
+    _add_passes(_add_pass, manager, module, action)
     claimed = manager_run(manager, module)
     manager_dispose(manager)
     return bool(claimed)
@@ -183,10 +183,10 @@ def run_on_functions(manager: int, functions: Iterable[int]) -> bool:
     return bool(claimed)
 
 
-def run_function_pass(module: int, info: int, action: int, functions: Iterable[int]) -> bool:
+def run_function_pass(module: int, action: int, functions: Iterable[int]) -> bool:
     """Like `run_pass`, for a function pass or a loop pass, on only some of the module's functions."""
     manager = function_manager_create(module)
-    _add_passes(_add_function_pass, manager, info, action)
+    _add_passes(_add_function_pass, manager, module, action)
     return run_on_functions(manager, functions)
 
 
@@ -204,6 +204,11 @@ def members(kind: str, owner: int) -> Iterator[int]:
     while member := upcoming:
         upcoming = following(member)
         yield member
+
+
+def intrinsic_number(name: bytes) -> int:
+    number: int = bind("LLVMLookupIntrinsicID", c_uint, c_char_p, c_size_t)(name, len(name))
+    return number
 
 
 def name_of(value: int) -> str:

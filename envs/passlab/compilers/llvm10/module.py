@@ -17,7 +17,6 @@ from passlab.system.memory_files import memory_file
 # (optimisation level, size level, inlining threshold), as CompilerGym sets its baselines.
 _LEVELS = {"Oz": (2, 2, 5), "O3": (3, 0, 250)}
 _FUNCTION_ATTRIBUTES = action_of("-functionattrs")
-_ALIGNMENT_FROM_ASSUMPTIONS = action_of("-alignment-from-assumptions")
 JUDGED_PASSES = (newgvn.NEWGVN, _FUNCTION_ATTRIBUTES)
 """The passes that are known to miscompile, and that `run_and_judge` therefore checks."""
 # These remove the stores that -Oz would remove before it looks at whether a function writes memory.
@@ -41,11 +40,12 @@ class LlvmModule(CApiModule):
         if llvm.parse(self._context, llvm.buffer_create(data, len(data), b""), module, message):
             raise InvalidModuleError(llvm.take_message(message.value))
         self.address = module.value or 0
-        self._library_info = llvm.library_info(llvm.module_triple(self.address))
         self._objects = len(data) // 8
         self._fingerprint = 0
         self._checksum: int | None = None
         """What it was when the fingerprint was taken, unless a pass has claimed a change since."""
+        self._survey: preconditions.Survey | None = None
+        """It is kept only while the module is known not to have changed."""
 
     def normalise(self) -> None:
         """Removes what CompilerGym removes from a benchmark."""
@@ -62,36 +62,35 @@ class LlvmModule(CApiModule):
         function = llvm.named_function(self.address, name.encode())
         return bool(function) and not llvm.is_declaration(function)
 
+    def _surveyed(self) -> preconditions.Survey:
+        if self._survey is None:
+            self._survey = preconditions.survey(self.address)
+        return self._survey
+
     def run(self, action: int) -> None:
         if self._skips_functions and (needs := preconditions.FUNCTION_NEEDS.get(action)):
-            rows, _ = preconditions.survey(self.address)
-            functions = [function for function, traits in rows.tolist() if traits & needs]
-            claimed = llvm.run_function_pass(self.address, self._library_info, action, functions)
+            claimed = llvm.run_function_pass(self.address, action, self._surveyed().functions_with(needs))
         else:
-            claimed = self._run_on(self.address, action)
+            claimed = llvm.run_pass(self.address, action)
+        self._survey = None
         if claimed:
             self._checksum = None
 
     def idle_actions(self) -> int:
-        if not self._skips_functions:
-            return 0
-        idle = preconditions.idle_actions(preconditions.survey(self.address)[1])
-        # Passes can add assumptions, so this one is not among the passes that are inert for the whole program.
-        return idle if llvm.named_function(self.address, b"llvm.assume") else idle | 1 << _ALIGNMENT_FROM_ASSUMPTIONS
+        return preconditions.idle_actions(self._surveyed().traits) if self._skips_functions else 0
 
     def run_and_judge(self, action: int, strict: bool) -> str:
         if action == newgvn.NEWGVN:
+            may_loop = set(self._surveyed().functions_with(preconditions.Trait.loop))
             self._checksum = None
-            return newgvn.run_with_second_opinion(self.address, self._run_on, strict)
+            self._survey = None
+            return newgvn.run_with_second_opinion(self.address, strict, may_loop)
         if action not in JUDGED_PASSES:
             self.run(action)
             return ""
         for name in self._mark_functions(strict):
             return f"-functionattrs marks {name}, which can loop for ever, as safe to delete"
         return ""
-
-    def _run_on(self, module: int, action: int) -> bool:
-        return llvm.run_pass(module, self._library_info, action)
 
     def _mark_functions(self, strict: bool) -> list[str]:
         """Runs -functionattrs, and gives the endless functions that it has marked as removable."""
@@ -112,6 +111,7 @@ class LlvmModule(CApiModule):
         # CompilerGym optimises a clone, whose uses are in another order, and runs the module passes first.
         original = self.address
         self.address = llvm.module_clone(self.address)
+        self._survey = None
         llvm.module_dispose(original)
         builder = llvm.builder_create()
         manager = llvm.manager_create()

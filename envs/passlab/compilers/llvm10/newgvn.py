@@ -5,7 +5,7 @@ NewGVN starts from the guess that a loop runs only once, and corrects the guess 
 pass is also run on a copy with that step switched off, and the two results are compared.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Set
 from contextlib import contextmanager
 
 import numpy as np
@@ -27,9 +27,6 @@ _DIGEST, _CONSTANT_BRANCHES, _EFFECTS = range(3)
 _MULTIPLIER = -0x61C8864680B583EB
 
 _phi_of_ops = llvm.boolean_option(b"enable-phi-of-ops")
-
-RunPass = Callable[[int, int], object]
-"""Takes a module's address and an action."""
 
 
 @kernel
@@ -80,45 +77,58 @@ def _copy_of(module: int) -> Iterator[int]:
         llvm.module_dispose(copy)
 
 
-def _loses_work(module: int, trusted: int, rows: list[int], run: RunPass) -> list[int]:
+def _run(module: int, action: int, rows: list[int]) -> None:
+    """Runs a function pass on the functions in these rows of the summary."""
+    functions = list(llvm.members("Function", module))
+    llvm.run_function_pass(module, action, [functions[row] for row in rows])
+
+
+def _loses_work(module: int, trusted: int, rows: list[int]) -> list[int]:
     """The `rows` (functions) with fewer loads, stores, calls and float operations in `module` than in `trusted`.
 
     Both are counted after the clean-up passes, which change `trusted` in place.
     """
     with _copy_of(module) as suspect:
         for action in _CLEAN_UP:
-            run(suspect, action)
-            run(trusted, action)
+            _run(suspect, action, rows)
+            _run(trusted, action, rows)
         fewer = _summary(suspect)[rows, _EFFECTS] < _summary(trusted)[rows, _EFFECTS]
     return [row for row, lost in zip(rows, fewer, strict=True) if lost]
 
 
-def run_with_second_opinion(module: int, run: RunPass, strict: bool) -> str:
+def _suspects(after: NDArray[np.int64], other: NDArray[np.int64], strict: bool) -> NDArray[np.bool_]:
+    """For each function, whether NewGVN's result differs from another version of it in a way that counts."""
+    if strict:
+        return np.not_equal(after[:, _DIGEST], other[:, _DIGEST])
+    return np.greater(after[:, _CONSTANT_BRANCHES], other[:, _CONSTANT_BRANCHES])
+
+
+def run_with_second_opinion(module: int, strict: bool, may_loop: Set[int]) -> str:
     """Runs NewGVN on the module in place. Returns a message if it finds a miscompilation, and otherwise "".
 
     With `strict`, any difference from the second opinion in a function that has a loop counts. Otherwise the
-    difference must be a folded branch that cuts off work which trusted passes keep.
+    difference must be a folded branch that cuts off work which trusted passes keep. `may_loop` holds the address of
+    every function that has a loop, and perhaps of others.
     """
+    if not may_loop:
+        llvm.run_pass(module, NEWGVN)
+        return ""
     with _copy_of(module) as trusted:
         before = _summary(module)
-        run(module, NEWGVN)
+        llvm.run_pass(module, NEWGVN)
         after = _summary(module)
-        if np.array_equal(before, after):
+        looped = np.array([function in may_loop for function in llvm.members("Function", module)])
+        changed = looped & _suspects(after, before, strict)
+        if not changed.any():
             return ""
         _phi_of_ops.value = False
-        run(trusted, NEWGVN)
+        _run(trusted, NEWGVN, np.flatnonzero(changed).tolist())
         _phi_of_ops.value = True
-        opinion = _summary(trusted)
-        if strict:
-            rows = np.flatnonzero(after[:, _DIGEST] != opinion[:, _DIGEST]).tolist()
-        else:
-            rows = np.flatnonzero(after[:, _CONSTANT_BRANCHES] > opinion[:, _CONSTANT_BRANCHES]).tolist()
-        if not rows:
-            return ""
+        rows = np.flatnonzero(changed & _suspects(after, _summary(trusted), strict)).tolist()
         functions = list(llvm.members("Function", trusted))
         rows = [row for row in rows if control_flow.has_loop(control_flow.successors(functions[row]))]
         if rows and not strict:
-            rows = _loses_work(module, trusted, rows, run)
+            rows = _loses_work(module, trusted, rows)
         if not rows:
             return ""
         name = llvm.name_of(functions[rows[0]])

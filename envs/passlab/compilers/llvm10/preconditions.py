@@ -6,22 +6,28 @@ the pass's source in LLVM 10, and the tests compare every one with running the p
 
 from collections import namedtuple
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from passlab.compilers.feature_counter import Op
 from passlab.compilers.kernels import kernel
+from passlab.compilers.llvm10 import library as llvm
 from passlab.compilers.llvm10 import memory as m
 from passlab.compilers.llvm10.memory import word
 from passlab.compilers.passes import actions_of
 
 _TRAITS = """loop branch alloca switch invoke call indirect_call float_call store division float_to_int vector exits
-    local""".split()  # noqa: SIM905
+    local atomic assumption constant_query collector inlinable several_functions alias available_externally
+    unused_declaration variable""".split()  # noqa: SIM905
 _BITS: Any = [1 << bit for bit in range(len(_TRAITS))]
 Trait: Any = namedtuple("Trait", _TRAITS)(*_BITS)
-"""A bit for each thing that a function can have. `exits` is more than one return, or more than one `unreachable`."""
+"""A bit for each thing that a function or a module can have.
+
+`exits` is more than one return, or more than one `unreachable`. `constant_query` is the intrinsic `is.constant` or
+`objectsize`, `collector` is a garbage collector, and `inlinable` is a defined function that is used or may be dropped.
+"""
 
 _LOOP_PASSES = """-indvars -irce -lcssa -licm -loop-data-prefetch -loop-deletion -loop-distribute -loop-fusion
     -loop-guard-widening -loop-idiom -loop-instsimplify -loop-interchange -loop-load-elim -loop-predication -loop-reduce
@@ -40,10 +46,20 @@ _FUNCTION_PASSES = {
     Trait.float_to_int: "-float2int",
     Trait.vector: "-scalarizer",
     Trait.exits: "-mergereturn",
+    Trait.atomic: "-loweratomic",
 }
 _MODULE_PASSES = {
     Trait.indirect_call: "-called-value-propagation",
     Trait.local: "-argpromotion -rpo-functionattrs",
+    Trait.assumption: "-alignment-from-assumptions",
+    Trait.constant_query: "-lower-constant-intrinsics",
+    Trait.collector: "-rewrite-statepoints-for-gc",
+    Trait.inlinable: "-always-inline -inline -partial-inliner",
+    Trait.several_functions: "-mergefunc",
+    Trait.alias: "-canonicalize-aliases",
+    Trait.available_externally: "-elim-avail-extern",
+    Trait.unused_declaration: "-strip-dead-prototypes",
+    Trait.variable: "-constmerge",
 }
 
 
@@ -63,12 +79,29 @@ _OPCODE_TRAITS[[Op.Call, Op.CallBr]] = Trait.call
 _OPCODE_TRAITS[Op.Store] = Trait.store
 _OPCODE_TRAITS[[Op.SDiv, Op.UDiv]] = Trait.division
 _OPCODE_TRAITS[[Op.FPToSI, Op.FPToUI, Op.FCmp]] = Trait.float_to_int
+_OPCODE_TRAITS[[Op.Fence, Op.AtomicCmpXchg, Op.AtomicRMW]] = Trait.atomic
+_ORDERING = 7 << 7  # in the data of a load or a store, where 0 is "not atomic"
+_HAS_COLLECTOR = 1 << 14  # in a function's data
+_ASSUME, _IS_CONSTANT, _OBJECT_SIZE = map(
+    llvm.intrinsic_number, (b"llvm.assume", b"llvm.is.constant", b"llvm.objectsize")
+)
 _FLOAT_TYPES = (1, 6)  # the first and the last of llvm::Type's numbers for floating point
+# GlobalValue::LinkageTypes
+_EXTERNAL = 0
+_AVAILABLE_EXTERNALLY = 1
 _LOCAL_LINKAGES = (7, 8)
 _MULTIPLIER = -0x61C8864680B583EB
 
-Survey = NDArray[np.int64]
-"""A row for each function that a module defines: its address, and its traits."""
+
+class Survey(NamedTuple):
+    functions: NDArray[np.int64]
+    """A row for each function that the module defines: its address, and its traits."""
+    traits: int
+    """Those of the module and of any of its functions."""
+
+    def functions_with(self, traits: int) -> list[int]:
+        """The addresses of the functions that have at least one of these traits."""
+        return [function for function, own in self.functions.tolist() if own & traits]
 
 
 @kernel
@@ -87,6 +120,8 @@ def _instruction_traits(instruction: int, opcode: int) -> int:
     first_type = m.type_kind(word(m.operand(instruction, 0) + m.TYPE)) if operands else 0
     if first_type == m.VECTOR_TYPE or m.type_kind(word(instruction + m.TYPE)) == m.VECTOR_TYPE:
         traits |= Trait.vector
+    if opcode in (Op.Load, Op.Store) and m.u16(instruction + m.HEADER + 2) & _ORDERING:
+        traits |= Trait.atomic
     if opcode in (Op.Call, Op.Invoke, Op.CallBr):
         if m.kind(m.operand(instruction, operands - 1)) != m.FUNCTION:
             traits |= Trait.indirect_call
@@ -98,8 +133,7 @@ def _instruction_traits(instruction: int, opcode: int) -> int:
 @kernel
 def _function_traits(function: int, seen: NDArray[np.int64]) -> int:
     """A function counts as having a loop if any block jumps to itself or to one that is listed before it."""
-    traits = Trait.local if m.u32(function + 32) & 15 in _LOCAL_LINKAGES else 0
-    returns = unreachables = last = 0
+    traits = returns = unreachables = last = 0
     block = m.first(function, m.BLOCKS)
     while block:
         seen[_slot(block, seen)] = block
@@ -120,6 +154,30 @@ def _function_traits(function: int, seen: NDArray[np.int64]) -> int:
 
 
 @kernel
+def _symbol_traits(symbol: int, is_defined: bool) -> int:
+    """What a function or a variable adds to its module's traits, apart from its instructions."""
+    linkage = m.u32(symbol + 32) & 15
+    is_used = word(symbol + m.FIRST_USE) != 0
+    traits = Trait.available_externally if linkage == _AVAILABLE_EXTERNALLY else 0
+    if not is_defined and not is_used:
+        traits |= Trait.unused_declaration
+    if m.kind(symbol) == m.VARIABLE:
+        return traits | Trait.variable
+    if linkage in _LOCAL_LINKAGES:
+        traits |= Trait.local
+    if is_defined and (is_used or linkage != _EXTERNAL):
+        traits |= Trait.inlinable
+    if m.u16(symbol + m.HEADER + 2) & _HAS_COLLECTOR:
+        traits |= Trait.collector
+    intrinsic = m.u32(symbol + 36)
+    if intrinsic == _ASSUME:
+        traits |= Trait.assumption
+    if intrinsic in (_IS_CONSTANT, _OBJECT_SIZE):
+        traits |= Trait.constant_query
+    return traits
+
+
+@kernel
 def _sizes(module: int) -> tuple[int, int]:
     """The numbers of defined functions and of blocks."""
     functions = blocks = 0
@@ -135,24 +193,30 @@ def _sizes(module: int) -> tuple[int, int]:
 
 
 @kernel
-def _fill(module: int, rows: Survey, seen: NDArray[np.int64]) -> int:
-    row = all_traits = 0
+def _fill(module: int, rows: NDArray[np.int64], seen: NDArray[np.int64]) -> int:
+    traits = Trait.alias if m.first(module, m.ALIASES) else 0
+    variable = m.first(module, m.VARIABLES)
+    while variable:
+        traits |= _symbol_traits(variable, m.operand_count(variable) > 0)
+        variable = m.following(variable, module, m.VARIABLES)
+    row = 0
     function = m.first(module, m.FUNCTIONS)
     while function:
-        if m.first(function, m.BLOCKS):
+        is_defined = m.first(function, m.BLOCKS) != 0
+        traits |= _symbol_traits(function, is_defined)
+        if is_defined:
             rows[row, 0] = function
             rows[row, 1] = _function_traits(function, seen)
-            all_traits |= rows[row, 1]
+            traits |= rows[row, 1]
             row += 1
         function = m.following(function, module, m.FUNCTIONS)
-    return all_traits
+    return traits | (Trait.several_functions if row > 1 else 0)
 
 
-def survey(module: int) -> tuple[Survey, int]:
-    """The module's functions, and the traits that any of them has."""
+def survey(module: int) -> Survey:
     functions, blocks = _sizes(module)
     rows = np.empty((functions, 2), np.int64)
-    return rows, _fill(module, rows, np.zeros(2 << blocks.bit_length(), np.int64))
+    return Survey(rows, _fill(module, rows, np.zeros(2 << blocks.bit_length(), np.int64)))
 
 
 @cache
