@@ -1,7 +1,9 @@
 import os
 import signal
+import stat
 import time
 from functools import partial
+from pathlib import Path
 
 import gymnasium
 import numpy as np
@@ -53,6 +55,21 @@ def test_a_killed_host_comes_back(cluster, small):
     before = cluster.run([job])[0].unwrap()
     os.kill(cluster.run([Job(os.getppid, lane=0)])[0].unwrap(), signal.SIGKILL)
     assert cluster.run([job])[0].unwrap() == before
+
+
+def test_steps_reach_a_lone_host_on_this_node_without_ray_and_outlive_it(ray_running, small, monkeypatch):
+    from passlab.cluster import ray_pool
+
+    job = Job(partial(tasks.trace, [111]), small[0], lane=0)
+    with ray_pool.ray_pool(1) as lone:
+        with monkeypatch.context() as patch:
+            patch.delattr(ray_pool, "Dispatch")
+            before, host = (outcome.unwrap() for outcome in lone.run([job, Job(os.getppid, lane=1)]))
+            with pytest.raises(RuntimeError, match="ValueError"):
+                lone.run([Job(partial(int, "no number"), lane=0)])
+        assert stat.S_IMODE(Path(lone.directory.direct.path).parent.stat().st_mode) == 0o700
+        os.kill(host, signal.SIGKILL)
+        assert lone.run([job])[0].unwrap() == before
 
 
 def test_a_frozen_host_does_not_hold_up_the_work(cluster):

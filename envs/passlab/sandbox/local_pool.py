@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -27,6 +27,8 @@ class _Request(NamedTuple):
 @dataclass(eq=False)
 class _Worker:
     sandbox: Sandbox
+    wake: threading.Condition
+    """Each worker has its own, on the pool's lock, so that a request wakes only the threads that it needs."""
     pinned: deque[_Request] = field(default_factory=deque)
     """The requests of this sandbox's lanes, which no other may take."""
     busy_since: float | None = None
@@ -51,10 +53,11 @@ class LocalPool:
         self._make = partial(make, limits)
         self._workers: list[_Worker] = []
         self._queues = JobQueues[_Worker, _Request](Affinity())
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
+        self._idle: set[_Worker] = set()
         self._finished_seconds = 0.0
         self._closed = False
-        with self._changed:
+        with self._lock:
             self._grow(size or max(expected_jobs, 1))
 
     @property
@@ -65,12 +68,15 @@ class LocalPool:
     @property
     def busy_seconds(self) -> float:
         """The wall time that the sandboxes have spent on jobs, with the jobs that are still running."""
-        with self._changed:
+        with self._lock:
             now = time.perf_counter()
             return self._finished_seconds + sum(now - w.busy_since for w in self._workers if w.busy_since)
 
     def _grow(self, wanted: int, warm_up: bool = False) -> None:
-        new = [_Worker(self._make()) for _ in range(len(self._workers), min(wanted, self.size))]
+        new = [
+            _Worker(self._make(), threading.Condition(self._lock))
+            for _ in range(len(self._workers), min(wanted, self.size))
+        ]
         for worker in new:
             threading.Thread(target=self._serve, args=(worker, warm_up), daemon=True).start()
         if new:
@@ -79,7 +85,7 @@ class LocalPool:
 
     def resize(self, size: int) -> None:
         """Changes the number of sandboxes at once. One that has to go first finishes the job that it is on."""
-        with self._changed:
+        with self._lock:
             self.size = size
             for worker in self._workers[size:]:
                 self._workers[0].pinned += worker.pinned
@@ -87,7 +93,12 @@ class LocalPool:
             del self._workers[size:]
             self._queues.set_workers(dict.fromkeys(self._workers, 1))
             self._grow(size)
-            self._changed.notify_all()
+            self._wake(list(self._idle))
+
+    def _wake(self, workers: Iterable[_Worker]) -> None:
+        for worker in workers:
+            self._idle.discard(worker)
+            worker.wake.notify()
 
     def _submit(self, jobs: Sequence[Job[Any]]) -> list[tuple[list[int], _Request]]:
         """Queues the jobs, and gives each request with the indices of the jobs in it."""
@@ -105,18 +116,20 @@ class LocalPool:
         for place, indices in lanes.items():
             request = _Request([jobs[index] for index in indices], Future())
             self._workers[place].pinned.append(request)
+            self._wake([self._workers[place]])
             pinned.append((indices, request))
         if free:
             self._queues.add((request.jobs[0], request) for _, request in free)
+            # Those that were given a job come first, since they may have its program.
+            self._wake(sorted(self._idle, key=self._queues.queued_for, reverse=True)[: len(self._queues)])
         # The smallest jobs end last. They are waited for first, so that the caller's thread is woken seldom.
         return sorted(free, key=lambda pair: (pair[1].jobs[0].size, -pair[0][0])) + pinned[::-1]
 
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
-        with self._changed:
+        with self._lock:
             if self._closed:
                 raise PasslabError("the pool is closed")
             submitted = self._submit(jobs)
-            self._changed.notify_all()
         outcomes: dict[int, Outcome[T]] = {}
         try:
             for indices, request in submitted:
@@ -134,7 +147,7 @@ class LocalPool:
 
     def _next_request(self, worker: _Worker) -> _Request | None:
         """Waits for work. None means that the worker is no longer needed."""
-        with self._changed:
+        with self._lock:
             self._stop_clock(worker)
             while worker in self._workers:
                 # A lane's caller waits on every step, so lanes go first.
@@ -143,7 +156,8 @@ class LocalPool:
                     return requests[0]
                 if self._closed:
                     return None
-                self._changed.wait()
+                self._idle.add(worker)
+                worker.wake.wait()
         worker.sandbox.close()
         return None
 
@@ -159,9 +173,9 @@ class LocalPool:
                     request.future.set_exception(error)
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
-            self._changed.notify_all()
+            self._wake(list(self._idle))
         for sandbox in self.sandboxes:
             sandbox.close()
 

@@ -145,6 +145,9 @@ class PoolController:
             hosts={name: load.size for name, load in loads.items()},
             size=self._status.size if now - self._last_busy > _IDLE_SECONDS else sum(sizes.values()),
         )
+        if len(loads) == 1:
+            [(node, load)] = ((slot[0], host.load) for slot, host in self._hosts.items() if host.load)
+            status = status._replace(node=node, socket=load.socket)
         if len(self._failed_starts) >= _FAILED_STARTS:
             status = status._replace(error=f"no node can start sandboxes: {self._failed_starts[-1]}")
         if status != self._status:

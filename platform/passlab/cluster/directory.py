@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import ray
 from ray.experimental import internal_kv
 
+from passlab.cluster.direct import DirectClient
 from passlab.errors import PasslabError
 
 _FRESH_SECONDS = 0.5
@@ -25,6 +26,9 @@ class PoolStatus(NamedTuple):
     size: int
     """The number of sandboxes that the pool has when it is busy."""
     error: str = ""
+    node: str = ""
+    socket: str = ""
+    """If the pool has just one host, that host's node, and the path of its socket there."""
 
     @classmethod
     def read(cls, pool: str) -> "PoolStatus":
@@ -51,6 +55,8 @@ class HostDirectory:
 
     def __init__(self, pool: str) -> None:
         self.pool_size = 1
+        self.direct: DirectClient | None = None
+        """The way to the pool's host, if it has just one and that is on this node."""
         self._pool = pool
         self._hosts = Hosts({}, {})
         self._read_at = -math.inf
@@ -86,6 +92,10 @@ class HostDirectory:
         if sizes != self._hosts.sizes:
             self._hosts = Hosts(sizes, actors)
         self.pool_size = max(status.size, 1)
+        if not sizes or status.node != ray.get_runtime_context().get_node_id():
+            self.direct = None
+        elif not self.direct or self.direct.path != status.socket:
+            self.direct = DirectClient(status.socket)
 
     def hosts(self) -> Hosts:
         """Waits until there is at least one host. The same object is returned until they change."""

@@ -5,12 +5,14 @@ import pickle
 import threading
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import ray
 from numpy.typing import NDArray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
+from passlab.cluster import direct
 from passlab.compilers.jobs import Rows
 from passlab.compilers.setups import SetupConfig
 from passlab.sandbox.local_pool import LocalPool
@@ -44,6 +46,8 @@ class Load(NamedTuple):
     """The time that its sandboxes spent on jobs, added up."""
     sandbox_seconds: float
     """The time that they had for that."""
+    socket: str
+    """The path at which processes of its own node can reach it without Ray."""
 
 
 class Packer:
@@ -92,13 +96,16 @@ class Host:
         self._peak = 0
         self._reported_at = time.perf_counter()
         self._reported_busy = 0.0
+        context = ray.get_runtime_context()
+        self._socket = direct.serve(Path(context.get_temp_dir(), context.get_session_name(), "sockets"), self.run_here)
 
     @ray.method(concurrency_group="control")
     def report_and_resize(self, size: int) -> Load:
         busy = self._pool.busy_seconds
         now = time.perf_counter()
         with self._lock:
-            load = Load(size, self._peak, busy - self._reported_busy, self._pool.size * (now - self._reported_at))
+            offered = self._pool.size * (now - self._reported_at)
+            load = Load(size, self._peak, busy - self._reported_busy, offered, self._socket)
             self._peak = self._jobs
         self._reported_at = now
         self._reported_busy = busy
@@ -110,14 +117,18 @@ class Host:
         """The jobs' outcomes, pickled as plain tuples, or the digests of the programs that it needs first."""
         unpickler = _Unpickler(io.BytesIO(data))
         unpickler.arrays = arrays
-        shipment = unpickler.load()
+        reply = self.run_here(unpickler.load())
+        return reply if isinstance(reply, Missing) else pickle.dumps(reply, pickle.HIGHEST_PROTOCOL)
+
+    def run_here(self, shipment: Shipment) -> list[tuple[Any, ...]] | Missing:
+        """`run` for a request that did not come through Ray."""
         with self._lock:
             if isinstance(jobs := self._store.unpack(shipment), Missing):
                 return jobs
             self._jobs += len(jobs)
             self._peak = max(self._peak, self._jobs)
         try:
-            return pickle.dumps([tuple(outcome) for outcome in self._pool.run(jobs)], pickle.HIGHEST_PROTOCOL)
+            return [tuple(outcome) for outcome in self._pool.run(jobs)]
         finally:
             with self._lock:
                 self._jobs -= len(jobs)

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any
 
 from passlab.cluster.controller import PoolController
@@ -12,6 +13,7 @@ from passlab.cluster.hosts import SandboxConfig
 from passlab.cluster.reservations import PREFIX
 from passlab.compilers.jobs import Job, Outcome, T
 from passlab.sandbox.placement import Affinity
+from passlab.sandbox.shipments import ship
 
 _FIRST_CHUNK_SECONDS = 10.0
 
@@ -36,7 +38,24 @@ class RayPool:
         self.directory.hosts()
         return self.directory.pool_size
 
+    def _run_directly(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]] | None:
+        """The outcomes, or None if the jobs have to go through Ray, which also deals with a host that has failed."""
+        hosts = self.directory.hosts()
+        client = self.directory.direct
+        if client is None:
+            return None
+        try:
+            reply = ship(jobs, partial(client.request, still_wanted=lambda: self.directory.hosts() is hosts))
+        except (OSError, EOFError):
+            return None
+        if isinstance(reply, Exception):
+            raise reply
+        return [Outcome(*fields) for fields in reply]
+
     def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+        are_steps = all(job.lane is not None for job in jobs)
+        if are_steps and (outcomes := self._run_directly(jobs)) is not None:
+            return outcomes
         dispatch = Dispatch(jobs, self.directory, self._affinity, self._chunk_seconds)
         outcomes = dispatch.run()
         self._chunk_seconds = dispatch.slowest_seconds or self._chunk_seconds
