@@ -10,6 +10,7 @@ import pytest
 
 from passlab.agents import storage
 from passlab.cluster.sweep_folder import SweepFolder
+from passlab.compilers import lazy_programs
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.configs.files import read_config
 from passlab.experiments.configs.sweep import SweepConfig
@@ -53,6 +54,24 @@ def test_a_sweep_of_format_2_goes_on_from_its_checkpoint(ray_running, home):
     assert (steps(trial), trial.history[0][1]) == (list(range(1, 7)), record.history[0][1])
     model = json.loads(Path(connect().download_artifacts(trial.run_id, "MLmodel", str(home))).read_text())
     assert model["flavors"]["python_function"]["loader_module"] == "passlab.experiments.served"  # as stored ones say
+
+
+@pytest.mark.slow
+def test_a_sweep_on_a_large_folder_reports_a_bad_file_once_and_notices_a_change(
+    ray_running, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setattr(lazy_programs, "MOST_COMPILED_AT_ONCE", 5)
+    for number in range(200):
+        # Only the files with even numbers are in the sample that is compiled before the trials start.
+        (tmp_path / f"p{number:03}.c").write_text("(" if number % 2 else f"int f(int x) {{ return x * {number}; }}")
+    config = SweepConfig.parse(EVOLVE | {"train": str(tmp_path), "budget": {"iterations": 2}, "evaluate_every": 1})
+    [trial] = run_sweep(config, "large").trials
+    assert (trial.status, trial.latest["train/failed"]) == ("finished", 0)
+    skipped = [message for message in caplog.messages if message.startswith(f"skipped {tmp_path}")]
+    assert 0 < len(skipped) == len(set(skipped)) < 50
+    (tmp_path / "p199.c").write_text("int mended(void) { return 0; }")
+    with pytest.raises(InputError, match="another corpus"):
+        run_sweep(config, "large")
 
 
 @pytest.mark.slow
@@ -161,6 +180,26 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(small_disk):
     with checkpoints.opened(sweep_folder, "trial") as (kept, folder):
         assert (kept.history, (folder / "weights").read_bytes()) == ([[1, {"R": 1.0}]], b"old")
     assert sweep_folder.names() == ["trial.zip"]
+
+
+def test_a_long_history_is_written_once_and_read_whole(tmp_path):
+    def save(record, iterations):
+        record.history += [[step, {"R": step / 7}] for step in range(len(record.history), iterations)]
+        checkpoints.write(sweep_folder, "trial", record, lambda folder: None)
+        with checkpoints.opened(sweep_folder, "trial") as (restored, _):
+            assert restored.history == [[step, {"R": step / 7}] for step in range(iterations)]
+        return restored
+
+    sweep_folder = SweepFolder.at(str(tmp_path))
+    record = save(checkpoints.TrialRecord({}), 1200)
+    first_part = tmp_path / "trial.history-0.json"
+    written = first_part.stat().st_ino
+    record = save(save(record, 1500), 2001)
+    assert first_part.stat().st_ino == written
+    assert (tmp_path / "trial.zip").stat().st_size < 1000
+    first_part.unlink()
+    with pytest.raises(PasslabError, match=r"history-0\.json is missing or damaged"):
+        save(record, 2002)
 
 
 def test_a_batch_that_was_half_recorded_is_completed_without_repeats():

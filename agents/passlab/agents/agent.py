@@ -62,6 +62,11 @@ class Method(ABC, Generic[C]):
         self.pool = pool
         self.seed = seed
 
+    @classmethod
+    def draws_programs(cls, config: C) -> bool:
+        """Whether `train` takes only some of its programs, by index. Only those of a large folder are then compiled."""
+        return not cls.learns
+
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         """Called before training, and before a checkpoint is loaded."""
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -53,20 +53,28 @@ def _program_of(source: Source, reading: Reading, seconds: float) -> Program:
     )
 
 
+def read_batches(sources: Sequence[Source], pool: Pool, size: int) -> dict[int, Program]:
+    """The programs that the toolchain can read in batches of this size, by their places among the sources."""
+    folder = Path.cwd()
+    found = {}
+    starts = range(0, len(sources), size)
+    batches = pool.run([Job(partial(_read_batch, sources[start : start + size], folder)) for start in starts])
+    for start, batch in zip(starts, batches, strict=True):
+        readings = batch.value or {}
+        instructions = max(sum(reading.instructions for reading in readings.values()), 1)
+        for place, reading in readings.items():
+            seconds = batch.cpu_seconds * reading.instructions / instructions
+            found[start + place] = _program_of(sources[start + place], reading, seconds)
+    return found
+
+
 def _read_all(sources: Sequence[Source], pool: Pool) -> list[Program | str]:
     """Reads in batches, and then one by one what the batches left, which gives each fault its cause."""
     folder = Path.cwd()
     found: dict[int, Program | str] = {}
     size = min(math.ceil(len(sources) / pool.size / 2), _LARGEST_BATCH)
     if size >= _LEAST_BATCH:
-        starts = range(0, len(sources), size)
-        batches = pool.run([Job(partial(_read_batch, sources[start : start + size], folder)) for start in starts])
-        for start, batch in zip(starts, batches, strict=True):
-            readings = batch.value or {}
-            instructions = max(sum(reading.instructions for reading in readings.values()), 1)
-            for place, reading in readings.items():
-                seconds = batch.cpu_seconds * reading.instructions / instructions
-                found[start + place] = _program_of(sources[start + place], reading, seconds)
+        found.update(read_batches(sources, pool, size))
     left = [place for place in range(len(sources)) if place not in found]
     outcomes = pool.run([Job(partial(_read_one, sources[place], folder)) for place in left])
     for place, outcome in zip(left, outcomes, strict=True):
@@ -108,14 +116,19 @@ def load_and_report(sources: Sequence[Source], pool: Pool) -> tuple[list[Program
     return programs, faults
 
 
+def report_skipped(faults: Mapping[str, str]) -> None:
+    """Logs each bad file's name, with what is wrong with it."""
+    for name, fault in faults.items():
+        logger.warning("skipped %s: %s", name, fault)
+
+
 def load_groups(groups: Sequence[Sequence[Source]], pool: Pool) -> list[list[Program]]:
     """Like `load_and_report` on each group, but a bad file in a folder or dataset is logged and skipped."""
     sources = list(dict.fromkeys(source for group in groups for source in group))
     programs, faults = load_sources(sources, pool)
     for group in groups:
         _refuse(group, faults)
-    for source, fault in faults.items():
-        logger.warning("skipped %s: %s", source.name, fault)
+    report_skipped({source.name: fault for source, fault in faults.items()})
     loaded = dict(zip((source for source in sources if source not in faults), programs, strict=True))
     return [[loaded[source] for source in group if source in loaded] for group in groups]
 

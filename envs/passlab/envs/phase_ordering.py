@@ -21,6 +21,7 @@ from passlab.compilers.episodes import Episode, Rules, split_names
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.ir_graph import IrGraph
 from passlab.compilers.jobs import Job, Outcome, Pool, T
+from passlab.compilers.lazy_programs import LazyPrograms, entries_of, is_large
 from passlab.compilers.loading import load_groups
 from passlab.compilers.rewards import RUN_TIME
 from passlab.compilers.setups import SetupConfig
@@ -29,7 +30,8 @@ from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Transition, Wo
 from passlab.envs.spaces import action_space, observation_space
 from passlab.errors import InputError, PasslabError, unknown
 from passlab.measure.scores import reward_scale
-from passlab.programs.invocations import InvocationConfig, with_invocations
+from passlab.programs.dataset import Source
+from passlab.programs.invocations import InvocationConfig, invoked
 from passlab.programs.program import DEFAULT_TOOLCHAIN, Program
 from passlab.programs.sources import ProgramName, find_sources
 from passlab.sandbox.local_pool import LocalPool
@@ -40,6 +42,7 @@ from passlab.system.cores import core_count
 ProgramSpec = ProgramName | Program
 
 _PROGRAMS_WORTH_A_SANDBOX = 200
+_PROGRAMS_TRIED_FIRST = 8
 _RESET_OPTIONS = ("program", "benchmark")
 """`benchmark` is CompilerGym's word for a program."""
 
@@ -50,23 +53,36 @@ def _listed(programs: ProgramSpec | Sequence[ProgramSpec]) -> Sequence[ProgramSp
     return [programs] if isinstance(programs, str | os.PathLike | Program) else programs
 
 
+def _own_sandbox(toolchain: str, owned: ExitStack) -> Sandbox:
+    return owned.enter_context(Sandbox(Limits(toolchains=(toolchain,))))
+
+
 def _load(
-    programs: ProgramSpec | Sequence[ProgramSpec], flags: Sequence[str], pool: Pool, toolchain: str
-) -> list[Program]:
+    programs: ProgramSpec | Sequence[ProgramSpec],
+    flags: Sequence[str],
+    invocation: Mapping[str, Any] | None,
+    pool: Pool,
+    toolchain: str,
+    owned: ExitStack,
+) -> Sequence[Program]:
+    """The programs. Those of a large folder are loaded later, as they are drawn, by `pool` or a sandbox in `owned`."""
+    if isinstance(programs, LazyPrograms) and invocation is None:
+        return programs
+    invocations = {} if invocation is None else {"*": InvocationConfig.parse(invocation).read()}
     specs = _listed(programs)
-    loaded = [spec for spec in specs if isinstance(spec, Program)]
+    loaded = [invoked(spec, invocations) for spec in specs if isinstance(spec, Program)]
     if loaded and len(loaded) == len(specs):
         return loaded
     sources = find_sources([spec for spec in specs if not isinstance(spec, Program)], flags, toolchain)
+    sees_files = isinstance(pool, Sandbox | LocalPool)  # A cluster cannot see this machine's files.
+    if is_large(sources):
+        lazy = LazyPrograms([*loaded, *sources], invocations, pool if sees_files else _own_sandbox(toolchain, owned))
+        lazy.load_named()
+        lazy.sample(_PROGRAMS_TRIED_FIRST)  # so that wrong flags are reported now, and not by a reset
+        return lazy
     cores = core_count(most=math.ceil(len(sources) / _PROGRAMS_WORTH_A_SANDBOX))
-    # A cluster cannot see this machine's files.
-    can_load = isinstance(pool, Sandbox | LocalPool) and pool.size >= cores
-    with nullcontext(pool) if can_load else LocalPool(cores) as local:
-        return loaded + load_groups([sources], local)[0]
-
-
-def _own_sandbox(toolchain: str, owned: ExitStack) -> Sandbox:
-    return owned.enter_context(Sandbox(Limits(toolchains=(toolchain,))))
+    with nullcontext(pool) if sees_files and pool.size >= cores else LocalPool(cores) as local:
+        return loaded + [invoked(program, invocations) for program in load_groups([sources], local)[0]]
 
 
 def _handed_out(observation: Any) -> Any:
@@ -97,8 +113,8 @@ class PhaseOrderingEnv(PooledEnv):
         # Stable-Baselines3 asks every environment for `rgb_array`, and `gymnasium.make` has already warned of that.
         self.render_mode = render_mode if render_mode in self.metadata["render_modes"] else None
         setup_options = {key: value for key, value in options.items() if key in SetupConfig.model_fields}
-        for first in _listed(programs)[:1]:
-            if isinstance(first, Program):
+        for first in entries_of(_listed(programs))[:1]:
+            if isinstance(first, Program | Source):
                 setup_options["toolchain"] = first.toolchain
         config = SetupConfig.parse(setup_options)
         rule_options = {key: value for key, value in options.items() if key not in SetupConfig.model_fields}
@@ -112,9 +128,7 @@ class PhaseOrderingEnv(PooledEnv):
         observations.check_offered(name, find_toolchain(config.toolchain, setup.sandbox))
         with ExitStack() as owned:
             pool = pool or _own_sandbox(config.toolchain, owned)
-            self.programs = _load(programs, flags, pool, config.toolchain)
-            if invocation is not None:
-                self.programs = with_invocations(self.programs, {"*": InvocationConfig.parse(invocation)})
+            self.programs = _load(programs, flags, invocation, pool, config.toolchain, owned)
             super().__init__(pool, owned.pop_all())
         self.action_space = action_space(self.rules)
         self.action_names = tuple(self.rules.table.names_of(self.rules.choices))
@@ -126,7 +140,8 @@ class PhaseOrderingEnv(PooledEnv):
         self.passes_run = 0
         self._from_sandbox = None if name in observations.VECTORS else name
         self._listed_actions = len(self.rules.table)
-        self._usable = self.programs
+        self._usable: Sequence[int] = range(len(self.programs))
+        """The places of the programs that have not been set aside."""
         self._episode: Episode | None = None
 
     @property
@@ -162,6 +177,8 @@ class PhaseOrderingEnv(PooledEnv):
         self.__dict__.update(state)
         owned = ExitStack()
         super().__init__(_own_sandbox(self._toolchain, owned), owned)
+        if isinstance(self.programs, LazyPrograms):
+            self.programs.pool = self.pool
 
     def observe(self, names: str | Sequence[str]) -> Any:
         """Any observation of the present state, without history or mask. A list of names gives a dict."""
@@ -192,14 +209,15 @@ class PhaseOrderingEnv(PooledEnv):
             raise unknown("option of reset", key, _RESET_OPTIONS)
         wanted = options.get("program", options.get("benchmark"))
         while True:
-            program = self._choose(wanted)
+            place = self._choose(wanted)
+            program = self.programs[place]
             outcome = self._charge((yield self._job(partial(views.begin, self._from_sandbox), program)))
             if outcome.value is not None:
                 break
             if wanted is not None or len(self._usable) == 1:
                 raise PasslabError(f"{program.name}: {outcome.error}")
             logger.warning("set %s aside: %s", program.name, outcome.error)
-            self._usable = [other for other in self._usable if other is not program]
+            self._usable = [other for other in self._usable if other != place]
         unoptimized, self._oz, view = outcome.value
         self.program = program
         self._move_to(view)
@@ -248,17 +266,21 @@ class PhaseOrderingEnv(PooledEnv):
             raise ResetNeeded("call reset() first")
         return self._episode
 
-    def _choose(self, wanted: int | str | None) -> Program:
+    def _choose(self, wanted: int | str | None) -> int:
+        """The place of the program that is wanted, or of one that is drawn at random."""
         if wanted is None:
             return self._usable[int(self.np_random.integers(len(self._usable)))]
         if isinstance(wanted, int | np.integer):
             if not -len(self.programs) <= wanted < len(self.programs):
                 raise InputError(f"there is no program {wanted}: they are numbered 0 to {len(self.programs) - 1}")
-            return self.programs[wanted]
-        for program in self.programs:
-            if str(wanted) in (program.name, program.uri):
-                return program
-        raise unknown("program", str(wanted), (program.name for program in self.programs))
+            return int(wanted)
+        entries = entries_of(self.programs)
+        for place, entry in enumerate(entries):
+            if str(wanted) in (entry.name, entry.uri):
+                if self.programs[place].uri != entry.uri:
+                    raise InputError(f"{entry.name} could not be loaded, and was skipped: choose another program")
+                return place
+        raise unknown("program", str(wanted), (entry.name for entry in entries))
 
     def _parse(self, action: Any) -> tuple[Sequence[int], ActionSequence]:
         """A step's actions as the action space numbers them, and as the toolchain does.
@@ -316,6 +338,7 @@ def make_vector_env(
     programs: ProgramSpec | Sequence[ProgramSpec] = "builtin-train",
     *,
     flags: Sequence[str] = (),
+    invocation: Mapping[str, Any] | None = None,
     pool: Pool | None = None,
     **options: Any,
 ) -> PooledVectorEnv:
@@ -323,6 +346,6 @@ def make_vector_env(
     with ExitStack() as owned:
         toolchain = options.get("toolchain", DEFAULT_TOOLCHAIN)
         pool = pool or owned.enter_context(LocalPool(core_count(most=num_envs), Limits(toolchains=(toolchain,))))
-        loaded = _load(programs, flags, pool, toolchain)
+        loaded = _load(programs, flags, invocation, pool, toolchain, owned)
         envs = [PhaseOrderingEnv(loaded, pool=pool, **options) for _ in range(num_envs)]
         return PooledVectorEnv(envs, owned.pop_all())

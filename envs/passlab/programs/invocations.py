@@ -49,17 +49,18 @@ def _read(path: Path) -> bytes:
     return read_within(path, _MOST_MEGABYTES)
 
 
+def read_invocations(configs: Mapping[str, InvocationConfig]) -> dict[str, Invocation]:
+    return {pattern: config.read() for pattern, config in configs.items()}
+
+
+def invoked(program: Program, invocations: Mapping[str, Invocation]) -> Program:
+    """The program with the first invocation whose key, as a shell pattern, matches the program's name or its end."""
+    for pattern, invocation in invocations.items():
+        if program.name == pattern or fnmatchcase(f"/{program.name}", f"*/{pattern}"):
+            return replace(program, invocation=invocation)
+    return program
+
+
 def with_invocations(programs: Sequence[Program], configs: Mapping[str, InvocationConfig]) -> list[Program]:
-    """Gives each program the first config whose key, as a shell pattern, matches the program's name or its end."""
-    invocations = {pattern: config.read() for pattern, config in configs.items()}
-    if not invocations:
-        return list(programs)
-    updated = []
-    for program in programs:
-        matches = (
-            invocation
-            for pattern, invocation in invocations.items()
-            if program.name == pattern or fnmatchcase(f"/{program.name}", f"*/{pattern}")
-        )
-        updated.append(replace(program, invocation=next(matches, program.invocation)))
-    return updated
+    invocations = read_invocations(configs)
+    return [invoked(program, invocations) for program in programs]

@@ -46,6 +46,7 @@ _CONNECT_SECONDS = 10
 _JOB_CONFIG = "RAY_JOB_CONFIG_JSON_ENV_VAR"
 
 logger = logging.getLogger(__name__)
+_in_private_session = False
 
 
 def users_cluster() -> str:
@@ -56,6 +57,11 @@ def users_cluster() -> str:
 
 def _is_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
+
+
+def is_private() -> bool:
+    """Whether `ray_session` uses an instance of passlab's own, whose processes therefore see this machine's files."""
+    return _in_private_session if _is_connected() else not users_cluster()
 
 
 def configure() -> None:
@@ -173,6 +179,7 @@ def ray_session(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None
 
     `meanwhile` is other start-up work, which is done while a private instance starts.
     """
+    global _in_private_session
     if _is_connected():
         meanwhile()
         yield
@@ -186,4 +193,8 @@ def ray_session(meanwhile: Callable[[], object] = lambda: None) -> Iterator[None
             address = stack.enter_context(_private_ray(meanwhile))
         _connect(address)
         stack.callback(_disconnect)
-        yield
+        _in_private_session = not users_cluster()
+        try:
+            yield
+        finally:
+            _in_private_session = False

@@ -94,6 +94,10 @@ class Evolution(Agent[EvolutionConfig]):
             rehearsal.tell(np.zeros(len(rehearsal.ask())))
         return self.config.new_strategy(self.seed)
 
+    @classmethod
+    def draws_programs(cls, config: EvolutionConfig) -> bool:
+        return config.batch is not None
+
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
         config = self.config
         strategy = self._strategy

@@ -12,6 +12,7 @@ from pydantic import AfterValidator, Field, PositiveInt, model_validator
 from passlab.agents.agent import Agent, Arrays
 from passlab.compilers import observations
 from passlab.compilers.episodes import Rules
+from passlab.compilers.lazy_programs import hash_of
 from passlab.compilers.passes import REDUCING_PASSES
 from passlab.errors import InputError
 from passlab.measure.replay import Proposal
@@ -183,9 +184,12 @@ class RlAgent(Agent[C]):
         rules = self.config.model_dump(include=set(Rules.model_fields))
         return PooledVectorEnv([make(programs, pool=self.pool, **rules) for programs in programs_of_each])
 
+    @classmethod
+    def draws_programs(cls, config: Any) -> bool:
+        return True
+
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        subject = tuple(program.digest for program in programs)
-        return self._iterate(subject, partial(self._phase_ordering, [programs] * self.config.envs))
+        return self._iterate(hash_of(programs), partial(self._phase_ordering, [programs] * self.config.envs))
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """One greedy rollout on each, cut at its best step."""

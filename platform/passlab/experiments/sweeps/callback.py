@@ -4,13 +4,14 @@ import logging
 import math
 import pickle
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from ray import tune
 
 from passlab.cluster.controller import PoolController, Usage
 from passlab.cluster.sweep_folder import SweepFolder
+from passlab.compilers.loading import report_skipped
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.sweeps.names import trial_label
 from passlab.experiments.sweeps.recorder import Recorder
@@ -31,7 +32,10 @@ class SweepCallback(tune.Callback):
         sweep_folder: SweepFolder,
         controller: PoolController,
         notify: Callable[[TrialSummary], None],
+        skipped: Iterable[str],
     ) -> None:
+        """`skipped` names the bad files that have been reported already."""
+        self._skipped = set(skipped)
         self.summaries: dict[str, TrialSummary] = {}
         self._recorder = recorder
         self._sweep_folder = sweep_folder
@@ -66,6 +70,8 @@ class SweepCallback(tune.Callback):
             summary.history += new
             self._recorder.log_trial(summary)
         summary.set_aside |= update.set_aside
+        report_skipped({name: fault for name, fault in update.skipped.items() if name not in self._skipped})
+        self._skipped.update(update.skipped)
         return update
 
     def _end(self, trial: Any, status: str, error: str, traceback: str) -> None:

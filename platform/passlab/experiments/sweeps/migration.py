@@ -1,4 +1,4 @@
-"""Brings a sweep that was stored in format 1, which left its checkpoints to Tune, to the present format."""
+"""Brings a sweep that was stored in format 1, which left its checkpoints to Tune, to format 2."""
 
 import json
 import shutil
@@ -54,4 +54,4 @@ def migrate(sweep_folder: SweepFolder, record: dict[str, Any], config: SweepConf
             stored = checkpoints.TrialRecord(trial["config"], history, run.finished)
             checkpoints.write(sweep_folder, key, stored, partial(shutil.copytree, checkpoint, dirs_exist_ok=True))
     sweep_folder.write_json(suggestions_file(0), [trial["config"] for trial in trials])
-    sweep_folder.write_json(RECORD, record | {"format": checkpoints.FORMAT})
+    sweep_folder.write_json(RECORD, record | {"format": 2})

@@ -32,6 +32,12 @@ def _without_secrets(record: dict[str, Any]) -> dict[str, Any]:
     return masked
 
 
+def has_lists(sweep_folder: SweepFolder) -> bool:
+    """Whether this is a sweep from before format 3, whose trials draw from lists of programs that are all loaded."""
+    found = sweep_folder.read_json(RECORD)
+    return isinstance(found, dict) and found.get("format") in (1, 2)
+
+
 def claim(sweep_folder: SweepFolder, config: SweepConfig, corpus: str) -> dict[str, Any]:
     """The sweep's record, which is written if the sweep is new. Raises InputError if it is another sweep's."""
     new = {"format": FORMAT, "key": secrets.token_hex(16), "config": config.dump(), "corpus": corpus}

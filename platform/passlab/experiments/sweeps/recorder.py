@@ -15,9 +15,9 @@ from passlab.experiments.reports import ranking, tables
 from passlab.experiments.reports.comparison import CAUTION_TAG, Comparison
 from passlab.experiments.sweeps import plots, winners
 from passlab.experiments.trials import checkpoints
+from passlab.experiments.trials.corpus import Corpus, hash_of_specs
 from passlab.experiments.trials.summaries import TrialSummary, headlines
-from passlab.experiments.trials.training import ARTIFACTS, Corpus, programs_of
-from passlab.programs.program import corpus_hash
+from passlab.experiments.trials.training import ARTIFACTS
 from passlab.tracking.outbox import Outbox
 from passlab.tracking.runs import DESCRIPTION_TAG, STATUS_TAG, Run, toolchain_tags
 
@@ -85,7 +85,7 @@ class Recorder:
         }
         for split, specs in {"train": config.trained_on, "validation": config.validation, "test": config.test}.items():
             if specs:
-                tags[f"corpus.{split}"] = corpus_hash(programs_of(self._corpus, specs))
+                tags[f"corpus.{split}"] = hash_of_specs(self._corpus, specs)
         run.describe(config.model_dump(mode="json"), tags)
 
     def _log_history(self, trial: TrialSummary) -> None:

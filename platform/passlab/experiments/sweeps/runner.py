@@ -9,18 +9,17 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from passlab import paths
-from passlab.cluster.local import ray_session
+from passlab.cluster.local import is_private, ray_session
 from passlab.cluster.sweep_folder import SweepFolder
+from passlab.compilers.lazy_programs import faults_of
 from passlab.compilers.setups import SetupConfig
 from passlab.experiments.configs.sweep import SweepConfig
 from passlab.experiments.reports import tables
 from passlab.experiments.reports.comparison import Comparison
 from passlab.experiments.sweeps import inheritance, names, record
 from passlab.experiments.sweeps.corpora import load_corpus
-from passlab.experiments.trials.checkpoints import FORMAT
+from passlab.experiments.trials.corpus import Corpus, hash_of_specs
 from passlab.experiments.trials.summaries import TrialSummary
-from passlab.experiments.trials.training import Corpus, programs_of
-from passlab.programs.program import corpus_hash
 from passlab.tracking.runs import Run
 from passlab.tracking.store import connect
 
@@ -101,11 +100,11 @@ def run_sweep(
     for example in config.examples:
         for stage in range(len(example.stages)):
             example.agent_of(stage).config.check_resources()
-    corpus = load_corpus(config, bundled or {})
-    corpus_digest = corpus_hash(programs_of(corpus, list(corpus)))
-    inheritances = inheritance.from_runs(config.settings.inherit)
     location = names.location_of(config, name)
     sweep_folder = SweepFolder.at(location)
+    corpus = load_corpus(config, bundled or {}, pool_sees_files=is_private(), lists=record.has_lists(sweep_folder))
+    corpus_digest = hash_of_specs(corpus, list(corpus))
+    inheritances = inheritance.from_runs(config.settings.inherit)
     if config.caution:
         logger.warning("%s", config.caution)
     with paths.exclusively(f"sweep {location}", f"sweep '{name}'"), warnings.catch_warnings(action="ignore"):
@@ -119,11 +118,11 @@ def run_sweep(
 
             parent = Run.open(connect(), stored["key"], name)
             recorder = Recorder(parent, name, corpus, sweep_folder)
-            callback = SweepCallback(recorder, sweep_folder, pool.controller, notify)
+            callback = SweepCallback(recorder, sweep_folder, pool.controller, notify, faults_of(corpus.values()))
             complete = False
             try:
                 recorder.describe_sweep(config, corpus_digest)
-                if stored["format"] < FORMAT:
+                if stored["format"] == 1:
                     migration.migrate(sweep_folder, stored, config, parent)
                 for number, step in enumerate(config.steps):
                     trials = callback.begin_step(number, step)

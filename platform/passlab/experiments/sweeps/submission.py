@@ -25,7 +25,8 @@ def packed(config: SweepConfig, name: str, resume: bool) -> Iterator[tuple[list[
     settings = config.settings
     if folders := list(filter(os.path.isdir, settings.inherit)):
         raise InputError(f"inherit: the cluster cannot see the folder {folders[0]}; give the id of a run in its MLflow")
-    corpus = load_specs(config, (s for s in specs_of(config) if settings.invocations or not installs_itself(s)))
+    own_specs = [spec for spec in specs_of(config) if settings.invocations or not installs_itself(spec)]
+    corpus = load_specs(config, own_specs, whole=True)
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
         write_bundle(folder / _BUNDLE, corpus)

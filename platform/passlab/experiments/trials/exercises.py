@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
-from passlab.agents.agent import Agent, Step
+from passlab.agents.agent import Agent, Splits, Step
 from passlab.agents.synthesizer import Synthesizer
+from passlab.compilers.lazy_programs import SAMPLE, LazyPrograms
 from passlab.compilers.toolchains import find_toolchain
 from passlab.envs.synthesis.tasks import SynthesisTask
 from passlab.experiments.scoring import leaderboard
@@ -15,7 +16,6 @@ from passlab.programs.program import Program
 
 Metrics = dict[str, float]
 SUCCESS = "synthesis/success"
-_TRAIN_SAMPLE = 100
 
 
 class Exercise(Protocol):
@@ -30,14 +30,21 @@ class Exercise(Protocol):
         """Writes what the latest evaluation found."""
 
 
+def training_sample(programs: Sequence[Program]) -> Sequence[Program]:
+    """The programs on which the training score is measured."""
+    if isinstance(programs, LazyPrograms):
+        return programs.sample()
+    if len(programs) > SAMPLE:
+        return sorted(programs, key=lambda program: program.digest)[:SAMPLE]
+    return programs
+
+
 class PhaseOrdering:
-    def __init__(self, programs: Sequence[Program], held_out: Mapping[str, Sequence[Program]]) -> None:
+    def __init__(self, programs: Sequence[Program], scored: Splits) -> None:
         self.memory: dict[str, Any] = {}
         self.results: dict[str, list[Result]] = {}
         self._programs = programs
-        many = len(programs) > _TRAIN_SAMPLE
-        sample = sorted(programs, key=lambda program: program.digest)[:_TRAIN_SAMPLE] if many else programs
-        self._splits = {split: members for split, members in {"train": sample, **held_out}.items() if members}
+        self._splits = {split: members for split, members in scored.items() if members}
 
     def train(self, agent: Agent[Any]) -> Mapping[str, float]:
         return agent.train(self._programs)
@@ -52,7 +59,7 @@ class PhaseOrdering:
 
     def write(self, folder: Path) -> None:
         for split, results in self.results.items():
-            leaderboard.write(folder / f"{split}.csv", results, find_toolchain(self._programs[0].toolchain))
+            leaderboard.write(folder / f"{split}.csv", results, find_toolchain(self._splits[split][0].toolchain))
 
 
 class Modelling:

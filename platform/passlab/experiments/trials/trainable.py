@@ -20,8 +20,9 @@ from passlab.experiments.configs.sweep import SweepConfig, SweepSettings
 from passlab.experiments.configs.trial import TrialConfig
 from passlab.experiments.trials import checkpoints
 from passlab.experiments.trials.checkpoints import TrialRecord
+from passlab.experiments.trials.corpus import Corpus
 from passlab.experiments.trials.summaries import objective
-from passlab.experiments.trials.training import Corpus, History, Training
+from passlab.experiments.trials.training import History, Training
 
 OBJECTIVE = "objective"
 UPDATE = "update"
@@ -48,6 +49,7 @@ class TrialUpdate:
     history: History = field(default_factory=list)
     status: str = "running"
     set_aside: dict[str, str] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
     error: str = ""
     traceback: str = ""
 
@@ -130,7 +132,8 @@ class Trial(tune.Trainable):
             record.set_aside |= self._training.set_aside
             checkpoints.write(self._context.sweep_folder, self.trial_name, record, self._training.save)
             status = "finished" if record.done else status
-        return TrialUpdate(record.history[already_sent:], status, record.set_aside)
+        skipped = self._training.skipped if self._training else {}
+        return TrialUpdate(record.history[already_sent:], status, record.set_aside, skipped)
 
     def step(self) -> dict[str, Any]:
         try:

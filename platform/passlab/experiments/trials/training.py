@@ -1,6 +1,6 @@
 """One trial: an agent that is trained, evaluated and checkpointed. Nothing here needs Tune."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import accumulate
 from math import inf
@@ -10,23 +10,18 @@ from typing import NamedTuple
 from passlab.agents import storage
 from passlab.agents.agent import Inheritance, Step
 from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.lazy_programs import LazyPrograms, faults_of, loaded_of
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
-from passlab.experiments.trials.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis
-from passlab.programs.program import Program
+from passlab.experiments.trials.corpus import Corpus, programs_of
+from passlab.experiments.trials.exercises import Exercise, Metrics, Modelling, PhaseOrdering, Synthesis, training_sample
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.system import clock
 
 ARTIFACTS = "artifacts"
 STATE = "training.safetensors"
 
-Corpus = Mapping[str, Sequence[Program]]
-"""The programs that each of a config's specs stands for."""
 History = list[tuple[int, Metrics]]
-
-
-def programs_of(corpus: Corpus, specs: Sequence[str]) -> list[Program]:
-    return list({program.uri: program for spec in specs for program in corpus[spec]}.values())
 
 
 def read_tables(artifacts: Path) -> tuple[bytes, ...]:
@@ -44,6 +39,7 @@ class Training:
     def __init__(self, config: TrialConfig, pool: Pool, corpus: Corpus, inheritance: Inheritance | None = None) -> None:
         self.config = config
         self._corpus = corpus
+        self._stage_programs = [programs_of(corpus, stage.programs, pool) for stage in config.stages]
         self._inheritance = inheritance or Inheritance()
         self._pool = MeteredPool(pool, config.setup)
         self._ends = list(accumulate(stage.iterations or inf for stage in config.stages))
@@ -59,6 +55,11 @@ class Training:
     def set_aside(self) -> dict[str, str]:
         """The programs that kept killing their sandboxes, and how."""
         return dict(self._pool.set_aside.values())
+
+    @property
+    def skipped(self) -> dict[str, str]:
+        """The names of the bad files that have been drawn from large folders, and what is wrong with each."""
+        return faults_of(self._stage_programs)
 
     @property
     def iteration(self) -> int:
@@ -84,11 +85,16 @@ class Training:
         if stage.environment:
             self._exercise = Synthesis(stage.environment)
             return
-        programs = programs_of(self._corpus, stage.programs)
-        held_out = {
-            s: programs_of(self._corpus, specs) for s in ("validation", "test") if (specs := getattr(config, s))
-        }
-        self._exercise = Modelling(programs) if isinstance(self.agent, Step) else PhaseOrdering(programs, held_out)
+        programs = self._stage_programs[index]
+        sample = training_sample(programs)
+        if isinstance(programs, LazyPrograms) and not self.agent.draws_programs(spec.config):
+            programs = programs.load_all()
+        splits = {"validation": config.validation, "test": config.test}
+        held_out = {split: programs_of(self._corpus, specs, self._pool) for split, specs in splits.items() if specs}
+        if isinstance(self.agent, Step):
+            self._exercise = Modelling(programs)
+        else:
+            self._exercise = PhaseOrdering(programs, {"train": sample, **held_out})
         if self._begun is not self.agent:
             self.agent.begin(self._inheritance, {"train": programs, **held_out})
             self._begun = self.agent
@@ -154,8 +160,7 @@ class Training:
             for number, table in enumerate(self.agent.tables):
                 (artifacts / f"samples-{number:04}.parquet").write_bytes(table)
         if self.done:
-            stages = [programs_of(self._corpus, stage.programs) for stage in self.config.stages]
-            self.agent.write_artifacts(artifacts, stages)
+            self.agent.write_artifacts(artifacts, [loaded_of(programs) for programs in self._stage_programs])
         self._read_files(artifacts)
 
     def load(self, folder: Path, donor: Path | None = None) -> None:
