@@ -27,6 +27,7 @@ from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import PASSES
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.system.garbage import collect_seldom
 
 SANDBOXES = 256
 POPULATION = 1000
@@ -52,20 +53,40 @@ class Sleeper:
         pass
 
 
-def pool_benchmark():
-    spec = AgentSpec.parse({"name": "lm-ma-es", "population": POPULATION, "batch": None})
+def record_episodes(spec):
+    """The programs, and by each one's digest the CPU seconds of some real episodes."""
     with LocalPool() as real:
         programs = load_programs(sys.argv[2:] or ["builtin-train", "builtin-test"], real)
         # Among 256 sandboxes, an episode seldom finds its passes already run.
-        individuals = np.random.default_rng(0).normal(0, 0.1, (RECORDED, 1, spec.config.parameter_count)).astype("f")
+        individuals = np.random.default_rng(0).normal(0, 0.1, (RECORDED, spec.config.parameter_count)).astype("f")
         times = {}
         for program in programs:
             jobs = [
-                Job(partial(policy.solve, spec.config, each[0]), program, Setup(owner=str(n)))
-                for n, each in enumerate(individuals)
+                Job(partial(policy.solve, spec.config, individual), program, Setup(owner=str(number)))
+                for number, individual in enumerate(individuals)
             ]
             times[program.digest] = [outcome.cpu_seconds for outcome in real.run(jobs)]
+    return programs, times
+
+
+def time_generations(title, agent, programs):
+    began = time.perf_counter()
+    cpu_before = time.process_time()
+    slept_before = agent.pool.cpu_seconds
+    for _ in range(GENERATIONS):
+        agent.train(programs)
+    wall = time.perf_counter() - began
+    cpu = time.process_time() - cpu_before
+    slept = agent.pool.cpu_seconds - slept_before
+    print(f"{title}: {slept / (wall * SANDBOXES):.1%} busy (target 90%), {wall / GENERATIONS:.2f} s a generation")
+    print(f"  one core of the driver feeds {slept / cpu:.0f} sandboxes")
+
+
+def pool_benchmark():
+    spec = AgentSpec.parse({"name": "lm-ma-es", "population": POPULATION})
+    programs, times = record_episodes(spec)
     episode = fmean(itertools.chain(*times.values()))
+    collect_seldom()  # as a trial does
     local.core_count = lambda: SANDBOXES
     os.environ |= {"RAY_enable_worker_prestart": "0", "RAY_prestart_worker_first_driver": "0"}
     with local.ray_session():
@@ -75,18 +96,14 @@ def pool_benchmark():
         with ray_pool(config=SandboxConfig(make=partial(Sleeper, times)), reserve=True) as pool:
             while sum(pool.directory.hosts().sizes.values()) < SANDBOXES:
                 time.sleep(0.2)
-            agent = spec.build(metered := MeteredPool(pool), 0)
-            for _ in range(2):  # JAX compiles, and the programs travel
+            agent = spec.build(MeteredPool(pool), 0)
+            print(f"SIMULATED: {SANDBOXES} sandboxes, {POPULATION} individuals")
+            print(f"{spec.config.batch} of {len(programs)} programs a generation, {1e3 * episode:.1f} ms an episode")
+            for _ in range(2):  # JAX compiles
                 agent.train(programs)
-            began, cpu, slept = time.perf_counter(), time.process_time(), metered.cpu_seconds
-            for _ in range(GENERATIONS):
-                agent.train(programs)
-            wall, cpu, slept = time.perf_counter() - began, time.process_time() - cpu, metered.cpu_seconds - slept
-    each = cpu / (GENERATIONS * POPULATION * len(programs))
-    print(f"SIMULATED: {SANDBOXES} sandboxes, {POPULATION} individuals, {len(programs)} programs")
-    print(f"{1e3 * episode:.1f} ms an episode")
-    print(f"busy {slept / (wall * SANDBOXES):.1%} (target 90%), {wall / GENERATIONS:.2f} s a generation")
-    print(f"driver {1e6 * each:.1f} µs of CPU an evaluation: one core of it feeds {episode / each:.0f} (target 2000)")
+            time_generations("The first generations, on programs that are mostly new", agent, programs)
+            agent.evaluate(np.zeros((100, spec.config.parameter_count), np.float32), programs)
+            time_generations("Once every program has been drawn", agent, programs)
 
 
 def sweep_benchmark():

@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
 
+import pytest
+
 import tasks
 from commands import wait_until
 from passlab.compilers.jobs import Job
@@ -39,6 +41,15 @@ def test_programs_that_differ_a_thousandfold_are_balanced_and_stay_where_they_we
 
 def test_workers_get_jobs_in_proportion_to_their_sandboxes(small):
     assert [len(share) for share in shares(sized(small[0], [100] * 40), [3, 1], Affinity())] == [30, 10]
+
+
+@pytest.mark.parametrize(("sandboxes", "first_size"), [(1, 10), (8, 100)])
+def test_hosts_start_far_larger_jobs_first_and_lone_sandboxes_keep_to_their_own(small, sandboxes, first_size):
+    large, little = sized(small[0], [100, 10])
+    queues = JobQueues(Affinity())
+    queues.set_workers({"a": sandboxes, "b": sandboxes})
+    queues.add((job, job.size) for job in [large] * 2 + [little] * 20)
+    assert queues.take("b") == [first_size]
 
 
 def test_the_jobs_of_a_worker_that_leaves_go_to_the_others(small):

@@ -14,6 +14,8 @@ Ticket = TypeVar("Ticket")
 
 _SLACK = 1.1
 """A worker may get this multiple of its fair share, for the sake of programs that it already has."""
+_FAR_LARGER_FOR_A_SANDBOX = 2.0
+_FAR_LARGER_FOR_A_HOST = 1.5
 
 
 class Affinity(Generic[Worker]):
@@ -81,15 +83,22 @@ class JobQueues(Generic[Worker, Ticket]):
             loads[worker] += entry.size / capacities[worker]
             self._queues[worker].append(entry)
 
-    def _most_urgent(self, own: deque[_Entry[Ticket]]) -> deque[_Entry[Ticket]]:
-        """`own`, unless a far larger job of an earlier batch still waits elsewhere, and would end last of all."""
-        earlier = (queue for queue in self._queues.values() if queue and queue[0].batch < self._batch)
-        largest = max(earlier, key=lambda queue: queue[0].size, default=own)
-        return largest if not own or largest[0].size > 2 * own[0].size else own
+    def _most_urgent(self, worker: Worker) -> deque[_Entry[Ticket]]:
+        """The worker's own queue, unless a far larger job still waits elsewhere, and would end last of all.
+
+        A lone sandbox would have to load that job's program, so it only helps with jobs of an earlier batch.
+        """
+        own = self._queues[worker]
+        is_lone = self._capacities[worker] == 1
+        last_batch = self._batch - 1 if is_lone else self._batch
+        others = (queue for queue in self._queues.values() if queue and queue[0].batch <= last_batch)
+        largest = max(others, key=lambda queue: queue[0].size, default=own)
+        far_larger = _FAR_LARGER_FOR_A_SANDBOX if is_lone else _FAR_LARGER_FOR_A_HOST
+        return largest if not own or largest[0].size > far_larger * own[0].size else own
 
     def take(self, worker: Worker, how_many: Callable[[int], int] = lambda _: 1) -> list[Ticket]:
         """The worker's next jobs, or none if no job is waiting. `how_many` is given the length of their queue."""
-        queue = self._most_urgent(self._queues[worker])
+        queue = self._most_urgent(worker)
         stealing = not queue
         if stealing:
             queue = max(self._queues.values(), key=len)

@@ -27,6 +27,7 @@ from passlab.cli import (
 from passlab.cli.progress import Display
 from passlab.errors import PasslabError
 from passlab.redaction import mask_credentials
+from passlab.system.garbage import collect_seldom
 from passlab.tracking.store import explaining_errors
 
 app = typer.Typer(
@@ -49,8 +50,7 @@ def _message(error: PasslabError | OSError) -> str:
 
 
 def main() -> None:
-    # Collecting among the libraries' millions of long-lived objects would take much of a report's time.
-    gc.set_threshold(200_000)
+    collect_seldom()
     atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("passlab: %(message)s"))

@@ -19,7 +19,7 @@ from passlab.sandbox.placement import Affinity, JobQueues
 from passlab.sandbox.shipments import Missing, pack
 
 _POLL_SECONDS = 0.2
-_JOBS_PER_SANDBOX = 1.6
+_JOBS_PER_SANDBOX = 2.2
 """How well a host is kept supplied. More would hide the round trip, but could not go to a host that is free sooner."""
 _LEAST_OVERDUE_SECONDS = 1.0
 _DEATHS_TO_SEND_ALONE = 2

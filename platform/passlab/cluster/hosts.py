@@ -1,5 +1,6 @@
 """A host is the Ray actor that holds some of a node's sandboxes. This is also the form in which jobs reach it."""
 
+import copyreg
 import io
 import pickle
 import threading
@@ -18,6 +19,7 @@ from passlab.compilers.setups import SetupConfig
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.sandbox import Limits, Sandbox
 from passlab.sandbox.shipments import Missing, ProgramStore, Shipment
+from passlab.system.garbage import collect_seldom
 
 MOST_SANDBOXES = 32
 """The most that one host holds. A larger node gets several hosts, since each handles its messages one at a time."""
@@ -50,6 +52,10 @@ class Load(NamedTuple):
     """The path at which processes of its own node can reach it without Ray."""
 
 
+class _SharedRows:
+    """Stands in a pickle for rows of an array that is in the object store. `_Unpickler` puts the rows in its place."""
+
+
 class Packer:
     """Pickles shipments. The large arrays behind their `Rows` go to the object store, and so once to each node."""
 
@@ -60,17 +66,17 @@ class Packer:
         """The arguments for `Host.run`."""
         places: dict[int, int] = {}
 
-        def identify(value: object) -> tuple[int, int, int] | None:
-            if type(value) is not Rows or value.array.nbytes < _SHARED_BYTES:
-                return None
-            if (key := id(value.array)) not in self._stored:
-                self._stored[key] = ray.put(value.array)
-            return places.setdefault(key, len(places)), int(value.start), int(value.stop)
+        def reduce_rows(rows: Rows) -> Any:
+            if rows.array.nbytes < _SHARED_BYTES:
+                return rows.__reduce__()
+            key = id(rows.array)
+            if key not in self._stored:
+                self._stored[key] = ray.put(rows.array)
+            return _SharedRows, (places.setdefault(key, len(places)), int(rows.start), int(rows.stop))
 
         data = io.BytesIO()
         pickler = pickle.Pickler(data, pickle.HIGHEST_PROTOCOL)
-        if any(type(argument) is Rows for task, *_ in shipment[0] for argument in getattr(task, "args", ())):
-            pickler.persistent_id = identify  # type: ignore[method-assign]
+        pickler.dispatch_table = copyreg.dispatch_table | {Rows: reduce_rows}
         pickler.dump(shipment)
         return [data.getvalue(), *(self._stored[key] for key in places)]
 
@@ -78,15 +84,18 @@ class Packer:
 class _Unpickler(pickle.Unpickler):
     arrays: Sequence[NDArray[Any]]
 
-    def persistent_load(self, identity: tuple[int, int, int]) -> NDArray[Any]:
-        place, start, stop = identity
-        return self.arrays[place][start:stop]
+    def find_class(self, module: str, name: str) -> Any:
+        arrays = self.arrays
+        if (module, name) == (__name__, _SharedRows.__name__):
+            return lambda place, start, stop: arrays[place][start:stop]
+        return super().find_class(module, name)
 
 
 class Host:
     """Each request waits in a thread of its own while the sandboxes work. The actor itself takes none of Ray's CPUs."""
 
     def __init__(self, size: int, config: SandboxConfig) -> None:
+        collect_seldom()
         for setup in config.setups:
             setup.prepare()
         self._pool = LocalPool(size, config.limits, config.make)

@@ -1,6 +1,5 @@
 """Evolves a policy, after Heckel's "Neuroevolutionary Compiler Control for Code Optimization"."""
 
-import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from passlab.agents.agent import Agent, Arrays
 from passlab.agents.evolution import policy
 from passlab.agents.evolution.names import DEFAULT_STRATEGY, find_strategy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
+from passlab.agents.evolution.workload import Workload
 from passlab.compilers.jobs import Job, Rows
 from passlab.compilers.rewards import RUN_TIME
 from passlab.errors import PasslabError
@@ -26,9 +26,6 @@ from passlab.system.clock import starting_up
 if TYPE_CHECKING:
     from passlab.agents.evolution.strategy import Strategy
 
-_TAPER = ((0.55, 1 / 3), (0.78, 1 / 9), (1.0, 1 / 20))
-"""Up to each share of a population, a job may be this share of a sandbox's work. The small last jobs fill the gaps."""
-_JOB_BYTES = 4 << 20
 _MOST_NUMBERS = 10**9
 _SPECTRUM = "spectrum/"
 
@@ -83,6 +80,7 @@ class Evolution(Agent[EvolutionConfig]):
 
     def __init__(self, config: EvolutionConfig, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)
+        self._workload = Workload()
         self._parameters: Parameters = np.zeros(config.parameter_count, np.float32)
         self._spectra: Arrays = {}
         """By a program's digest, how often each action was chosen in its latest generation."""
@@ -112,41 +110,30 @@ class Evolution(Agent[EvolutionConfig]):
         self._parameters = strategy.mean if config.deploy == "mean" else population[fitness.argmax()]
         return {"fitness/best": fitness.max(), "fitness/mean": fitness.mean(), "sigma": strategy.sigma}
 
-    def _split(self, population: Parameters, programs: Sequence[Program]) -> list[tuple[int, slice]]:
-        """For each job, its program's index and its individuals. A larger program's jobs have fewer individuals."""
-        sizes = [max(program.instructions, 1) for program in programs]
-        work_per_sandbox = sum(sizes) * len(population) / self.pool.size
-        most = max(1, _JOB_BYTES // population[0].nbytes)
-        parts = []
-        for index, size in enumerate(sizes):
-            first = 0
-            while first < len(population):
-                share = next(share for end, share in _TAPER if first < end * len(population))
-                count = min(math.ceil(share * work_per_sandbox / size), most)
-                parts.append((index, slice(first, first + count)))
-                first += count
-        return parts
-
     def evaluate(self, population: Parameters, programs: Sequence[Program]) -> NDArray[np.float64]:
         """Each individual's fitness, in which -Oz scores 1. It does not depend on how the work is shared."""
-        parts = self._split(population, programs)
+        parts = self._workload.split(programs, len(population), population[0].nbytes, self.pool.size)
         jobs = []
-        for row, members in parts:
+        for row, members, work in parts:
             individuals: Any = Rows(population, members.start, members.stop)
             task = partial(policy.roll_out, self.config, individuals)
-            jobs.append(Job(task, programs[row], work=len(population[members])))
+            jobs.append(Job(task, programs[row], work=work))
         noisy = self.pool.setup.reward == RUN_TIME
         term = partial(scores.ratio if self.config.fitness == "ratio" else scores.reward, noisy=noisy)
         terms = np.full((len(programs), len(population)), np.nan)
         spectra: Arrays = {}
         error = ""
-        for (row, members), outcome in zip(parts, self.pool.run(jobs), strict=True):
+        seconds = [0.0] * len(programs)
+        for (row, members, _), outcome in zip(parts, self.pool.run(jobs), strict=True):
+            seconds[row] += outcome.cpu_seconds
             if done := outcome.value:
                 terms[row, members] = [term(done.unoptimized, done.oz, cost) for cost in done.costs]
                 spectra[programs[row].digest] = done.spectrum + spectra.get(programs[row].digest, 0)
             else:
                 error = f"{programs[row].name}: {outcome.error}"
         self._spectra |= spectra
+        for program, spent in zip(programs, seconds, strict=True):
+            self._workload.record(program, spent / len(population))
         terms = terms[~np.isnan(terms).any(axis=1)]  # a program that cannot be measured favours nobody
         if not len(terms):
             raise PasslabError(f"no program could be evaluated: {error}")

@@ -41,6 +41,25 @@ class MendedLmMaEs(algorithms.LM_MA_ES):  # type: ignore[misc]
             c_c=jnp.minimum(params.c_c, 1.0),
         )
 
+    def _ask(self, key: jax.Array, state: Any, params: Any) -> tuple[jax.Array, Any]:
+        """Lines 9 and 10 only scale a sample and add multiples of M's rows, so the loop tracks just those factors.
+
+        The samples, which are far larger, are then read twice in all, and not twice for each row.
+        """
+        z = jax.random.normal(key, (self.population_size, self.num_dims))
+        rates = jnp.where(jnp.arange(self.m) < state.generation_counter, params.c_d, 0)
+        z_along_rows = z @ state.M.T
+        rows_along_rows = state.M @ state.M.T
+
+        def apply_row(row: int, factors: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, jax.Array]:
+            scale, multiples = factors
+            along_row = scale * z_along_rows[:, row] + multiples @ rows_along_rows[row]
+            kept = 1 - rates[row]
+            return kept * scale, (kept * multiples).at[:, row].set(rates[row] * along_row)
+
+        scale, multiples = jax.lax.fori_loop(0, self.m, apply_row, (jnp.ones(()), jnp.zeros_like(z_along_rows)))
+        return state.mean + state.std * (scale * z + multiples @ state.M), state.replace(z=z)
+
     def _tell(self, key: jax.Array, population: jax.Array, weights: jax.Array, state: Any, params: Any) -> Any:
         # mu_w comes from the weights in use, so that this is N(0, I) without selection, ties or not.
         selected = weights @ state.z / jnp.linalg.norm(weights)

@@ -23,6 +23,7 @@ from passlab.experiments.trials.checkpoints import TrialRecord
 from passlab.experiments.trials.corpus import Corpus
 from passlab.experiments.trials.summaries import objective
 from passlab.experiments.trials.training import History, Training
+from passlab.system.garbage import collect_seldom
 
 OBJECTIVE = "objective"
 UPDATE = "update"
@@ -74,6 +75,7 @@ class Trial(tune.Trainable):
     """Tune reuses one of these for several trials in turn."""
 
     def setup(self, config: dict[str, Any], *, context: TrialContext) -> None:  # type: ignore[override]
+        collect_seldom()
         self._context = context
         self._settings = context.config.settings
         self._training: Training | None = None
