@@ -4,6 +4,7 @@ import platform
 import shutil
 import tempfile
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -23,7 +24,7 @@ from passlab.errors import PasslabError
 from passlab.measure.replay import replay
 from passlab.programs.catalogue import datasets
 from passlab.programs.program import DEFAULT_TOOLCHAIN
-from passlab.sandbox.sandbox import Sandbox
+from passlab.sandbox.sandbox import Limits, Sandbox
 from passlab.system import confinement
 from passlab.system.installation import Installation
 from passlab.tracking import store
@@ -69,7 +70,7 @@ def _sandbox(installation: Installation, kind: str, toolchain: str = DEFAULT_TOO
     if kind == "compilergym" and (obstacle := confinement.obstacle()):
         return "limited", f"it is installed, but is refused here: {obstacle}"
     try:
-        with Sandbox() as sandbox:
+        with Sandbox(Limits(toolchains=(toolchain,))) as sandbox:
             [program] = load_programs(["builtin-test/lru_cache"], sandbox, toolchain=toolchain)
             sequence = find_toolchain(toolchain).actions.numbers_of(["sroa"])
             job = Job(partial(replay, sequence, True), program, Setup(kind))
@@ -108,6 +109,13 @@ def _tracking() -> tuple[State, str]:
     return "ok", store.location()
 
 
+def _finding(name: str, check: Callable[[], tuple[State, str]]) -> Finding:
+    try:
+        return Finding(name, *check())
+    except (PasslabError, OSError) as error:
+        return Finding(name, "broken", str(error))
+
+
 def diagnose(install: bool, everything: bool = False) -> list[Finding]:
     installations = [TOOLCHAIN, confinement.BUBBLEWRAP] if install or everything else []
     for installation in installations + ([PINNED, COMPILER_GYM] if everything else []):
@@ -126,10 +134,6 @@ def diagnose(install: bool, everything: bool = False) -> list[Finding]:
         "MLflow": _tracking,
         "Ray": lambda: ("ok", users_cluster() or "each sweep starts a private instance on loopback"),
     }
-    findings = []
-    for name, check in checks.items():
-        try:
-            findings.append(Finding(name, *check()))
-        except (PasslabError, OSError) as error:
-            findings.append(Finding(name, "broken", str(error)))
-    return findings
+    # Each sandbox's check waits for processes of its own, so the checks run side by side.
+    with ThreadPoolExecutor(len(checks)) as threads:
+        return list(threads.map(_finding, checks, checks.values()))

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from passlab import paths
@@ -71,9 +72,16 @@ class Sweep:
         return tables.latex(self._comparison())
 
 
+def _import_libraries() -> None:
+    """This takes seconds, as does the start of Ray's own processes, so it is done meanwhile."""
+    connect()
+    import_module("passlab.experiments.sweeps.tuner")
+    import_module("passlab.experiments.sweeps.callback")
+
+
 def _start_pool(config: SweepConfig, stack: ExitStack) -> "RayPool":
     """Ray is imported only here and below, once `ray_session` has set the variables that it reads."""
-    stack.enter_context(ray_session(meanwhile=connect))
+    stack.enter_context(ray_session(meanwhile=_import_libraries))
     from passlab.cluster.hosts import SandboxConfig
     from passlab.cluster.ray_pool import ray_pool
 
