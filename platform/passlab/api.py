@@ -13,7 +13,6 @@ from passlab.apps.predict import Prediction, embed, predict
 from passlab.apps.shrink.results import Shrunk
 from passlab.apps.shrink.shrink import shrink
 from passlab.cluster import local
-from passlab.errors import InputError
 from passlab.programs.invocations import InvocationConfig
 from passlab.tracking.store import explaining_errors
 
@@ -95,24 +94,20 @@ def evaluate(
     hold the MLflow `run_id`, and under `scores` each agent's R and M.
     """
     from passlab.compilers.setups import SetupConfig
-    from passlab.experiments.policies import find_policy
     from passlab.experiments.reports.tables import data_frame
     from passlab.experiments.scoring import evaluation
     from passlab.experiments.scoring.statistics import summarise
-    from passlab.programs.sources import find_sources
 
-    if seeds < 1:
-        raise InputError(f"seeds: give how many seeds to run, 1 or more, not {seeds}")
-    config = SetupConfig.parse(setup)
     with explaining_errors():
-        sources = find_sources(programs, flags, config.toolchain)
-        policy = find_policy(os.fspath(agent), config)
-        if budget is not None:
-            if not policy.takes_budget:
-                raise InputError(f"{policy.spec.name} makes one rollout and takes no budget")
-            policy = policy.with_options({"budget": budget})
         done = evaluation.evaluate(
-            policy, sources, range(seeds), setup_config=config, invocations=invocations, baselines=baselines
+            os.fspath(agent),
+            programs,
+            SetupConfig.parse(setup),
+            budget=budget,
+            seed_count=seeds,
+            baselines=baselines,
+            flags=flags,
+            invocations=invocations,
         )
     frame = data_frame(
         [

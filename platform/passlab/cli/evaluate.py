@@ -9,7 +9,6 @@ import typer
 from passlab.cli import options
 from passlab.cli.checks import check_cell, check_summary
 from passlab.cli.output import make_folder, print_json, print_table, say
-from passlab.errors import InputError
 
 if TYPE_CHECKING:
     from passlab.compilers.toolchains import Toolchain
@@ -65,27 +64,26 @@ def evaluate(
 ) -> None:
     """Score an agent, and write the leaderboard's CSV. Run it again to go on after an interruption."""
     from passlab.compilers.setups import SetupConfig
-    from passlab.experiments.policies import find_policy
     from passlab.experiments.scoring import evaluation
     from passlab.experiments.scoring.statistics import summarise_suites
-    from passlab.programs.sources import find_sources
 
     setup = SetupConfig.parse(
         {"toolchain": toolchain, "sandbox": sandbox, "reward": reward, "no_exceptions": no_exceptions}
     )
-    sources = find_sources(programs, options.clang_flags(includes, defines, flags), toolchain)
-    policy = find_policy(agent, setup)
-    if budget is not None:
-        if not policy.takes_budget:
-            raise InputError(f"{policy.spec.name} makes one rollout and takes no budget: drop --budget")
-        policy = policy.with_options({"budget": budget})
     make_folder(output)
-    how = options.invocation_configs(None, None, None, None, invocations)
     done = evaluation.evaluate(
-        policy, sources, range(seeds), setup_config=setup, invocations=how, baselines=baselines, folder=output
+        agent,
+        programs,
+        setup,
+        budget=budget,
+        seed_count=seeds,
+        baselines=baselines,
+        flags=options.clang_flags(includes, defines, flags),
+        invocations=options.invocation_configs(None, None, None, None, invocations),
+        folder=output,
     )
-    label = policy.spec.name
-    each = _programs(done.results[label], json or len(sources) <= _LISTED, setup.find_toolchain())
+    label, by_seed = next(iter(done.results.items()))
+    each = _programs(by_seed, json or len(by_seed[0]) <= _LISTED, setup.find_toolchain())
     suites = [
         {"agent": name, **summary}
         for name, results in done.results.items()

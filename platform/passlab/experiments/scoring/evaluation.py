@@ -15,6 +15,7 @@ from passlab.compilers.jobs import Setup
 from passlab.compilers.loading import load_and_report
 from passlab.compilers.setups import SetupConfig
 from passlab.compilers.toolchains import Toolchain, find_toolchain
+from passlab.errors import InputError
 from passlab.experiments.policies import Policy, find_policy
 from passlab.experiments.scoring import leaderboard
 from passlab.experiments.scoring.journal import Journal
@@ -22,9 +23,9 @@ from passlab.experiments.scoring.statistics import ALL, SCORES, Seeds, summarise
 from passlab.files import write_whole
 from passlab.measure.replay import Proposal, confirm, failure
 from passlab.measure.scores import Result
-from passlab.programs.dataset import Source
 from passlab.programs.invocations import InvocationConfig, with_invocations
 from passlab.programs.program import Program, corpus_hash
+from passlab.programs.sources import ProgramNames, find_sources
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.sandbox.sandbox import Limits
@@ -111,17 +112,33 @@ def _record(run: Run, folder: Path, results: Mapping[str, Seeds], toolchain: Too
         run.attach(made)
 
 
+def _policy_at(agent: str, budget: float | None, setup_config: SetupConfig) -> Policy:
+    policy = find_policy(agent, setup_config)
+    if budget is None:
+        return policy
+    if not policy.takes_budget:
+        raise InputError(f"{policy.spec.name} makes one rollout and takes no budget: leave the budget out")
+    return policy.with_options({"budget": budget})
+
+
 def evaluate(
-    policy: Policy,
-    sources: Sequence[Source],
-    seeds: Sequence[int] = (0,),
+    agent: str,
+    names: ProgramNames,
+    setup_config: SetupConfig,
     *,
-    setup_config: SetupConfig = SetupConfig(),  # noqa: B008
-    invocations: Mapping[str, InvocationConfig] | None = None,
+    budget: float | None = None,
+    seed_count: int = 1,
     baselines: bool = True,
+    flags: Sequence[str] = (),
+    invocations: Mapping[str, InvocationConfig] | None = None,
     folder: Path | None = None,
 ) -> Evaluation:
-    """Scores the policy once for each seed. The same call after an interruption goes on from where that came."""
+    """Scores the agent once for each seed. The same call after an interruption goes on from where that came."""
+    if seed_count < 1:
+        raise InputError(f"seeds: give how many seeds to run, 1 or more, not {seed_count}")
+    seeds = range(seed_count)
+    sources = find_sources(names, flags, setup_config.toolchain)
+    policy = _policy_at(agent, budget, setup_config)
     setup = setup_config.prepare()
     toolchain = setup_config.find_toolchain()
     policies = {policy.spec.name: policy} | (_rivals(policy, setup_config) if baselines else {})
