@@ -176,6 +176,8 @@ def test_a_file_works_in_sandboxes_that_started_before_it_was_named(project, poo
         ("my code/my-file.py:Size", "must be a subclass"),
         ("my code/my-file.py:NUMBER", "must be a class or a function"),
         ("my code/my-file.py", "as in my code/my-file.py:Name"),
+        ("my code/my-file.PY:Mine", "in small letters"),
+        ("my code/unrelated.py:Mine", "there is none to choose from"),
         ("my code/broken.py:Mine", "AttributeError at line 2 of broken.py"),
         ("no_such.module:Mine", "No module named 'no_such'"),
     ],

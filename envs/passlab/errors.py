@@ -22,5 +22,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     names = list(known)
     if close := get_close_matches(name, names, n=1):
         return InputError(f"unknown {kind} '{name}': did you mean '{close[0]}'?")
+    if not names:
+        return InputError(f"unknown {kind} '{name}': there is none to choose from")
     choices = ", ".join(names[:20]) + (", ..." if len(names) > 20 else "")
     return InputError(f"unknown {kind} '{name}': choose from {choices}")

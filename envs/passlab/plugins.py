@@ -61,6 +61,8 @@ class Plugins:
         if name not in self:
             if name.endswith(".py"):
                 raise InputError(f"say which {self._kind} of the file is meant, as in {name}:Name")
+            if re.search(r"\.(PY|Py|pY)(:|$)", name):
+                raise InputError(f"{name}: Python imports a file only if its name ends in .py, in small letters")
             raise unknown(self._kind, name, self._places)
         if name not in self._places:
             self._follow(name)

@@ -79,6 +79,7 @@ def test_an_override_reaches_the_agents_that_have_the_option():
         ("budget:\n\titerations: 3", "line 2.*tabs"),
         ("# a\xa0b\nagent:\xa0greedy", "line 2: it has a no-break space"),
         ("budget:\n\xa0\xa0iterations: 3", "line 2: it has a no-break space"),
+        ("```yaml\nseed: 1\n```", "line 1.*pasted Markdown"),
         ("seed: 1\nseed: 2", "duplicate key"),
         ("seed: !!python/object/apply:os.getpid []", "not valid YAML"),
         ("", "a config is a mapping"),

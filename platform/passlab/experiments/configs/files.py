@@ -20,6 +20,8 @@ _MOST_MEGABYTES = 1
 _MOST_VALUES = 100_000
 # A no-break space in an indent or after a key, where YAML would take it for a letter.
 _NO_BREAK_SPACE = re.compile(rb"(?m)^[ -]*(\w+:? *)?\xc2\xa0")
+_HINTS = {"\\t": " (indent with spaces, not tabs)", "`": " (leave out the ``` lines of pasted Markdown)"}
+"""What to add to the parser's complaint about each of these characters."""
 _RUNS = "inherit"
 """The values of this key are all read as text, since a run's id such as 043e6826 can look like a number."""
 
@@ -42,7 +44,7 @@ def _parse(text: str | bytes, where: str, key: str = "") -> Any:
         raise InputError(f"{where}: it is nested too deeply, or an alias is inside its own anchor") from None
     except MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        hint = " (indent with spaces, not tabs)" if "\\t" in str(error.problem) else ""
+        hint = "".join(hint for character, hint in _HINTS.items() if character in str(error.problem))
         raise InputError(f"{where}{line}: not valid YAML: {error.problem}{hint}") from None
     except YAMLError as error:
         raise InputError(f"{where}: not UTF-8 text ({str(error).splitlines()[0]}); save it as UTF-8") from None
