@@ -44,3 +44,24 @@ def generate_code_with_both_llvms(text):
             addresses.append(address)
         code = Llvm22Module(text).generate_code()
     return all(addresses), code
+
+
+def skipped_passes_that_act(seed, graph):
+    """Along a random walk: how many passes are skipped, and those of them that do change the module when run."""
+    import random
+
+    rng = random.Random(seed)
+    table = graph.actions
+    state = graph.start
+    skipped = 0
+    for _ in range(4):
+        for action in range(len(table)):
+            if graph.idle_actions(state) >> action & 1 and action not in table.forbidden():
+                module = graph.module(state)
+                before = module.text()
+                module.run(action)
+                skipped += 1
+                if module.text() != before:
+                    return skipped, [table.name(action)]
+        state = graph.walk(table.numbers_of(rng.sample(table.useful, 4)), state)
+    return skipped, []

@@ -135,7 +135,8 @@ def shortcuts_that_differ(seed, graph):
     others = actions_of([name for name in REDUCING_PASSES if name not in ("-newgvn", "-gvn-hoist")])
     restricted = [action for action in FUNCTION_NEEDS if names_of([action]) != ["-gvn-hoist"]]
     for action in [rng.choice(rng.choice([others, restricted])) for _ in range(12)]:
-        for idle in (each for each in range(124) if each in inert or quick.idle_actions() >> each & 1):
+        skipped = quick.idle_actions(quick.features())
+        for idle in (each for each in range(124) if each in inert or skipped >> each & 1):
             plain.run(idle)
             if plain.fingerprint() != quick.fingerprint():
                 return names_of([idle])
@@ -148,6 +149,10 @@ def shortcuts_that_differ(seed, graph):
 
 def changes_module(sequence, graph):
     return graph.walk(sequence) is not graph.start
+
+
+def has_snapshot(sequence, graph):
+    return graph.module(graph.walk(sequence)).snapshot() is not None
 
 
 def abort(graph):

@@ -1,5 +1,6 @@
 import math
 from functools import partial
+from operator import methodcaller
 
 import numpy as np
 import pytest
@@ -9,10 +10,15 @@ from hypothesis import strategies as st
 import tasks
 from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
-from passlab.agents.search.knowledge import Knowledge, cover
+from passlab.agents.search.climb import Climb, ascend
+from passlab.agents.search.island import Allowance
+from passlab.agents.search.knowledge import Knowledge, cover, describe
 from passlab.agents.search.minimiser import minimise
+from passlab.compilers import views
 from passlab.compilers.jobs import Job
+from passlab.compilers.loading import load_programs
 from passlab.compilers.passes import ACTIONS, REDUCING_PASSES, actions_of
+from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError
 from passlab.experiments.configs.files import read_config
 from passlab.measure.replay import Proposal, confirm
@@ -32,10 +38,7 @@ def test_cover_prefers_a_complement_to_a_near_copy():
 
 
 def test_the_portfolio_is_ranked_for_the_program(pool, small):
-    from passlab.agents.search.knowledge import describe
-    from passlab.compilers.views import first_features
-
-    a, b = (outcome.value for outcome in pool.run([Job(first_features, program) for program in small[:2]]))
+    a, b = (outcome.value for outcome in pool.run([Job(views.first_features, program) for program in small[:2]]))
     panel = np.repeat([describe(a), describe(b)], 30, axis=0)
     savings = np.repeat(np.eye(2, dtype=np.float32), 30, axis=1)
     knowledge = Knowledge(((1,), (2,)), Knowledge.none(ACTIONS).follows, panel, savings)
@@ -81,6 +84,45 @@ def test_a_guide_is_never_lost(pool, small):
     assert agent.solve(small[1:2])[0].trace[-1][1] == min(cost for _, cost in found.trace)
     agent.stop.set()
     assert [(p.sequence, bool(p.error)) for p in agent.solve(small[:2])] == [((), True), (found.sequence, False)]
+
+
+@pytest.fixture(scope="module", params=["llvm-10", "llvm-22"])
+def large(request, pool, tmp_path_factory):
+    """Each function calls one static helper, which is too large to be worth inlining at every call."""
+    lines = ["static int helper(int *a, int n) { int s = 0; while (n--) s += a[n] * a[s & 7] / (n + 3); return s; }"]
+    for n in range(160):
+        loop = f"for (int i = 0; i < n; i++) {{ if (a[i] > {n}) s += a[i]; else a[i] = s + a[i]; }}"
+        lines.append(f"int f{n}(int *a, int n) {{ int s = helper(a, {n}); {loop} return s + helper(a, s); }}")
+    path = tmp_path_factory.mktemp("large") / "large.c"
+    path.write_text("\n".join(lines))
+    return load_programs([path], pool, toolchain=request.param)[0]
+
+
+def test_a_sample_is_a_valid_program_whose_helper_cannot_die(pool, large):
+    sample = pool.run([Job(methodcaller("sample", 1000), large)])[0].unwrap()
+    text = pool.run([Job(partial(views.observe, ["ir"], ()), sample)])[0].unwrap()[0]
+    assert 1000 <= sample.instructions < 1200 < large.instructions / 4
+    assert "@helper(" in text
+    assert "define internal" not in text
+
+
+def test_a_climb_takes_only_moves_that_help_and_replays_to_its_count(pool, large):
+    sample = pool.run([Job(methodcaller("sample", 600), large)])[0].unwrap()
+    knowledge = Knowledge.shipped(find_toolchain(large.toolchain))
+    climb = pool.run([Job(partial(ascend, knowledge, Climb(), Allowance()), sample)])[0].unwrap()
+    counts = [count for _, count in climb.trace]
+    [result] = confirm(pool, [sample], [Proposal(climb.sequence)], run=False)
+    assert climb.finished
+    assert counts == sorted(set(counts), reverse=True)
+    assert result.cost == counts[-1] <= result.oz
+
+
+def test_with_no_time_for_the_whole_a_large_program_gets_its_samples_answer(pool, large):
+    agent = AgentSpec.parse({"name": "search", "budget": 1e-3}, large.toolchain).build(MeteredPool(pool), 0)
+    [proposal] = agent.solve([large])
+    [result] = confirm(pool, [large], [proposal], run=False)
+    assert proposal.trace == ()
+    assert result.cost < 0.6 * large.instructions
 
 
 @settings(max_examples=15)

@@ -152,6 +152,15 @@ def test_stock_opt_reproduces_a_walk_through_every_pass(pool, program, seed):
     assert stock_opt(pipelines.join(ACTIONS.names_of(sequence)), program.ir) == body(text)
 
 
+@pytest.mark.slow
+def test_the_passes_that_are_skipped_would_not_have_changed(pool):
+    programs = load_programs(["sources-train:60"], pool, toolchain=TOOLCHAIN)
+    jobs = [Job(partial(tasks.skipped_passes_that_act, n), p) for n, p in enumerate(programs) if p.instructions < 300]
+    counts, acting = zip(*(outcome.unwrap() for outcome in pool.run(jobs)), strict=True)
+    assert sum(counts) > 1000
+    assert not any(acting)
+
+
 def test_a_module_has_a_snapshot_even_after_a_standard_pipeline(pool):
     [program] = load_programs(["builtin-test/keccak_sponge"], pool, toolchain=TOOLCHAIN)
     sequence = ACTIONS.numbers_of(["inferattrs", "sroa", "default<Oz>", "reg2mem", "default<O3>"])

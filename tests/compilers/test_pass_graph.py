@@ -113,6 +113,13 @@ def test_a_pass_is_not_inert_where_its_intrinsic_is_used(pool, c_program):
     assert pool.run([job])[0].unwrap()[1] == [1]
 
 
+def test_a_snapshot_keeps_dead_constants_and_aliases(pool, c_program):
+    text = "@v = global [2 x i32] zeroinitializer @a = alias i32 (), i32 ()* @f define i32 @f() {"
+    text += "%x = load i32, i32* getelementptr ([2 x i32], [2 x i32]* @v, i64 0, i64 1) ret i32 0 }"
+    [outcome] = pool.run([Job(partial(tasks.has_snapshot, actions_of(["dce"])), c_program(text, "a.ll"))])
+    assert outcome.unwrap()
+
+
 def test_growth_is_limited(pool, c_program):
     program = c_program("int f(int *a) { int s = 0;" + "if (a[s]) s += a[1];" * 60 + "return s; }")
     bloat = actions_of(["sroa", "instcombine", "gvn", "break-crit-edges", "reg2mem"])

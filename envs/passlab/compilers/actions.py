@@ -33,6 +33,10 @@ class ActionTable:
     """Says whether an unlisted name is an action too. It may raise InputError to say what is wrong with the name."""
     slow: tuple[tuple[str, int], ...] = ()
     """The actions that take far longer than the rest, each with its time as a multiple of an ordinary one's."""
+    clean_up: tuple[str, ...] = ()
+    """A short sequence that removes what most other actions leave behind."""
+    often_refused: tuple[str, ...] = ()
+    """The actions that a check against miscompiling refuses on most large programs."""
 
     def __len__(self) -> int:
         return len(self.names)

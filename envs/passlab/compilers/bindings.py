@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 
@@ -18,3 +18,13 @@ def binder(library: ctypes.CDLL) -> Callable[..., Any]:
         return function
 
     return bind
+
+
+def members_of(library: ctypes.CDLL, kind: str, owner: int) -> Iterator[int]:
+    """An LLVM module's `Function`s or `Global`s, a function's `BasicBlock`s, and so on. The caller may delete each."""
+    bind = binder(library)
+    following = bind(f"LLVMGetNext{kind}", ctypes.c_void_p, ctypes.c_void_p)
+    upcoming = bind(f"LLVMGetFirst{kind}", ctypes.c_void_p, ctypes.c_void_p)(owner)
+    while member := upcoming:
+        upcoming = following(member)
+        yield member

@@ -3,6 +3,8 @@
 import ctypes
 from types import ModuleType
 
+from passlab.compilers.actions import ActionTable
+from passlab.compilers.function_sample import Sampler
 from passlab.compilers.modules import InvalidModuleError, Module
 
 _RETURN_STATUS = 2  # LLVMVerifierFailureAction
@@ -11,6 +13,7 @@ _RETURN_STATUS = 2  # LLVMVerifierFailureAction
 class CApiModule(Module):
     llvm: ModuleType
     """The bindings of the LLVM that holds the module."""
+    actions: ActionTable
     address: int
 
     def verify(self) -> None:
@@ -23,6 +26,12 @@ class CApiModule(Module):
     def text(self) -> str:
         text: str = self.llvm.take_message(self.llvm.module_text(self.address))
         return text
+
+    def cut_to_sample(self, instructions: int) -> bool:
+        Sampler(self.llvm.LIBRARY, self.address).mark(instructions)
+        for action in self.actions.numbers_of(["elim-avail-extern", "globaldce"]):
+            self.run(action)
+        return True
 
     def observe(self, name: str) -> object:
         from passlab.compilers.ir_walk import graph_of

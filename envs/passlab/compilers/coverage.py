@@ -4,10 +4,10 @@ Each block sets its own byte of the array `REACHED`. `measure.execution` defines
 """
 
 import ctypes
-from collections.abc import Iterator
 from ctypes import c_char_p, c_int, c_uint, c_ulonglong, c_void_p
+from functools import partial
 
-from passlab.compilers.bindings import binder
+from passlab.compilers.bindings import binder, members_of
 from passlab.compilers.modules import PassError
 
 REACHED = "__passlab_reached"
@@ -27,14 +27,7 @@ def require_runnable(has_main: bool, triple: str) -> None:
 def instrument(library: ctypes.CDLL, module: int) -> list[int]:
     """Instruments the module in place, and gives the instruction count of each block in the order of their bytes."""
     bind = binder(library)
-
-    def members(kind: str, owner: int) -> Iterator[int]:
-        following = bind(f"LLVMGetNext{kind}", c_void_p, c_void_p)
-        member = bind(f"LLVMGetFirst{kind}", c_void_p, c_void_p)(owner)
-        while member:
-            yield member
-            member = following(member)
-
+    members = partial(members_of, library)
     context = bind("LLVMGetModuleContext", c_void_p, c_void_p)(module)
     integer_type = bind("LLVMIntTypeInContext", c_void_p, c_void_p, c_uint)
     constant = bind("LLVMConstInt", c_void_p, c_void_p, c_ulonglong, c_int)

@@ -137,6 +137,10 @@ class Graph(ABC, Generic[N]):
         """-Oz's build, fit to be shipped in place of an answer that does not beat it."""
         raise PassError(f"toolchain={self.program.toolchain} cannot write its baseline")
 
+    def sample(self, instructions: int) -> Program | None:
+        """A program of about this size on which actions do much what they do on this one, if there is any."""
+        return None
+
     def walk(self, sequence: Iterable[int], state: State[N] | None = None) -> State[N]:
         state = state or self.start
         for action in sequence:

@@ -36,8 +36,8 @@ class Module(Protocol):
         self.run(action)
         return ""
 
-    def idle_actions(self) -> int:
-        """A bit for each pass that is sure to change nothing here."""
+    def idle_actions(self, features: Features) -> int:
+        """A bit for each pass that is sure to change nothing here. `features` are the module's own."""
         return 0
 
     def features(self) -> Features: ...
@@ -59,6 +59,10 @@ class Module(Protocol):
     def snapshot(self) -> "tuple[bytes, Module] | None":
         """Bitcode that opens as exactly this module, and a copy opened from it; None if there is none."""
         return None
+
+    def cut_to_sample(self, instructions: int) -> bool:
+        """Keeps only some functions, of about this many instructions in all. False if this kind of module cannot."""
+        return False
 
     def verify(self) -> None:
         """Raises InvalidModuleError if the module is not well formed."""

@@ -5,7 +5,7 @@ module, so LLVM only runs along edges that nobody has taken before.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from time import perf_counter
 from typing import Any, NamedTuple
 
@@ -112,6 +112,18 @@ class PassGraph(Graph[ModuleNode]):
         self.beat()
         return self._build_of(self._open_module(self.program.ir, True).optimized("Oz", to_ship=True))
 
+    def sample(self, instructions: int) -> Program | None:
+        self.beat()
+        module = self._reach(self.start)
+        if not module.cut_to_sample(instructions):
+            return None
+        try:
+            module.verify()
+        except InvalidModuleError:  # The sample lacks something that a definition needs, such as an ifunc's resolver.
+            return None
+        kept = module.features().item(INSTRUCTIONS)
+        return replace(self.program, ir=module.bitcode(), instructions=kept, load_seconds=0.0) if kept else None
+
     def module(self, state: ModuleState) -> Module:
         """The module at a state, to look at until the graph is next used."""
         module = self._reach(state)
@@ -157,7 +169,7 @@ class PassGraph(Graph[ModuleNode]):
 
     def _node_of(self, module: Module, key: int) -> ModuleNode:
         features = module.features()
-        return ModuleNode(key, features, features.item(INSTRUCTIONS), self._always_idle | module.idle_actions())
+        return ModuleNode(key, features, features.item(INSTRUCTIONS), self._always_idle | module.idle_actions(features))
 
     def _keep(self, node: ModuleNode, module: Module) -> None:
         self.workspace.keep(node, module, node.instructions)

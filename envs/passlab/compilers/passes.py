@@ -42,7 +42,16 @@ REDUCING_PASSES = tuple(
 # Those of them that shrink some programs a lot, but grow more programs than they shrink.
 RISKY_PASSES = ("-inline", "-licm", "-load-store-vectorizer", "-loop-rotate")
 
-ACTIONS = ActionTable(PASSES, REDUCING_PASSES, RISKY_PASSES, _UNSAFE_PASSES, "-lowerinvoke", prefix="-")
+ACTIONS = ActionTable(
+    PASSES,
+    REDUCING_PASSES,
+    RISKY_PASSES,
+    _UNSAFE_PASSES,
+    "-lowerinvoke",
+    prefix="-",
+    clean_up=("-sroa", "-early-cse-memssa", "-instcombine", "-simplifycfg"),
+    often_refused=("-newgvn",),
+)
 action_of = ACTIONS.number
 actions_of = ACTIONS.numbers_of
 names_of = ACTIONS.names_of

@@ -1,9 +1,9 @@
-"""An anytime search: the mined portfolio, ranked for the program, and then refinement."""
+"""An anytime search: a climb if the program is large, then the mined portfolio, and then refinement."""
 
 import random
 import threading
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 from functools import partial
@@ -12,20 +12,23 @@ from queue import SimpleQueue
 from pydantic import PositiveFloat
 
 from passlab.agents.agent import Agent, Arrays
-from passlab.agents.search.island import SECONDS_PER_INSTRUCTION, Allowance, Island, refine
+from passlab.agents.search.climber import Climber
+from passlab.agents.search.island import SECONDS_PER_INSTRUCTION, SLICE_SECONDS, Allowance, Island, refine
 from passlab.agents.search.knowledge import Knowledge
-from passlab.compilers.jobs import Job
+from passlab.compilers.jobs import Job, T
+from passlab.compilers.rewards import INSTRUCTION_COUNT
 from passlab.compilers.toolchains import Toolchain, find_toolchain
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.settings import Settings
 
-# How long a sandbox works between reports: what a crash can lose, and what Ctrl-C waits for.
-_SLICE_SECONDS = 0.25
 # An island needs time for about this many passes to be worth its own copy of the opening work.
 _ISLAND_PASSES = 400
 _ISLAND_SECONDS = 0.25
+# A program is large if it has more than this many instructions, and the budget allows fewer than this many passes.
+_LARGE_INSTRUCTIONS = 3000
+_LARGE_PASSES = 2000
 
 
 class SearchConfig(Settings):
@@ -82,14 +85,47 @@ class Search(Agent[SearchConfig]):
                 return knowledge
         return Knowledge.shipped(toolchain, self.pool.setup.reward)
 
-    def _begin(self, program: Program, sandboxes: int) -> _ProgramSearch:
+    def _start(self, knowledge: Knowledge, lanes: "SimpleQueue[int]", program: Program) -> Proposal:
+        """What the islands start from: any guide's answer, which a large program climbs from first.
+
+        Its seconds include loading the program.
+        """
         guide = self.guidance.get(program.uri, Proposal(()))
         spent = program.load_seconds + guide.cpu_seconds
+        if not self._is_large(program):
+            return Proposal(guide.sequence, spent, guide.passes)
+        lane = lanes.get()
+        try:
+            climber = Climber(self.pool, lane, knowledge, self.stop, spent, guide.passes)
+            return climber.solve(program, guide, self.config.budget)
+        finally:
+            lanes.put(lane)
+
+    def _is_large(self, program: Program) -> bool:
+        """Whether the budget would allow too few whole sequences. Only the count is cheap enough to climb by."""
+        passes = self.config.budget / (SECONDS_PER_INSTRUCTION * max(program.instructions, 1))
+        is_counted = self.pool.setup.reward == INSTRUCTION_COUNT and find_toolchain(program.toolchain).actions.clean_up
+        return bool(is_counted) and program.instructions > _LARGE_INSTRUCTIONS and passes < _LARGE_PASSES
+
+    def _begin(self, program: Program, start: Proposal, sandboxes: int) -> _ProgramSearch:
+        left = self.config.budget - start.cpu_seconds
         least = max(_ISLAND_SECONDS, _ISLAND_PASSES * SECONDS_PER_INSTRUCTION * program.instructions)
-        count = max(1, min(sandboxes, int((self.config.budget - spent) / least)))
+        count = max(1, min(sandboxes, int(left / least)))
         islands = [Island(random.Random(f"{self.seed} {program.digest} {n}"), share=(n, count)) for n in range(count)]
-        islands[0].suggestions += [guide.sequence] if guide.sequence else []
-        return _ProgramSearch(program, islands, spent, guide.passes)
+        islands[0].suggestions += [start.sequence] if start.sequence else []
+        islands[0].finished = self._is_large(program) and bool(start.sequence) and left < least / 2
+        return _ProgramSearch(program, islands, start.cpu_seconds, start.passes, trace=list(start.trace))
+
+    def _run_all(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+        """Makes the calls in a thread for each sandbox."""
+        with ThreadPoolExecutor(self.pool.size) as threads:
+            futures = [threads.submit(call) for call in calls]
+            try:
+                wait(futures)
+            except KeyboardInterrupt:
+                self.stop.set()
+                raise
+        return [future.result() for future in futures]
 
     def _run_island(
         self, knowledge: Knowledge, lanes: "SimpleQueue[int]", search: _ProgramSearch, index: int, seconds: float
@@ -103,7 +139,7 @@ class Search(Agent[SearchConfig]):
                 island.visitors = [
                     other.best.sequence for other in search.islands if other is not island and other.best
                 ]
-                budget = Allowance(seconds, pause_at=before + _SLICE_SECONDS)
+                budget = Allowance(seconds, pause_at=before + SLICE_SECONDS)
                 [outcome] = self.pool.run([Job(partial(refine, knowledge, island, budget), search.program, lane=lane)])
                 if outcome.value is None:
                     search.error = outcome.error
@@ -119,23 +155,18 @@ class Search(Agent[SearchConfig]):
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         knowledge = self._knowledge_for(find_toolchain(programs[0].toolchain))
-        searchs = [self._begin(program, self.pool.size // len(programs)) for program in programs]
         lanes: SimpleQueue[int] = SimpleQueue()
         for lane in range(self.pool.size):
             lanes.put(lane)
-        # Even a budget that loading has used up allows one sequence.
-        shares = [max(self.config.budget - search.seconds, 1e-6) / len(search.islands) for search in searchs]
-        with ThreadPoolExecutor(self.pool.size) as threads:
-            futures = [
-                threads.submit(self._run_island, knowledge, lanes, search, index, seconds)
-                for search, seconds in zip(searchs, shares, strict=True)
-                for index in range(len(search.islands))
+        starts = self._run_all([partial(self._start, knowledge, lanes, program) for program in programs])
+        sandboxes = self.pool.size // len(programs)
+        searches = [self._begin(program, start, sandboxes) for program, start in zip(programs, starts, strict=True)]
+        calls = []
+        for search in searches:
+            # Even a budget that loading has used up allows one sequence.
+            seconds = max(self.config.budget - search.seconds, 1e-6) / len(search.islands)
+            calls += [
+                partial(self._run_island, knowledge, lanes, search, n, seconds) for n in range(len(search.islands))
             ]
-            try:
-                wait(futures)
-            except KeyboardInterrupt:
-                self.stop.set()
-                raise
-        for future in futures:
-            future.result()
-        return [search.proposal() for search in searchs]
+        self._run_all(calls)
+        return [search.proposal() for search in searches]

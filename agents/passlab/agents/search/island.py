@@ -1,7 +1,8 @@
 """One line of genetic search on one program, called an island. This runs inside sandboxes, a slice of time at a time.
 
 An island first tries the mined portfolio, and then breeds its best sequences. When its population stops improving, it
-sets that population aside and starts a fresh one.
+sets that population aside and starts a fresh one. Now and then it sweeps: it tries each pass, with a clean-up, at the
+end of its best sequence, which finds the rare passes that breeding seldom draws.
 """
 
 import math
@@ -14,12 +15,14 @@ from typing import Any, NamedTuple
 from passlab.agents.search.breeder import Breeder
 from passlab.agents.search.knowledge import Knowledge
 from passlab.compilers.actions import ActionSequence
-from passlab.compilers.graphs import Graph
+from passlab.compilers.graphs import Graph, State
 from passlab.compilers.modules import PassError
 from passlab.system.clock import cpu_seconds
 
 SECONDS_PER_INSTRUCTION = 1e-6
 """About how long one pass takes, for each instruction of the module."""
+SLICE_SECONDS = 0.25
+"""How long a sandbox works between reports: what a crash can lose, and what Ctrl-C waits for."""
 POPULATION = 12
 MOST_TIES = 3
 """How many sequences of equal cost a population keeps. The newest always gets in, so the search can cross a plateau."""
@@ -35,6 +38,10 @@ BOLD_EXPLORATION = 0.5
 STALLED_AFTER = 400
 RESTART_AFTER = 500
 GIVE_UP_AFTER = 3000
+SWEEP_AFTER = 60
+"""A new best sequence is swept after this many of them."""
+FIRST_SWEEP_SHARE = 0.5
+"""The share of the time after which the first sweep starts, if none has by then."""
 FOUNDERS = 16
 """How many random sequences a fresh population starts with."""
 FOUNDER_LENGTH = 60
@@ -75,6 +82,10 @@ class Island:
     """Its value when that population last improved."""
     best_at: int = 0
     """Its value when the island last found a new best."""
+    sweep: list[int] = field(default_factory=list)
+    """The actions that the sweep under way has yet to try."""
+    swept: int | None = None
+    """The population's best cost when the last sweep ended."""
     seconds: float = 0.0
     trace: list[tuple[float, int]] = field(default_factory=list)
     """(CPU seconds, cost) at each new best."""
@@ -136,11 +147,35 @@ def _next_candidate(island: Island, usual: Breeder, bold: Breeder, budget: Allow
     return breeder.breed(parent.sequence, portfolio if portfolio and rng.random() < 0.5 else relatives)
 
 
+def _is_time_to_sweep(island: Island, budget: Allowance) -> bool:
+    """A search whose budget is a number of candidates never sweeps, since one sweep would use most of them."""
+    if island.sweep or not island.population or island.population[0].cost == island.swept or math.isinf(budget.seconds):
+        return False
+    is_overdue = island.swept is None and budget.used(island) > FIRST_SWEEP_SHARE
+    return is_overdue or island.candidates - island.improved_at > SWEEP_AFTER
+
+
+def _sweep_once(island: Island, graph: Graph[Any], until: float) -> None:
+    best = island.population[0]
+    move = (island.sweep.pop(0), *graph.actions.numbers_of(graph.actions.clean_up))
+    state = graph.best_prefix(best.sequence + move, until=until)
+    if state.instructions < best.cost:
+        _admit(island, Found(state.instructions, len(state.sequence), state.sequence))
+    island.swept = island.population[0].cost
+
+
 def _hopeless(island: Island, budget: Allowance) -> bool:
     """Whether the island has found nothing new for so long that the rest of its budget would be wasted."""
     found_at = island.trace[-1][0] if island.trace else 0
     idle = island.seconds - found_at
     return island.candidates - island.best_at > GIVE_UP_AFTER and idle > max(found_at, budget.seconds / 3)
+
+
+def first_state(graph: Graph[Any]) -> State[Any]:
+    """Where a search starts: without the exception handlers, if the user has promised that nothing throws."""
+    if graph.setup.no_exceptions and graph.actions.drops_exceptions:
+        return graph.step(graph.start, graph.actions.number(graph.actions.drops_exceptions))
+    return graph.start
 
 
 def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph[Any]) -> Island:
@@ -152,23 +187,26 @@ def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph
         island.portfolio = [*graph.openings, *knowledge.ranked(graph.start.features, graph.actions)]
     usual = Breeder(knowledge.transitions(EXPLORATION, graph.actions), island.rng)
     bold = Breeder(knowledge.transitions(BOLD_EXPLORATION, graph.actions), island.rng)
-    start = graph.start
-    if graph.setup.no_exceptions and graph.actions.drops_exceptions:
-        start = graph.step(start, graph.actions.number(graph.actions.drops_exceptions))
+    start = first_state(graph)
+    can_sweep = graph.by_count and bool(graph.actions.clean_up)
     while True:
-        sequence = _next_candidate(island, usual, bold, budget)
-        # The first sequence is always finished, or a small budget would give a large program nothing.
-        until = end if island.candidates else math.inf
-        best = graph.best_prefix(sequence, start, until)
-        if cpu_seconds() > until:  # the graph remembers the prefix, so the next slice takes it up again for nothing
-            island.suggestions.insert(0, sequence)
+        if can_sweep and _is_time_to_sweep(island, budget):
+            island.sweep = knowledge.promising(graph.actions)
+        if island.sweep:
+            _sweep_once(island, graph, origin + budget.seconds)
         else:
-            island.candidates += 1
-        with suppress(PassError):
-            kept = best.sequence
-            found = Found(int(graph.cost(best)), len(kept), kept)
-            island.seconds = cpu_seconds() - origin
-            _admit(island, found)
+            sequence = _next_candidate(island, usual, bold, budget)
+            # The first sequence is always finished, or a small budget would give a large program nothing.
+            until = end if island.candidates else math.inf
+            best = graph.best_prefix(sequence, start, until)
+            if cpu_seconds() > until:  # The graph remembers the prefix, so the next slice resumes it for nothing.
+                island.suggestions.insert(0, sequence)
+            else:
+                island.candidates += 1
+            with suppress(PassError):
+                found = Found(int(graph.cost(best)), len(best.sequence), best.sequence)
+                island.seconds = cpu_seconds() - origin
+                _admit(island, found)
         island.seconds = cpu_seconds() - origin
         island.finished = budget.used(island) >= 1 or _hopeless(island, budget)
         if island.finished or island.seconds >= budget.pause_at:

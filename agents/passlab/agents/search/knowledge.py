@@ -93,6 +93,13 @@ class Knowledge:
         picks = cover(self.savings, weights, sequence_costs(self.portfolio, table), _GREEDY_PICKS)
         return [self.portfolio[row] for row in dict.fromkeys([*picks, *range(len(self.portfolio))])]
 
+    def promising(self, table: ActionTable) -> list[int]:
+        """Every safe action: the risky ones, and then the others by how often they help in a given time."""
+        popularity = self.follows.sum(axis=0) / table.times
+        ranked = sorted(range(len(table)), key=lambda action: -popularity[action])
+        actions = dict.fromkeys([*table.numbers_of(table.risky), *ranked])
+        return [action for action in actions if action not in table.forbidden()]
+
     def transitions(self, exploration: float, table: ActionTable) -> NDArray[np.float64]:
         """For each pass, the cumulative weights of the next, which is any safe pass with chance `exploration`."""
         # A count grows with how often the pass was tried as well as with its worth. The root undoes that.

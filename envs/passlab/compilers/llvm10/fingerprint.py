@@ -136,7 +136,8 @@ def _describe_instruction(walk: Walk, value: int) -> None:
 def _describe_global(walk: Walk, value: int) -> None:
     kind = m.kind(value)
     flags = u32(value + 32)
-    _mix(walk, flags)  # linkage, visibility, alignment and the like
+    # These are its linkage, visibility, alignment and the like. An alias leaves the upper half uninitialised.
+    _mix(walk, flags if kind in (m.FUNCTION, m.VARIABLE) else flags & 0xFFFF)
     name = _value_name(value, _reply(walk))
     _mix_bytes(walk, name, walk[_REPLY])
     if kind in (m.FUNCTION, m.VARIABLE):
@@ -277,9 +278,33 @@ def _walk(module: int, walk: Walk, slots: int) -> bool:
     return walk[_COUNT] < slots // 2
 
 
-def fingerprint(module: int, objects: int) -> tuple[int, int]:
-    """The fingerprint, and the number of objects in the module. `objects` is a guess at that number."""
+@kernel
+def _keep_unused_constants(objects: NDArray[np.int64]) -> int:
+    """Moves the constants that have operands but no uses to the front, and counts them."""
+    count = 0
+    for entry in objects:
+        if entry & 7 == _VALUE and m.VARIABLE < m.kind(entry) < m.UNDEF and not word(entry + m.FIRST_USE):
+            objects[count] = entry
+            count += 1
+    return count
+
+
+def _walked(module: int, objects: int) -> Walk:
     slots = 4 << objects.bit_length()
     while not _walk(module, walk := np.empty(_TABLE + 2 * slots, np.int64), slots):
         slots *= 4
+    return walk
+
+
+def fingerprint(module: int, objects: int) -> tuple[int, int]:
+    """The fingerprint, and the number of objects in the module. `objects` is a guess at that number."""
+    walk = _walked(module, objects)
     return walk.item(_HASH), walk.item(_COUNT)
+
+
+def dead_constants(module: int, objects: int) -> list[int]:
+    """The constant expressions that passes have left unused, but that still count among a global's users."""
+    walk = _walked(module, objects)
+    first = _TABLE + walk.item(_SLOTS) + 1
+    found = walk[first : first + walk.item(_COUNT)]
+    return found[: _keep_unused_constants(found)].tolist()

@@ -2,11 +2,11 @@
 
 import ctypes
 import functools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from ctypes import POINTER, c_bool, c_char_p, c_int, c_size_t, c_uint, c_void_p
 from typing import Any
 
-from passlab.compilers.bindings import binder
+from passlab.compilers.bindings import binder, members_of
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.passes import PASSES
 
@@ -19,6 +19,7 @@ _OUT = POINTER(c_void_p)
 
 
 bind = binder(LIBRARY)
+members = functools.partial(members_of, LIBRARY)
 
 
 def address(symbol: str) -> int:
@@ -50,6 +51,10 @@ set_linkage = bind("LLVMSetLinkage", None, _P, c_int)
 set_comdat = bind("LLVMSetComdat", None, _P, _P)
 aliasee = bind("LLVMAliasGetAliasee", _P, _P)
 replace_uses = bind("LLVMReplaceAllUsesWith", None, _P, _P)
+type_of = bind("LLVMTypeOf", _P, _P)
+add_global = bind("LLVMAddGlobal", _P, _P, _P, c_char_p)
+last_global = bind("LLVMGetLastGlobal", _P, _P)
+set_initializer = bind("LLVMSetInitializer", None, _P, _P)
 delete_global = bind("LLVMDeleteGlobal", None, _P)
 manager_create = bind("LLVMCreatePassManager", _P)
 manager_run = bind("LLVMRunPassManager", c_int, _P, _P)
@@ -195,15 +200,6 @@ def write_bitcode(module: int, descriptor: int, use_order: bool) -> None:
     _stream_open(stream, descriptor, False, False)
     _write_bitcode(module, stream, use_order, None, False, None)
     _stream_close(stream)
-
-
-def members(kind: str, owner: int) -> Iterator[int]:
-    """A module's `Function`s or `Global`s, a function's `BasicBlock`s, and so on. The caller may delete each."""
-    following = bind(f"LLVMGetNext{kind}", _P, _P)
-    upcoming = bind(f"LLVMGetFirst{kind}", _P, _P)(owner)
-    while member := upcoming:
-        upcoming = following(member)
-        yield member
 
 
 def intrinsic_number(name: bytes) -> int:

@@ -9,14 +9,15 @@ from passlab.compilers.llvm10 import endless_loops, newgvn, preconditions
 from passlab.compilers.llvm10 import library as llvm
 from passlab.compilers.llvm10.checksum import checksum
 from passlab.compilers.llvm10.feature_counter import count_features
-from passlab.compilers.llvm10.fingerprint import fingerprint
+from passlab.compilers.llvm10.fingerprint import dead_constants, fingerprint
 from passlab.compilers.modules import InvalidModuleError, Level
-from passlab.compilers.passes import action_of, actions_of
+from passlab.compilers.passes import ACTIONS, action_of, actions_of
 from passlab.system.memory_files import memory_file
 
 # (optimisation level, size level, inlining threshold), as CompilerGym sets its baselines.
 _LEVELS = {"Oz": (2, 2, 5), "O3": (3, 0, 250)}
 _FUNCTION_ATTRIBUTES = action_of("-functionattrs")
+_HOLDER = "passlab holds a dead constant "
 JUDGED_PASSES = (newgvn.NEWGVN, _FUNCTION_ATTRIBUTES)
 """The passes that are known to miscompile, and that `run_and_judge` therefore checks."""
 # These remove the stores that -Oz would remove before it looks at whether a function writes memory.
@@ -25,6 +26,7 @@ _EXPOSE_LOOPS = actions_of(["-globalopt", "-ipsccp", "-sroa", "-instcombine", "-
 
 class LlvmModule(CApiModule):
     llvm = llvm
+    actions = ACTIONS
 
     def __init__(self, data: bytes, names: bool = True) -> None:
         """Parses IR text or bitcode.
@@ -40,6 +42,7 @@ class LlvmModule(CApiModule):
         if llvm.parse(self._context, llvm.buffer_create(data, len(data), b""), module, message):
             raise InvalidModuleError(llvm.take_message(message.value))
         self.address = module.value or 0
+        self._release_dead_constants()
         self._objects = len(data) // 8
         self._fingerprint = 0
         self._checksum: int | None = None
@@ -76,7 +79,7 @@ class LlvmModule(CApiModule):
         if claimed:
             self._checksum = None
 
-    def idle_actions(self) -> int:
+    def idle_actions(self, features: Features) -> int:
         return preconditions.idle_actions(self._surveyed().traits) if self._skips_functions else 0
 
     def run_and_judge(self, action: int, strict: bool) -> str:
@@ -144,10 +147,20 @@ class LlvmModule(CApiModule):
             return file.read()
 
     def snapshot(self) -> "tuple[bytes, LlvmModule] | None":
-        # Bitcode keeps the order of most uses but no dead constants, so the copy has to be checked.
+        # Bitcode keeps only the constants that are used, so each dead one is written as a variable's first value.
+        for number, constant in enumerate(dead_constants(self.address, self._objects)):
+            holder = llvm.add_global(self.address, llvm.type_of(constant), f"{_HOLDER}{number}".encode())
+            llvm.set_initializer(holder, constant)
         data = self.bitcode(use_order=True)
+        self._release_dead_constants()
+        # Bitcode loses the order of a few uses, so the copy has to be checked.
         copy = LlvmModule(data, names=False)
         return (data, copy) if copy.fingerprint() == self.fingerprint() else None
+
+    def _release_dead_constants(self) -> None:
+        """Deletes the variables that `snapshot` adds, which leaves their constants unused but alive."""
+        while (holder := llvm.last_global(self.address)) and llvm.name_of(holder).startswith(_HOLDER):
+            llvm.delete_global(holder)
 
     def __del__(self) -> None:
         llvm.context_dispose(self._context)  # which owns the module

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from passlab.compilers import block_sets
+from passlab.compilers.block_sets import BlockSet
 from passlab.compilers.feature_counter import Op
 from passlab.compilers.kernels import kernel
 from passlab.compilers.llvm10 import library as llvm
@@ -90,7 +92,6 @@ _FLOAT_TYPES = (1, 6)  # the first and the last of llvm::Type's numbers for floa
 _EXTERNAL = 0
 _AVAILABLE_EXTERNALLY = 1
 _LOCAL_LINKAGES = (7, 8)
-_MULTIPLIER = -0x61C8864680B583EB
 
 
 class Survey(NamedTuple):
@@ -102,15 +103,6 @@ class Survey(NamedTuple):
     def functions_with(self, traits: int) -> list[int]:
         """The addresses of the functions that have at least one of these traits."""
         return [function for function, own in self.functions.tolist() if own & traits]
-
-
-@kernel
-def _slot(block: int, seen: NDArray[np.int64]) -> int:
-    """The place of a block in an open hash table, which is empty if the block is not there."""
-    slot = (block * _MULTIPLIER >> 32) & (len(seen) - 1)
-    while seen[slot] and seen[slot] != block:
-        slot = (slot + 1) & (len(seen) - 1)
-    return slot
 
 
 @kernel
@@ -131,12 +123,12 @@ def _instruction_traits(instruction: int, opcode: int) -> int:
 
 
 @kernel
-def _function_traits(function: int, seen: NDArray[np.int64]) -> int:
+def _function_traits(function: int, seen: BlockSet) -> int:
     """A function counts as having a loop if any block jumps to itself or to one that is listed before it."""
     traits = returns = unreachables = last = 0
     block = m.first(function, m.BLOCKS)
     while block:
-        seen[_slot(block, seen)] = block
+        block_sets.add(seen, block)
         instruction = m.first(block, m.INSTRUCTIONS)
         while instruction:
             opcode = m.kind(instruction) - m.INSTRUCTION
@@ -148,7 +140,7 @@ def _function_traits(function: int, seen: NDArray[np.int64]) -> int:
         for index in range(m.operand_count(last)):
             target = m.operand(last, index)
             if m.kind(target) == m.BLOCK:
-                traits |= Trait.branch | (Trait.loop if seen[_slot(target, seen)] else 0)
+                traits |= Trait.branch | (Trait.loop if block_sets.contains(seen, target) else 0)
         block = m.following(block, function, m.BLOCKS)
     return traits | (Trait.exits if returns > 1 or unreachables > 1 else 0)
 
@@ -193,7 +185,7 @@ def _sizes(module: int) -> tuple[int, int]:
 
 
 @kernel
-def _fill(module: int, rows: NDArray[np.int64], seen: NDArray[np.int64]) -> int:
+def _fill(module: int, rows: NDArray[np.int64], seen: BlockSet) -> int:
     traits = Trait.alias if m.first(module, m.ALIASES) else 0
     variable = m.first(module, m.VARIABLES)
     while variable:
@@ -216,7 +208,7 @@ def _fill(module: int, rows: NDArray[np.int64], seen: NDArray[np.int64]) -> int:
 def survey(module: int) -> Survey:
     functions, blocks = _sizes(module)
     rows = np.empty((functions, 2), np.int64)
-    return Survey(rows, _fill(module, rows, np.zeros(2 << blocks.bit_length(), np.int64)))
+    return Survey(rows, _fill(module, rows, block_sets.empty_set(blocks)))
 
 
 @cache

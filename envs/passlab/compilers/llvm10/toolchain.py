@@ -46,9 +46,8 @@ class Llvm10(Toolchain):
         from passlab.compilers.llvm10.module import LlvmModule
 
         empty = LlvmModule(LlvmModule(b"").bitcode(), names=False)
-        empty.idle_actions()
-        empty.features()
-        empty.fingerprint()
+        empty.idle_actions(empty.features())
+        empty.snapshot()
         empty.run_and_judge(ACTIONS.number("-newgvn"), strict=True)
 
     def read(self, source: Source) -> Reading:

@@ -30,6 +30,7 @@ def _native(symbol: str, result: Any = types.int64, arguments: int = 1) -> Any:
 first_function = _native("LLVMGetFirstFunction")
 first_block = _native("LLVMGetFirstBasicBlock")
 first_instruction = _native("LLVMGetFirstInstruction")
+last_instruction = _native("LLVMGetLastInstruction")
 first_use = _native("LLVMGetFirstUse")
 next_use = _native("LLVMGetNextUse")
 kind = _native("LLVMGetValueKind", types.int32)

@@ -6,9 +6,10 @@ import os
 import re
 from collections.abc import Callable, Iterator
 
+from passlab.compilers.bindings import members_of
 from passlab.compilers.c_api_module import CApiModule
 from passlab.compilers.features import INSTRUCTIONS, Features
-from passlab.compilers.llvm22 import installation, pipelines, targets
+from passlab.compilers.llvm22 import installation, pipelines, preconditions, targets
 from passlab.compilers.llvm22 import library as llvm
 from passlab.compilers.llvm22.feature_counter import count_features
 from passlab.compilers.llvm22.targets import Target
@@ -58,6 +59,7 @@ def _string_attribute(function: int | None, name: bytes) -> str:
 
 class Llvm22Module(CApiModule):
     llvm = llvm
+    actions = pipelines.ACTIONS
 
     def __init__(self, data: bytes, names: bool = True) -> None:
         """Parses IR text or bitcode. Passes run faster without the `names` of local values, which text needs."""
@@ -116,6 +118,9 @@ class Llvm22Module(CApiModule):
     def features(self) -> Features:
         return count_features(self.address)
 
+    def idle_actions(self, features: Features) -> int:
+        return 0 if self._names else preconditions.idle_actions(self.address, features)
+
     def fingerprint(self) -> int:
         """A hash of the bitcode, which holds the order of each value's uses as well as all that the text shows."""
         return int.from_bytes(hashlib.sha256(self.bitcode()).digest()[:8], signed=True)
@@ -165,10 +170,7 @@ class Llvm22Module(CApiModule):
         return bool(function) and not llvm.is_declaration(function)
 
     def _functions(self) -> Iterator[int]:
-        function = llvm.first_function(self.address)
-        while function:
-            yield function
-            function = llvm.next_function(function)
+        return members_of(llvm.LIBRARY, "Function", self.address)
 
     def optimisable_functions(self) -> Iterator[int]:
         """The functions that have a body and are not marked `optnone`."""

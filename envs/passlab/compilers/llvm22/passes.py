@@ -63,6 +63,12 @@ _USEFUL = """
 USEFUL = tuple(_USEFUL.split())
 """The passes that most often remove instructions from the training set, or clear the way for others to."""
 RISKY = ("inline", "licm", "load-store-vectorizer", "loop-rotate")
+CLEAN_UP = (
+    "sroa",
+    "early-cse<memssa>",
+    "instcombine",
+    "simplifycfg<no-keep-loops;hoist-common-insts;sink-common-insts>",
+)
 SLOW = (
     *((name, 40) for name in ("default<Oz>", "default<Os>", "default<O3>")),
     *((name, 20) for name in ("scc-oz-module-inliner", "function-simplification<Oz>")),

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from passlab.compilers.actions import ActionTable
 from passlab.compilers.llvm22 import installation
-from passlab.compilers.llvm22.passes import DROPS_EXCEPTIONS, PIPELINES, REFUSED, RISKY, SLOW, USEFUL
+from passlab.compilers.llvm22.passes import CLEAN_UP, DROPS_EXCEPTIONS, PIPELINES, REFUSED, RISKY, SLOW, USEFUL
 from passlab.errors import InputError, unknown
 
 _FORGET_ANALYSES = "invalidate<all>"
@@ -121,4 +121,5 @@ ACTIONS = ActionTable(
     drops_exceptions=DROPS_EXCEPTIONS,
     accepts=_check_pipeline,
     slow=SLOW,
+    clean_up=CLEAN_UP,
 )

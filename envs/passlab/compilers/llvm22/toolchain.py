@@ -47,10 +47,11 @@ class Llvm22(Toolchain):
         llvm_10.TOOLCHAIN.ensure()  # It assembles IR text that is too old for LLVM 22.
 
     def warm_up(self) -> None:
-        """Compiles the feature counter, or loads it from Numba's cache."""
+        """Compiles the kernels, or loads them from Numba's cache."""
         from passlab.compilers.llvm22.module import Llvm22Module
 
-        Llvm22Module(b"").features()
+        empty = Llvm22Module(Llvm22Module(b"").bitcode(), names=False)
+        empty.idle_actions(empty.features())
 
     def read(self, source: Source) -> Reading:
         from passlab.compilers.llvm22 import reader

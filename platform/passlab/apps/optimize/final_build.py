@@ -17,6 +17,10 @@ from passlab.measure.scores import Result
 from passlab.measure.size import object_size
 
 MINIMISING_SECONDS = 10.0
+_LEAST_MINIMISING_TRIES = 20
+"""A sequence is only minimised if the time allows this many replays of it."""
+LARGEST_TO_WEIGH = 100_000
+"""A module of more instructions gets no object size, since generating its code would take longer than all the rest."""
 _CODE_GENERATION_SECONDS = 600.0
 
 
@@ -25,24 +29,25 @@ class Exported(NamedTuple):
     cost: int
     instructions: int
     object_bytes: int | None
-    """None if the toolchain cannot generate code for it."""
+    """None if the toolchain cannot generate code for it, or if the program is too large."""
 
 
 def _export(build: Build, export_options: Any, graph: Graph[Any]) -> Exported:
     graph.beat()
     artifact = find_toolchain(graph.program.toolchain).export(build.artifact(), export_options)
     size = None
-    with suppress(PassError):
-        # A code generator that runs in this process aborts on an instruction that the target lacks.
-        size = call_apart(partial(object_size, artifact, graph.program), _CODE_GENERATION_SECONDS)
+    if graph.program.instructions <= LARGEST_TO_WEIGH:
+        with suppress(PassError):
+            # A code generator that runs in this process aborts on an instruction that the target lacks.
+            size = call_apart(partial(object_size, artifact, graph.program), _CODE_GENERATION_SECONDS)
     return Exported(artifact, int(build.cost), build.instructions, size)
 
 
 def build_answer(sequence: ActionSequence, export_options: Any, graph: Graph[Any]) -> tuple[Result, Exported, bool]:
     """The checked result, which lacks -Oz's cost; its build; and whether it was shown that no pass can be dropped."""
     minimal = False
-    # Trying without a pass takes about half a replay, so a huge module would only lose the time.
-    if len(sequence) * graph.program.instructions * SECONDS_PER_INSTRUCTION <= MINIMISING_SECONDS / 2:
+    replay_seconds = len(sequence) * graph.program.instructions * SECONDS_PER_INSTRUCTION
+    if _LEAST_MINIMISING_TRIES * replay_seconds <= MINIMISING_SECONDS:
         sequence, minimal = minimise(sequence, MINIMISING_SECONDS, graph)
     export = partial(find_toolchain(graph.program.toolchain).export, export_options=export_options)
     result, build = mend(sequence, True, graph, export)

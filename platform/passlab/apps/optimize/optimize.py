@@ -1,7 +1,7 @@
 """Finds the best passes for programs now, with no training."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -11,7 +11,7 @@ from passlab.agents.search.agent import Search, SearchConfig
 from passlab.apps.interrupts import stopping_on_ctrl_c
 from passlab.apps.optimize.final_build import Exported, answer_files, build_answer, build_oz, check_oz
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.jobs import Job
+from passlab.compilers.jobs import Job, Outcome
 from passlab.compilers.loading import load_and_report
 from passlab.compilers.setups import SetupConfig
 from passlab.compilers.toolchains import find_toolchain
@@ -29,6 +29,10 @@ DEFAULT_BUDGET = 3.0
 # The share of the budget that a guide gets, if it is a search and can be told.
 _GUIDE_SHARE = 0.3
 _FIRST_PROGRAMS = 8  # for each sandbox
+_HUGE_INSTRUCTIONS = 30_000
+
+EarlyOz = Future[list[Outcome[Any]]]
+"""The outcome of a job for -Oz's module that was started before the search."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,12 +69,19 @@ def _fall_back_on_oz(answer: Answer, oz: Exported, program: Program, pool: Meter
     return replace(answer, uses_oz=True, bitcode=oz.artifact, checked=outcome.value.checked)
 
 
-def _answer(program: Program, proposal: Proposal, pool: MeteredPool) -> Answer:
+def _oz_job(program: Program, lane: int | None = None) -> Job[Any]:
+    return Job(partial(build_oz, program.export_options), program, lane=lane)
+
+
+def _answer(program: Program, proposal: Proposal, early_oz: EarlyOz | None, pool: MeteredPool) -> Answer:
     """Minimises, replays and checks a proposal, while another sandbox builds -Oz's module."""
     if proposal.error:
         return Answer(**vars(failure(program, proposal.error)))
-    tasks = partial(build_answer, proposal.sequence, program.export_options), partial(build_oz, program.export_options)
-    outcomes = pool.run([Job[Any](task, program) for task in tasks])
+    task = partial(build_answer, proposal.sequence, program.export_options)
+    if early_oz:
+        outcomes = pool.run([Job[Any](task, program, lane=0)]) + early_oz.result()
+    else:
+        outcomes = pool.run([Job[Any](task, program), _oz_job(program)])
     for outcome in outcomes:
         if outcome.error:
             return Answer(**vars(failure(program, outcome.error)))
@@ -96,10 +107,15 @@ def _answer(program: Program, proposal: Proposal, pool: MeteredPool) -> Answer:
     return replace(answer, files=files.value)
 
 
-def _finish(programs: Sequence[Program], proposals: Sequence[Proposal], pool: MeteredPool) -> list[Answer]:
+def _solve(search: Search, programs: Sequence[Program], pool: MeteredPool) -> list[Answer]:
     threads = ThreadPoolExecutor(pool.size)
     try:
-        return list(threads.map(partial(_answer, pool=pool), programs, proposals))
+        early_oz = None
+        # The search for one huge program takes the first sandbox alone, so the last can build -Oz's module meanwhile.
+        if len(programs) == 1 and programs[0].instructions > _HUGE_INSTRUCTIONS and pool.size > 1:
+            early_oz = threads.submit(pool.run, [_oz_job(programs[0], lane=pool.size - 1)])
+        proposals = search.solve(programs)
+        return list(threads.map(partial(_answer, early_oz=early_oz, pool=pool), programs, proposals))
     finally:
         threads.shutdown(wait=False, cancel_futures=True)  # so that a second Ctrl-C is not kept waiting
 
@@ -118,7 +134,7 @@ def _optimize(policy: Policy, programs: Sequence[Program], pool: MeteredPool, bu
         for part in progress.in_parts("Optimising", programs, _FIRST_PROGRAMS * pool.size):
             if guide and not search.stop.is_set():
                 search.guidance = {p.uri: proposal for p, proposal in zip(part, guide.solve(part), strict=True)}
-            answers += _finish(part, search.solve(part), pool)
+            answers += _solve(search, part, pool)
     return answers
 
 

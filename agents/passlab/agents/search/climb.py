@@ -1,0 +1,112 @@
+"""A search for programs that are too large for many whole sequences. This runs inside sandboxes, a slice at a time.
+
+A climb only ever adds to its sequence, so it never pays for a prefix twice. It adds moves that lower the instruction
+count. A move is one pass, or one pass and the clean-up that it may need before it pays.
+"""
+
+from collections import deque
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from passlab.agents.search.island import Allowance, first_state
+from passlab.agents.search.knowledge import Knowledge
+from passlab.compilers.actions import ActionSequence
+from passlab.compilers.graphs import Graph, State
+from passlab.system.clock import cpu_seconds
+
+_OPENING_PASSES = 10
+_MOST_GROWTH = 1.6
+"""No clean-up is tried after a pass that has multiplied the instructions by more than this."""
+_WORTH_ANOTHER_ROUND = 0.001
+"""After a move that saves this share of the instructions, the earlier moves are tried again."""
+
+
+@dataclass
+class Climb:
+    """The state of the search. It travels between the driver and a sandbox."""
+
+    advice: deque[ActionSequence] = field(default_factory=deque)
+    """The moves that helped on a sample of the program. They are tried first."""
+    waiting: deque[ActionSequence] = field(default_factory=deque)
+    """The other moves to try, in order."""
+    barred: frozenset[int] = frozenset()
+    planned: bool = False
+    """Whether `waiting` has had the toolchain's passes added since the count last fell."""
+    moves: list[ActionSequence] = field(default_factory=list)
+    """Those that were taken."""
+    seconds: float = 0.0
+    streak: float = 0.0
+    """The time of the moves that have been taken since the last that failed. Undoing a failure replays them."""
+    reserve: float = 0.0
+    """The time that the next move is expected to take."""
+    trace: list[tuple[float, int]] = field(default_factory=list)
+    """(CPU seconds, instructions) at the start and after each move."""
+
+    @property
+    def sequence(self) -> ActionSequence:
+        return tuple(chain.from_iterable(self.moves))
+
+    @property
+    def finished(self) -> bool:
+        return self.planned and not self.waiting
+
+    def is_out_of_time(self, budget: float) -> bool:
+        return self.seconds + self.reserve >= budget
+
+
+def _plan(knowledge: Knowledge, climb: Climb, graph: Graph[Any]) -> list[ActionSequence]:
+    """Moves for every pass, with the likeliest gains first."""
+    table = graph.actions
+    clean_up = table.numbers_of(table.clean_up)
+    risky = table.numbers_of(table.risky)
+    useful = table.numbers_of(table.useful)
+    ranked = knowledge.promising(table)
+    alone = [action for action in ranked if action in useful and action not in risky]
+    moves: list[ActionSequence] = []
+    if not climb.moves:
+        first = next(iter(knowledge.ranked(graph.start.features, table)), ())
+        moves += graph.openings
+        alone = [action for action in first if action in alone][:_OPENING_PASSES] + alone
+    moves += [(action,) for action in alone]
+    moves += [(action, *clean_up) for action in ranked]
+    return [move for move in moves if move[0] not in climb.barred]
+
+
+def _try(move: ActionSequence, state: State[Any], graph: Graph[Any]) -> State[Any]:
+    """The state after the move's best prefix, which is `state` itself if the move does not help."""
+    after = next(graph.trail(move[:1], state), state)
+    if after is state or after.instructions > _MOST_GROWTH * state.instructions:
+        return state
+    best = graph.best_prefix(move[1:], after)
+    return best if best.instructions < state.instructions else state
+
+
+def ascend(knowledge: Knowledge, climb: Climb, budget: Allowance, graph: Graph[Any]) -> Climb:
+    """Tries moves until none is left, or until the slice or the budget ends."""
+    graph.limit_passes(budget.seconds)
+    origin = cpu_seconds() - climb.seconds
+    state = graph.best_prefix(climb.sequence, first_state(graph))
+    if not climb.trace:  # Of the moves that it was given to start from, only the best prefix counts.
+        climb.moves = [state.sequence] if state.sequence else []
+        climb.seconds = cpu_seconds() - origin
+        climb.trace.append((climb.seconds, state.instructions))
+    while not climb.finished and not climb.is_out_of_time(budget.seconds) and climb.seconds < budget.pause_at:
+        if not climb.advice and not climb.waiting:
+            climb.waiting += _plan(knowledge, climb, graph)
+            climb.planned = True
+            continue
+        after = _try((climb.advice or climb.waiting).popleft(), state, graph)
+        seconds = cpu_seconds() - origin - climb.seconds
+        climb.seconds += seconds
+        if after is state:
+            climb.reserve = max(climb.streak, seconds)
+            climb.streak = 0.0
+            continue
+        climb.streak += seconds
+        if after.instructions < (1 - _WORTH_ANOTHER_ROUND) * state.instructions:
+            climb.planned = False
+        climb.moves.append(after.sequence[len(state.sequence) :])
+        climb.trace.append((climb.seconds, after.instructions))
+        state = after
+    return climb
