@@ -17,7 +17,7 @@ from pathlib import Path
 
 from passlab.builds import ir
 from passlab.builds.acceptance import build_checked
-from passlab.builds.choices import combined
+from passlab.builds.choices import SAVE_RESTORE, combined
 from passlab.builds.elf import read_image
 from passlab.builds.plans import plan
 from passlab.builds.tools import CompileError
@@ -56,6 +56,11 @@ def random_choices(rng, toolchain, sized):
         functions = sorted(ir.calls_in(sized.front_end().decode("latin-1")))
         for function in rng.sample(functions, min(len(functions), 6)):
             choices.append(f"{rng.choice(['inline', 'noinline', 'optsize'])}:{function}")
+    if skips := [choice for choice in menu if choice.startswith("skip:")]:
+        functions = sorted(read_image(sized.build(()).object).functions)
+        choices += [f"{rng.choice(skips)}@{rng.choice(functions)}" for _ in range(12)]
+    if SAVE_RESTORE in menu and rng.random() < 0.5:
+        choices.append(SAVE_RESTORE)
     return combined(choices)
 
 
@@ -63,7 +68,7 @@ def verdict(seed, runtimes):
     rng = random.Random(seed)
     target = list(TARGETS)[seed % len(TARGETS)]
     gcc, flags, triple, emulator, own_hardening = TARGETS[target]
-    toolchain = rng.choice([CURRENT, CURRENT, gcc])
+    toolchain = rng.choice([CURRENT, gcc])
     hardening = f"{HARDENING} {own_hardening}" if rng.random() < 0.5 else ""
     if toolchain == CURRENT:
         compiler = [

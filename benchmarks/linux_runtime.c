@@ -1,7 +1,7 @@
 /* Lets a bare-metal Thumb or RV32 program run under qemu-user, through Linux's system calls.
 
    With WITHOUT_LIBC it also has the little of a C library that Csmith's programs use. Otherwise the program links
-   newlib or picolibc, and this file has what those expect of a board. */
+   picolibc, and this file has what that expects of a board. */
 
 #include <stdarg.h>
 #include <stddef.h>
@@ -92,18 +92,14 @@ ARM_ALIASES(__aeabi_memclr, clear)
 
 static char heap[1 << 21] __attribute__((aligned(16)));
 
-#ifdef __riscv
 static int put_in_file(char letter, FILE *file) {
     put(letter);
     return (unsigned char)letter;
 }
 static FILE console = FDEV_SETUP_STREAM(put_in_file, NULL, NULL, _FDEV_SETUP_WRITE);
 FILE *const stdout = &console, *const stderr = &console;
+
 void *sbrk(ptrdiff_t more) {
-#else
-int _write(int file, const char *text, int count) { return system_call(WRITE, file, (long)text, count); }
-void *_sbrk(ptrdiff_t more) {
-#endif
     static size_t used;
     return heap + (used += more) - more;
 }

@@ -13,6 +13,7 @@ from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
 from passlab.agents.search.priors import MINER, Priors, shipped_priors
 from passlab.compilers.loading import load_sources
+from passlab.compilers.options.toolchain import option_toolchain
 from passlab.compilers.setups import SetupConfig
 from passlab.generators.training_set.downloads import fetch
 from passlab.generators.training_set.packages import pinned_packages
@@ -34,12 +35,13 @@ STARTS = {
     "clang-riscv": ("current", "riscv", f"--target=riscv32-unknown-elf {RV32}"),
 }
 """The toolchain, the architecture and the flags of each."""
-PACKAGES = ("argon2-cffi-bindings", "lupa", "pycryptodome", "pymunk", "scs", "spglib", "zopfli")
-FILES_PER_PACKAGE = 8
+PACKAGES = ("argon2-cffi-bindings", "cmarkgfm", "lupa", "pycryptodome", "pymunk", "spglib", "zopfli")
+FILES_PER_PACKAGE = 16
+BUILT_IN_FILES = 8
 
 
 def sources(folder, toolchain, flags):
-    found = find_sources(["builtin-train"], toolchain=toolchain)[:FILES_PER_PACKAGE]
+    found = find_sources(["builtin-train"], toolchain=toolchain)[:BUILT_IN_FILES]
     found = [Source(each.name, each.uri, "", each.path, flags, toolchain=toolchain) for each in found]
     for package in (package for package in pinned_packages() if package.name in PACKAGES and package.split == "train"):
         unpacked = folder / package.name
@@ -51,11 +53,11 @@ def sources(folder, toolchain, flags):
     return found
 
 
-def main(folder, start, iterations, panel="14"):
+def main(folder, start, iterations, panel="24"):
     toolchain, architecture, flags = STARTS[start]
     (folder := Path(folder).absolute()).mkdir(exist_ok=True)
     # Clang's count is of unoptimised IR, and GCC's is of optimised statements.
-    sizes = (400, 2500) if toolchain == "current" else (100, 700)
+    sizes = (400, 1800) if toolchain == "current" else (120, 700)
     spec = AgentSpec.parse({"name": MINER, "panel": int(panel), "changes": 30, "instructions": sizes}, toolchain)
     path = storage.shipped(f"{MINER}-{architecture}" if architecture else MINER, toolchain)
     path.parent.mkdir(exist_ok=True)
@@ -64,8 +66,8 @@ def main(folder, start, iterations, panel="14"):
         seed = storage.load(path)[1]["seed"] + 1 if path.exists() else len(start)
         miner = spec.build(MeteredPool(pool, SetupConfig.parse({"toolchain": toolchain}).prepare()), seed)
         known = shipped_priors(toolchain, architecture)
-        start_set = tuple(choice for choice in known.portfolio[0] if not architecture or "x86" not in choice)
-        miner.priors = Priors((start_set,), known.gains)
+        menu = option_toolchain(toolchain).builder(programs[0]).menu
+        miner.priors = Priors((tuple(choice for choice in known.portfolio[0] if choice in menu),), known.gains)
         for _ in range(int(iterations)):
             print(
                 start, len(programs), "programs", miner.train(programs), f"{miner.pool.cpu_seconds:.0f} s", flush=True

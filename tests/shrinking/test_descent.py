@@ -57,6 +57,51 @@ def test_with_no_time_it_still_keeps_the_earlier_set():
     assert descend(Priors((("opt:good",),)), Walk(), 0, builder).best == builder.earlier
 
 
+class TwoFunctions(Builder):
+    """Each choice adds these bytes to `f` and to `g`, and can be confined to either."""
+
+    effects = (("skip:a", "f", -6), ("skip:a", "g", 8), ("skip:b", "f", 2), ("skip:b", "g", -4))
+    menu = ("skip:a", "skip:b")
+
+    def __init__(self):
+        self.built = set()
+
+    def image(self, choices):
+        raise AssertionError("the sizes of the functions are enough")
+
+    def function_sizes(self, choices):
+        self.built.add(choices)
+        sizes = {"f": 50, "g": 50}
+        for choice, function, added in self.effects:
+            sizes[function] += added if {choice, f"{choice}@{function}"} & set(choices) else 0
+        return sizes
+
+    def cost(self, choices):
+        return sum(self.function_sizes(choices).values())
+
+    def can_confine(self, choice):
+        return True
+
+    def parts(self, choice, functions):
+        return {name: [name] for name in functions}
+
+
+@pytest.mark.parametrize("start", [(), ("skip:b",)])
+def test_one_build_for_each_choice_confines_it_to_the_functions_that_it_helps(start):
+    builder = TwoFunctions()
+    moves = iter([True] * 2)
+    priors = Priors((start,), {"skip:a": 0.1, "skip:b": 0.1})
+    walk = descend(priors, Walk(), 60, builder, goes_on=lambda: next(moves, False))
+    assert (walk.best, walk.size) == (("skip:a@f", "skip:b@g"), 90)
+    assert len(builder.built - {(), start}) == 3
+
+
+def test_moves_that_are_built_side_by_side_all_count():
+    builder = Landscape()
+    builder.width = 4
+    assert descend(Priors(), Walk(random.Random(0)), 60, builder).size == 70
+
+
 def test_pruning_leaves_the_choices_that_earn_their_bytes():
     pruned = prune(("opt:good", "opt:idle", "opt:left", "opt:right"), ("opt:idle", "opt:good"), 60, Landscape())
     assert pruned.choices == ("opt:good", "opt:left", "opt:right")

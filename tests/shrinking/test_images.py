@@ -5,11 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from builds import LAUNCHER, copy_sources, launch, measure, needs, succeed, tree, write_database
+from builds import LAUNCHER, copy_sources, launch, measure, needs, succeed, tree, words, write_database
 from commands import passlab, records
 from passlab.api import shrink
+from passlab.builds.choices import SAVE_RESTORE
 from passlab.builds.elf import read_image
-from passlab.builds.liveness import live_size
+from passlab.builds.linking import KEEP_RELOCATIONS, Link
+from passlab.builds.liveness import Placement
+from passlab.builds.plans import plan
+from passlab.compilers.options.image_builder import LtoBuild
+from passlab.compilers.options.toolchain import option_toolchain
 from passlab.errors import InputError, PasslabError
 
 MAIN = """struct rec { int key, len; unsigned char data[24]; } r[3] = {{5, 2, "ab"}, {3, 1, "c"}, {4, 3, "def"}};
@@ -64,12 +69,88 @@ def test_the_image_is_smaller_than_the_users_and_the_launcher_builds_it(compiler
     assert succeed("./app").stdout == expected
 
 
+def lto_builder(compiler, linking, *names):
+    compiles = [plan(words(f"{compiler} {SECTIONS} -c {name}.c"), ".").compiles[0] for name in names]
+    files = {Path(each.output).absolute(): each for each in compiles}
+    objects = {path: each.build(()).object for path, each in files.items()}
+    link = Link.parse(f"{compiler} {linking} {' '.join(map(str, files))} -o app", Path.cwd())
+    toolchain = option_toolchain(compiler.split()[0])
+    build = LtoBuild(link, files, objects, link.run(objects, [KEEP_RELOCATIONS]))
+    return toolchain.image_builder(build, toolchain.menu(compiles[0]))
+
+
+def test_under_gccs_lto_a_choice_for_one_file_changes_only_its_object_and_its_functions(sources):
+    builder = lto_builder("gcc -Os -flto -fPIC", "-shared", "rec", "steps")
+    rec, steps = builder.build.files
+    parts = builder.parts("flag:no-tree-ter", builder.function_sizes(()))
+    assert set(parts["0"]) == {"rec_sum", "rec_sort", "rec_find"}
+
+    choices = ("flag:no-tree-loop-optimize@0",)
+    before = builder.function_sizes(())
+    changed = {name for name, size in builder.function_sizes(choices).items() if size != before[name]}
+    assert changed
+    assert changed <= set(parts["0"])
+    assert builder.objects(choices)[steps] is builder.objects(())[steps]
+    assert builder.objects(("skip:tree-loop@rec_sum",))[rec] is builder.objects(())[rec]
+    in_recipe = {path: builder.file_choices(path, choices) for path in (rec, steps)}
+    assert in_recipe == {rec: ("flag:no-tree-loop-optimize",), steps: ()}
+    assert builder.from_recipe(builder.link_choices(choices), in_recipe) == choices
+
+
+@needs("clang-19", "ld.lld-19")
+@pytest.mark.parametrize("lto", ["-flto", "-flto=thin"])
+def test_under_clangs_lto_calls_across_files_are_decided_and_passes_are_added(lto, sources):
+    Path("tiny.c").write_text(
+        "int tiny(int x) { return x + 3; }\n__attribute__((noinline)) int kept(int x) { return -x; }"
+    )
+    Path("main.c").write_text("int tiny(int), kept(int);\nint main(int count, char **_) { return kept(tiny(count)); }")
+    builder = lto_builder(f"clang-19 -Oz {lto}", "-fuse-ld=lld-19 -Wl,--gc-sections,-u,rec_sum", "main", "tiny", "rec")
+    *_, unrelated = builder.build.files
+    assert "tiny" not in builder.image(()).functions
+    first, last = builder.calls(("noinline:tiny",))
+    assert first["tiny"] == last["tiny"] == {"main": 1}
+    assert builder.file_choices(unrelated, ("noinline:tiny",)) == ()
+    assert not builder.offers("inline:kept")
+    assert builder.cost(("pass:function(reg2mem)",)) > builder.cost(())
+
+
+@pytest.mark.parametrize(
+    ("compiler", "linking"),
+    [("gcc", ""), pytest.param("clang-19", "-fuse-ld=lld-19", marks=needs("clang-19", "ld.lld-19"))],
+)
+def test_the_frames_of_lto_code_are_measured(compiler, linking, here):
+    Path("main.c").write_text("int puts(char *);\nint main(void) { char line[1000] = {1}; return puts(line); }")
+    build = lto_builder(f"{compiler} -Os -flto", linking, "main").build
+    assert 1000 <= build.link.lto_frames(build.objects, [])["main"] < 1100
+    assert [path.name for path in here.iterdir()] == ["main.c"]
+
+
+@needs("riscv64-unknown-elf-gcc")
+@pytest.mark.parametrize(
+    ("libraries", "functions", "users"), [("-lgcc", 70, ["flash.c"]), ("-lgcc", 8, []), ("", 70, [])]
+)
+def test_riscv_saves_registers_by_calls_only_if_the_routines_are_near_and_pay(libraries, functions, users, here):
+    body = "(int a, int b, int c, int (*f)(int)) { return f(a) + f(b) * f(c) - a * b * c; }"
+    for name in ("flash", "ram"):
+        Path(f"{name}.c").write_text(
+            "".join(f"int {name}{n}{body.replace('-', f'+ {n} -')}\n" for n in range(functions))
+        )
+    Path("board.ld").write_text("ENTRY(flash0) SECTIONS { .fast 0x20000 : { ram.o(.text*) } .text : { *(.text*) } }")
+    compiler = "riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32 -Os"
+    compiles = [f"{compiler} -c {name}.c" for name in ("flash", "ram")]
+    link = f"{compiler} -nostdlib -T board.ld flash.o ram.o {libraries} -o fw.elf"
+    *files, image = shrink(write_database(*compiles), "out", 0.01, link=link)
+    assert [Path(file.file).name for file in files if SAVE_RESTORE in file.choices] == users
+    build([*compiles, link], "out/recipe.json")
+    assert measure("fw.elf").size == image.bytes
+
+
 def test_dropped_functions_cost_nothing(sources):
     succeed(f"gcc -Os {SECTIONS} -fno-asynchronous-unwind-tables -fno-inline -c rec.c")
     sizes = measure("rec.o").symbols
     image = read_image(Path("rec.o").read_bytes())
-    assert live_size(image, {"rec_sum", "rec_find"}) == sizes["rec_sort"]
-    assert live_size(image, {"rec_sum"}) == image.size - sizes["rec_sum"]
+    assert Placement(("rec_sum", "rec_find")).size(image) == sizes["rec_sort"]
+    assert Placement(("rec_sum",)).size(image) == image.size - sizes["rec_sum"]
 
 
 @needs("arm-none-eabi-gcc")

@@ -26,6 +26,7 @@ from builds import (
 )
 from commands import alive, passlab, records, refusal, start, wait_until
 from passlab.api import shrink
+from passlab.apps.shrink.file_search import seconds_for
 from passlab.builds.recipes import Recipe
 from passlab.compilers.clang.installation import CURRENT
 from passlab.compilers.llvm22.installation import VERSION
@@ -213,6 +214,21 @@ def test_a_second_run_keeps_other_entries_skips_what_is_unchanged_and_never_regr
     Path("out/recipe.json").write_text(before[:-5])
     with pytest.raises(InputError, match="would be lost"):
         shrink(database, "out")
+
+
+def test_an_edited_file_gets_a_share_of_the_budget_if_the_rest_is_unchanged():
+    edited = SimpleNamespace(was_searched=True, is_unchanged=False)
+    unchanged = SimpleNamespace(was_searched=True, is_unchanged=True)
+    new = SimpleNamespace(was_searched=False, is_unchanged=False)
+    assert seconds_for([edited, new], [edited, new, unchanged], 8) == 2 + 8
+    assert seconds_for([edited], [edited], 8) == 8
+
+
+def test_a_build_past_the_limit_is_refused_before_anything_is_compiled(here):
+    entries = [{"directory": ".", "file": f"{n}.c", "command": f"gcc -c {n}.c"} for n in range(10_001)]
+    Path("compile_commands.json").write_text(json.dumps(entries))
+    with pytest.raises(InputError, match="10,001 compiles, and shrink takes at most 10,000"):
+        shrink("compile_commands.json", "out")
 
 
 def test_a_check_finds_the_file_whose_choices_break_it(here):

@@ -50,6 +50,16 @@ def test_a_programs_digest_is_the_one_that_stored_sweeps_have(pool):
     assert program.digest == "c77dcd2d506aef0d4569bad316056e33"
 
 
+def test_gcc_skips_a_pass_in_one_function_alone(pool):
+    builder = builder_of(REC, pool, "gcc")
+    plain = builder.function_sizes(())
+    everywhere = builder.function_sizes(("skip:tree-loop",))
+    changed, *others = (name for name in plain if everywhere[name] != plain[name])
+    assert others
+    assert builder.function_sizes((f"skip:tree-loop@{changed}",)) == plain | {changed: everywhere[changed]}
+    assert not builder.offers(f"skip:tree-objsz1@{changed}")
+
+
 def test_one_call_site_can_be_inlined_but_never_against_the_source(pool, tmp_path):
     body = "(volatile int *p) {" + "p[1] = p[2] * 7 + p[3] / p[4];" * 20 + "return p[5]; }"
     calls = "".join(f"int {name}(int *p) {{ return big(p) + kept(p + 1); }}\n" for name in "abc")

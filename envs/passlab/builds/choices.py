@@ -4,7 +4,6 @@
 """
 
 from collections.abc import Iterable
-from functools import reduce
 
 Choices = tuple[str, ...]
 
@@ -24,6 +23,9 @@ RETIRED = {
 }
 """Names that stored results and old recipes may hold, each with the reason why it is no longer used."""
 
+SAVE_RESTORE = "machine:save-restore"
+"""On RISC-V, functions save their registers by calling the compiler's library, which the link must then have."""
+
 # Options that a command can have several values of at once.
 _REPEATABLE = ("pass:", "opt:opt-disable")
 
@@ -37,22 +39,25 @@ def values(choices: Choices, *kinds: str) -> list[str]:
     return [choice.partition(":")[2] for choice in of_kind(choices, *kinds)]
 
 
-def _subject(choice: str) -> str:
+def subject(choice: str) -> str:
     """What a choice decides. Two choices with one subject exclude each other."""
     if choice.startswith(_REPEATABLE):
         return choice
-    return choice.partition("=")[0].replace("noinline:", "inline:").replace("flag:no-", "flag:")
-
-
-def with_choice(choices: Choices, choice: str) -> Choices:
-    """Adds a choice in place of any other with its subject. Passes keep their order, and the rest are sorted."""
-    subject = _subject(choice)
-    kept = [other for other in choices if _subject(other) != subject]
-    return tuple(sorted([*kept, choice], key=lambda word: "pass:" if word.startswith("pass:") else word))
+    option, at, part = choice.partition("@")
+    return option.partition("=")[0].replace("noinline:", "inline:").replace("flag:no-", "flag:") + at + part
 
 
 def combined(choices: Iterable[str], start: Choices = ()) -> Choices:
-    return reduce(with_choice, choices, start)
+    """Adds choices in place of any others with their subjects. Passes keep their order, and the rest are sorted."""
+    by_subject: dict[str, str] = {}
+    for choice in (*start, *choices):
+        by_subject.pop(subject(choice), None)
+        by_subject[subject(choice)] = choice
+    return tuple(sorted(by_subject.values(), key=lambda word: "pass:" if word.startswith("pass:") else word))
+
+
+def with_choice(choices: Choices, choice: str) -> Choices:
+    return combined([choice], choices)
 
 
 def toggled(choices: Choices, choice: str) -> Choices:

@@ -2,8 +2,9 @@
 
 `opt:OPTION` and `codegen:OPTION` are LLVM's options for the optimiser and the code generator. `optsize:FUNCTION`
 optimises one function as at -Os. `pass:PIPELINE` runs passes after those of -Oz. `inline:CALLEE` and `noinline:CALLEE`
-decide a function's calls, or with `@CALLER` those in one function. The last three kinds need the IR, so a file is
-built in stages, each of which reads only its own choices.
+decide a function's calls, or with `@CALLER` those in one function. `machine:FEATURE` is -mFEATURE. The last four
+kinds need the IR, so a file is built in stages, each of which reads only its own choices. With LTO, the stages after
+the first are the linker's.
 """
 
 import functools
@@ -38,6 +39,10 @@ _HARDENING = re.compile(
     r"|-fpatchable-function-entry|-mspeculative-load-hardening|-fsanitize=.*(kcfi|shadow-call-stack)"
 )
 _NO_PASSES = "-disable-llvm-passes"
+_EDITING_IR = ("inline", "noinline", "machine")
+_OPTIMISING = ("opt", "optsize", *_EDITING_IR)
+# Without this, the inliner gives up on a large callee before it looks at the cost that it was told.
+_THOROUGH_INLINER = "-inline-cost-full"
 
 
 @functools.cache
@@ -50,6 +55,7 @@ def find_opt(clang: str, version: str) -> str | None:
 
 def _llvm_options(choices: Choices) -> list[str]:
     options = [f"-{value}" for value in values(choices, "opt", "codegen")]
+    options += [_THOROUGH_INLINER] if of_kind(choices, "inline") else []
     return options + [f"-force-remove-attribute={function}:minsize" for function in values(choices, "optsize")]
 
 
@@ -58,17 +64,22 @@ class ClangCompile(Compile):
     FAMILY = "clang"
     OLDEST = 15
     SIZE_LEVEL = "-Oz"
-    KINDS = ("opt", "codegen", "optsize", "pass", "inline", "noinline")
-    PLAIN_KINDS = ("opt", "codegen")
+    KINDS = ("opt", "codegen", "optsize", "pass", "inline", "noinline", "machine")
+    PLAIN_KINDS = ("opt", "codegen", "machine")
+    REPORT_LTO_FRAMES = "-Wl,-plugin-opt=-stack-size-section"
     QUIET = ("-w", "-Qunused-arguments")
 
     @functools.cached_property
-    def in_stages(self) -> bool:
-        return not (self.lto or self.describes_object or any(map(ONE_COMMAND.match, self.job)))
+    def goes_through_ir(self) -> bool:
+        """Whether the file can be built from its IR, and so whether that IR can be edited."""
+        return not (self.describes_object or any(map(ONE_COMMAND.match, self.job)))
 
     @property
-    def needs_only_text(self) -> bool:
-        return self.in_stages and not self.assembler
+    def in_stages(self) -> bool:
+        return self.goes_through_ir and not self.lto
+
+    def needs_only(self, text: bytes) -> bool:
+        return self.in_stages and not self.assembler and not ir.includes_files(text)
 
     @property
     def makes_no_object(self) -> str:
@@ -87,27 +98,34 @@ class ClangCompile(Compile):
 
     def _allows(self, choice: str) -> bool:
         kind, _, value = choice.partition(":")
+        if kind == "machine":
+            return self.goes_through_ir and not any(map(_HARDENING.match, self.job))
         if kind in ("pass", "inline", "noinline"):
-            return self.in_stages
+            return self.goes_through_ir
         if "outliner" in value and not value.endswith("=never") and any(map(_HARDENING.match, self.job)):
             return False
         return value.partition("=")[0] not in self._users_options
 
     def missing_tool(self, choices: Choices) -> tuple[Choices, str]:
-        if not (passes := of_kind(choices, "pass")) or find_opt(self.job[0], self.version):
+        passes = of_kind(choices, "pass")
+        if not passes or self.lto or find_opt(self.job[0], self.version):
             return (), ""
         return passes, f"there is no opt beside {self.job[0]}, so extra passes are left out: install LLVM's tools"
 
     @staticmethod
     def flags(choices: Choices) -> list[str]:
-        return [word for option in _llvm_options(choices) for word in ("-mllvm", option)]
+        options = [word for option in _llvm_options(choices) for word in ("-mllvm", option)]
+        return options + [f"-m{feature}" for feature in values(choices, "machine")]
 
     def before_link(self, choices: Choices) -> Choices:
-        return of_kind(choices, "opt")
+        return of_kind(choices, *_OPTIMISING)
 
     @staticmethod
     def link_flags(choices: Choices) -> list[str]:
-        return [f"-Wl,-plugin-opt={option}" for option in _llvm_options(of_kind(choices, "opt", "codegen"))]
+        """The passes take the place of the linker's whole pipeline, so the first of them has to be that pipeline."""
+        options = [f"-Wl,-plugin-opt={each}" for each in _llvm_options(of_kind(choices, "opt", "codegen", "inline"))]
+        passes = ",".join(values(choices, "pass"))
+        return [*options, "-Xlinker", f"--lto-newpm-passes={passes}"] if passes else options
 
     @functools.cached_property
     def _options(self) -> Words:
@@ -136,11 +154,12 @@ class ClangCompile(Compile):
         inlining = (choice.partition(":") for choice in of_kind(choices, "inline", "noinline"))
         if decisions := {subject: kind for kind, _, subject in inlining}:
             text = ir.decide_inlining(text.decode("latin-1"), decisions).encode("latin-1")
-        # The inliner would otherwise give up on a large callee before it looks at the cost that it was told.
-        thorough = ["-mllvm", "-inline-cost-full"] if of_kind(choices, "inline") else []
+        for feature in values(choices, "machine"):
+            text = ir.with_target_feature(text.decode("latin-1"), feature).encode("latin-1")
         # Writing bitcode parses the module's assembly, without the folders in which its files are to be found.
-        form = "-emit-llvm" if ir.includes_files(text) else "-emit-llvm-bc"
-        return self._run_on_ir(text, *self.flags(choices), *thorough, "-emit-llvm-uselists", form)
+        form = "-emit-llvm" if ir.includes_files(text) and not self.lto else "-emit-llvm-bc"
+        flags = self.flags(of_kind(choices, "opt", "optsize", "inline"))
+        return self._run_on_ir(text, *flags, "-emit-llvm-uselists", form)
 
     def run_passes(self, bitcode: bytes, choices: Choices) -> bytes:
         if not (opt := find_opt(self.job[0], self.version)):
@@ -157,7 +176,7 @@ class ClangCompile(Compile):
 
     def optimised(self, text: bytes, choices: Choices, memo: Memo = run_stage) -> bytes:
         """The IR that code is generated from."""
-        bitcode = memo(self.optimise, text, of_kind(choices, "opt", "optsize", "inline", "noinline"))
+        bitcode = memo(self.optimise, text, of_kind(choices, *_OPTIMISING))
         passes = of_kind(choices, "pass")
         return memo(self.run_passes, bitcode, passes) if passes else bitcode
 
@@ -172,6 +191,8 @@ class ClangCompile(Compile):
 
     def _build(self, choices: Choices, scratch: str) -> bytes:
         usage = ("-stack-usage-file", f"{scratch}/frames.su")
+        if self.lto and of_kind(choices, *_EDITING_IR):
+            return self.optimise(self._read_source(self._options), choices)
         if choices and self.in_stages:
             bitcode = self.optimised(self._read_source(self._options), choices)
             return self.generate(bitcode, of_kind(choices, "codegen"), *usage)

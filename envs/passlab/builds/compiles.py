@@ -15,6 +15,7 @@ from typing import ClassVar, NamedTuple
 
 from passlab.builds.choices import RETIRED, Choices
 from passlab.builds.commands import Words, value_of, without
+from passlab.builds.frames import Frames, frames_in_folder
 from passlab.builds.tools import Runner
 
 Stage = Callable[[bytes, Choices], bytes]
@@ -34,8 +35,8 @@ def run_stage(stage: Stage, data: bytes, choices: Choices) -> bytes:
 
 class Built(NamedTuple):
     object: bytes
-    frames: dict[str, int]
-    """The bytes of stack that each function takes. Code that is left to the linker has none yet."""
+    frames: Frames
+    """Code that is left to the linker has none yet."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,8 @@ class Compile(ABC):
     """The kinds of choice that it takes."""
     PLAIN_KINDS: ClassVar[tuple[str, ...]]
     """Those of them that are flags, and that mean the same for every file."""
+    REPORT_LTO_FRAMES: ClassVar[str]
+    """The option with which a link reports the stack frames of the code that it generates."""
     QUIET: ClassVar[Words] = ("-w",)
     """The driver's options for a second run of a command, whose diagnostics the user has seen."""
 
@@ -101,9 +104,8 @@ class Compile(ABC):
     def is_too_old(self) -> bool:
         return self.major_version < self.OLDEST
 
-    @property
-    def needs_only_text(self) -> bool:
-        """Whether `back_end` runs nothing but the compiler, and reads none of the user's files."""
+    def needs_only(self, text: bytes) -> bool:
+        """Whether `back_end` runs nothing but the compiler on this text, and reads none of the user's files."""
         return False
 
     @property
@@ -126,9 +128,7 @@ class Compile(ABC):
         """The object with these choices, which must be `usable`. Raises CompileError if a tool fails."""
         with tempfile.TemporaryDirectory(prefix="passlab-") as scratch:
             data = self._build(choices, scratch)
-            lines = (line for path in Path(scratch).glob("*.su") for line in path.read_text("latin-1").splitlines())
-            rows = (re.match(r".*?(?::\d+)*:(?!:)([^:\t].*)\t(\d+)\t", line) for line in lines)
-            return Built(data, {row[1]: int(row[2]) for row in rows if row})
+            return Built(data, frames_in_folder(Path(scratch)))
 
     def _quiet(self) -> Words:
         return () if any(map(_STACK_LIMIT.match, self.job)) else ("-w",)

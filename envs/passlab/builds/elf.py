@@ -1,5 +1,6 @@
 """Reads an ELF object or image. The launcher may not import pyelftools, which would also outlast a large compile."""
 
+import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -19,6 +20,8 @@ _LOCAL, _GLOBAL = 0, 1
 _EXTENDED = 0xFFFF
 # On x86-64 a relative addend is short by the four bytes of its own field.
 _X86_RELATIVE = (2, 4)
+# Only the choice `machine:save-restore` brings calls of these, and it is only offered where the link has them.
+_REGISTER_SAVERS = re.compile(r"__riscv_(save|restore)_\d+")
 
 
 class Section(NamedTuple):
@@ -71,8 +74,17 @@ class Symbol(NamedTuple):
         return self.binding == _GLOBAL and bool(self.section)
 
 
+class Relocation(NamedTuple):
+    section: int
+    offset: int
+    kind: int
+    symbol: Symbol
+    addend: int | None
+    """None if the addend is in the code and not in the entry."""
+
+
 class Reference(NamedTuple):
-    """A relocation in an allocated section."""
+    """A relocation, by the functions at its two ends."""
 
     section: int
     function: Symbol | None
@@ -87,6 +99,7 @@ class Image:
     def __init__(self, data: bytes) -> None:
         self.data = data
         self._wide = data[4] == 2
+        self.address_bytes = 8 if self._wide else 4
         self.byte_order = "<" if data[5] == 1 else ">"
         kind, self.machine = struct.unpack_from(self.byte_order + "HH", data, 16)
         self.is_linked = kind != _RELOCATABLE
@@ -180,7 +193,7 @@ class Image:
 
     def links_like(self, other: "Image") -> bool:
         """Whether it defines every symbol that the other does, and needs none that the other does not."""
-        return self.exported >= other.exported and self.needed <= other.needed
+        return self.exported >= other.exported and all(map(_REGISTER_SAVERS.fullmatch, self.needed - other.needed))
 
     @cached_property
     def _functions_by_place(self) -> list[tuple[int, int, Symbol]]:
@@ -191,8 +204,8 @@ class Image:
         function = self._functions_by_place[index - 1][2] if index else None
         return function if function and function.section == section and place < function.value + function.size else None
 
-    def relocations(self) -> Iterator[tuple[int, int, Symbol, int | None]]:
-        """For the allocated sections: the section, the offset, the symbol, and the addend if the entry has one."""
+    def relocations(self) -> Iterator[Relocation]:
+        """Those of the allocated sections."""
         shift = 32 if self._wide else 8
         for table in self.sections:
             if table.kind not in (_REL, _RELA) or table.is_allocated or not self.sections[table.info].is_allocated:
@@ -200,13 +213,15 @@ class Image:
             layout = self._layout("IIi", "QQq") if table.kind == _RELA else self._layout("II", "QQ")
             for offset, info, *addend in layout.iter_unpack(self.content(table)):
                 if info >> shift:
-                    relative = self.machine == X86_64 and info & 0xFF in _X86_RELATIVE
-                    yield table.info, offset, self.symbols[info >> shift], addend[0] + 4 * relative if addend else None
+                    kind = info & 0xFF
+                    shortfall = 4 if self.machine == X86_64 and kind in _X86_RELATIVE else 0
+                    symbol = self.symbols[info >> shift]
+                    yield Relocation(table.info, offset, kind, symbol, addend[0] + shortfall if addend else None)
 
     @cached_property
     def references(self) -> list[Reference]:
         references = []
-        for section, offset, target, addend in self.relocations():
+        for section, offset, _, target, addend in self.relocations():
             if not target.is_function and self.section_of(target).is_code and (addend is not None or target.name):
                 target = self._function_at(target.section, target.value + (addend or 0)) or target
             references.append(Reference(section, self._function_at(section, offset), target))

@@ -1,10 +1,15 @@
-"""Builds with GCC's choices: `flag:NAME` is -fNAME, `param:NAME=VALUE` is a --param, and `level:z` is -Oz."""
+"""Builds with GCC's choices.
+
+`flag:NAME` is -fNAME, `machine:NAME` is -mNAME, `param:NAME=VALUE` is a --param, and `level:z` is -Oz. `skip:PASS`
+leaves out one run of a pass, or with `@FUNCTION` only for that function. Those passes all come after inlining, so
+with LTO they run in the link.
+"""
 
 import functools
 import re
 from dataclasses import dataclass
 
-from passlab.builds.choices import Choices, values
+from passlab.builds.choices import Choices, of_kind, values
 from passlab.builds.commands import Words, without
 from passlab.builds.compiles import Compile, Memo, run_stage
 
@@ -12,6 +17,8 @@ _WRITERS = r"-MP|-MG|-M[FTQ].+|-fdump-.*|-fopt-info.*|-fstack-usage|-fcallgraph-
 _WRITERS_WITH_VALUE = "-o|-MD|-MMD|-MF|-MT|-MQ|-aux-info|-dumpdir|-dumpbase|-dumpbase-ext|-auxbase|-auxbase-strip"
 _DESCRIBING = re.compile(r"-fstack-usage|-fcallgraph-info|-ftest-coverage|-fprofile-arcs|-gsplit-dwarf|-fdump-")
 _FIRST_WITH_DUMPDIR = 11
+# The driver adds this to a command for x86 that names no processor.
+_DEFAULT_TUNING = "-mtune=generic"
 
 
 def source_of(job: Words, arguments: Words) -> str:
@@ -25,8 +32,9 @@ class GccCompile(Compile):
     FAMILY = "gcc"
     OLDEST = 10
     SIZE_LEVEL = "-Os"
-    KINDS = ("flag", "param", "level")
-    PLAIN_KINDS = KINDS
+    REPORT_LTO_FRAMES = "-fstack-usage"
+    PLAIN_KINDS = ("flag", "param", "level", "machine")
+    KINDS = (*PLAIN_KINDS, "skip")
 
     @property
     def makes_no_object(self) -> str:
@@ -39,7 +47,8 @@ class GccCompile(Compile):
 
     @functools.cached_property
     def _users_options(self) -> set[str]:
-        return {re.sub(r"^(-fno-|-f|--param=)|=[^=]*$", "", word) for word in self.job}
+        given = (word for word in self.job if word != _DEFAULT_TUNING)
+        return {re.sub(r"^(-[fm](no-)?|--param=)|=[^=]*$", "", word) for word in given}
 
     def _allows(self, choice: str) -> bool:
         """An option that the user's command sets, either way, is the user's decision."""
@@ -47,12 +56,13 @@ class GccCompile(Compile):
 
     @staticmethod
     def flags(choices: Choices) -> list[str]:
-        prefixes = {"level": "-O", "flag": "-f", "param": "--param="}
-        return [prefix + value for kind, prefix in prefixes.items() for value in values(choices, kind)]
+        prefixes = {"level": "-O", "flag": "-f", "param": "--param=", "machine": "-m"}
+        options = [prefix + value for kind, prefix in prefixes.items() for value in values(choices, kind)]
+        return options + [f"-fdisable-{value.replace('@', '=')}" for value in values(choices, "skip")]
 
     def before_link(self, choices: Choices) -> Choices:
         """GCC records most options with each function, so a link cannot change them by itself."""
-        return choices
+        return of_kind(choices, *self.PLAIN_KINDS)
 
     @classmethod
     def link_flags(cls, choices: Choices) -> list[str]:

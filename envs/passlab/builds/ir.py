@@ -53,6 +53,11 @@ def marked_for_size(text: str) -> str:
     return text if " optnone" in text else _BEFORE_ATTRIBUTES.sub(r"\1 minsize optsize", text)
 
 
+def with_target_feature(text: str, feature: str) -> str:
+    """Turns a feature of the target on for every function."""
+    return re.sub(r'^(attributes #.*"target-features"="[^"]*)', rf"\1,+{feature}", text, flags=re.MULTILINE)
+
+
 def functions(text: str) -> Iterator[tuple[str, str, str]]:
     """The name, the header line and the body of each function that the module defines."""
     for found in _FUNCTION.finditer(text):
@@ -86,24 +91,34 @@ def calls_in(text: str) -> Calls:
     return calls
 
 
+def names_called_or_defined(text: str) -> set[str]:
+    return set(re.findall(r"^(?:define|declare) [^@\n]*@([\w.$]+)\(", text, re.MULTILINE))
+
+
+def _spelled_out(attributes: str, groups: Mapping[str, str]) -> str:
+    return re.sub(r"#\d+", lambda group: groups.get(group[0], ""), attributes)
+
+
+def decided_in_source(text: str) -> dict[str, set[str]]:
+    """For each function that the module defines, the attributes by which the source has decided how it is inlined."""
+    groups = dict(_ATTRIBUTE_GROUP.findall(text))
+    headers = {found[1]: _spelled_out(found[0].partition("\n")[0], groups) for found in _FUNCTION.finditer(text)}
+    return {name: {word or key for word, key in _DECIDED.findall(line)} for name, line in headers.items()}
+
+
 def decide_inlining(text: str, decisions: Mapping[str, str]) -> str:
     """Marks calls with `inline` or `noinline`. A key is CALLEE, or CALLEE@CALLER for the calls in one function.
 
     A call stays as it is if the source has decided it, or if the caller is a handler or is in a named section.
     """
     groups = dict(_ATTRIBUTE_GROUP.findall(text))
-
-    def spelled_out(attributes: str) -> str:
-        return re.sub(r"#\d+", lambda group: groups.get(group[0], ""), attributes)
-
-    headers = {found[1]: spelled_out(found[0].partition("\n")[0]) for found in _FUNCTION.finditer(text)}
-    decided = {name: {word or key for word, key in _DECIDED.findall(line)} for name, line in headers.items()}
+    decided = decided_in_source(text)
 
     def mark_function(function: re.Match[str]) -> str:
         def mark_call(call: re.Match[str]) -> str:
             callee = call[1]
             decision = decisions.get(f"{callee}@{function[1]}") or decisions.get(callee)
-            if not decision or decided.get(callee) or _DECIDED.search(spelled_out(call[2] or "")):
+            if not decision or decided.get(callee) or _DECIDED.search(_spelled_out(call[2] or "", groups)):
                 return call[0]
             return call[0] + _MARKS[decision]
 

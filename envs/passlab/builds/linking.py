@@ -9,16 +9,17 @@ import re
 import shlex
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
-from glob import glob
+from glob import escape, glob
 from pathlib import Path
 
 from passlab.builds.archives import Member, read_members, write_archive
 from passlab.builds.choices import RETIRED, Choices, values
 from passlab.builds.commands import Words, value_of, with_options, without
 from passlab.builds.elf import Image, read_image
+from passlab.builds.frames import Frames, frames_in_folder, frames_in_image
 from passlab.builds.plans import FAMILIES, Plan, plan
 from passlab.builds.tools import CompileError
 
@@ -177,6 +178,17 @@ class Link:
 
     def run(self, objects: Mapping[Path, bytes], options: Sequence[str] = ()) -> Image:
         """The image, with these contents for the objects and sources at these paths. Raises CompileError."""
+        with self._linked(objects, options) as path:
+            return read_image(path.read_bytes())
+
+    def lto_frames(self, objects: Mapping[Path, bytes], options: Sequence[str]) -> Frames:
+        """The stack frames of the code that the link generates. Raises CompileError."""
+        with self._linked(objects, [*options, FAMILIES[self.plan.family].REPORT_LTO_FRAMES]) as path:
+            return frames_in_folder(path.parent) | frames_in_image(read_image(path.read_bytes()))
+
+    @contextmanager
+    def _linked(self, objects: Mapping[Path, bytes], options: Sequence[str]) -> Iterator[Path]:
+        """Links in a shadow, and gives the image's path there."""
         inputs = self.inputs_among(objects)
         archives = {archive: list(self._archives[archive]) for places in inputs.values() for archive, _ in places}
         for path, places in inputs.items():
@@ -202,7 +214,9 @@ class Link:
                 is_shadowed = real in replaced - {output} or (prefix.endswith("-L") and real.is_dir())
                 return f"{prefix}{in_shadow(real)}" if is_shadowed and not stays_in_shadow else word
 
-            _mirror(shadow, [self.folder, *(path.parent for path in replaced)], replaced)
+            # The link writes its side files beside the image, and a link to an old one would be written through.
+            side_files = set(output.parent.glob(f"{escape(output.name)}.ltrans*"))
+            _mirror(shadow, [self.folder, *(path.parent for path in replaced)], replaced | side_files)
             for path in inputs:
                 in_shadow(path).write_bytes(objects[path])
             for number, (path, members) in enumerate(archives.items()):
@@ -214,4 +228,4 @@ class Link:
                 runner.run(with_options(command, *options, "-o", str(in_shadow(output))))
             except CompileError as error:
                 raise CompileError(str(error).replace(str(shadow), "")) from None
-            return read_image(in_shadow(output).read_bytes())
+            yield in_shadow(output)

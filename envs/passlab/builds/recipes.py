@@ -44,8 +44,8 @@ class Recipe:
         """Set in the recipe with which `shrink` finds out whether a check builds anything."""
 
     @classmethod
-    def read(cls, path: str, fix: str = f"give the absolute path of a {NAME}") -> "Recipe":
-        """Raises InputError, which ends with `fix`, unless the file is a recipe."""
+    def read(cls, path: str, fix: str = "") -> "Recipe":
+        """Raises InputError, which ends with `fix` if there is one, unless the file is a recipe."""
         try:
             with open(path, "rb") as file:
                 data = json.load(file)
@@ -61,10 +61,18 @@ class Recipe:
                     "".join((entry[key], entry["choices"], entry.get("clang") or entry["gcc"]))
         except InputError:
             raise
-        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            cause = f"it has no {error}" if isinstance(error, KeyError) else error
-            raise InputError(f"cannot read the recipe {path} ({cause}): {fix}") from None
-        return recipe
+        except OSError as error:
+            cause = error.strerror
+            fix = fix or f"give the absolute path of a {NAME}"
+        except ValueError as error:
+            cause = f"it is not JSON: {error}"
+        except KeyError as error:
+            cause = f"it has no {error}"
+        except (TypeError, AttributeError):
+            cause = "`format` must be a number, and each file, version and choice must be text"
+        else:
+            return recipe
+        raise InputError(f"cannot read the recipe {path} ({cause}): {fix or 'mend it, or run `passlab shrink` afresh'}")
 
     def choices_of(self, entry: Entry) -> tuple[str, ...]:
         words = entry["choices"].split()

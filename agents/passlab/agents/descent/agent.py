@@ -32,7 +32,7 @@ _ROUNDS_FOR_MANY = (0.9, 1.0)
 _LONGEST_SLICE_FOR_MANY = 60.0
 _PROGRAMS_PER_SANDBOX = 6
 # Time follows size, but not all the way: a small file's builds cost little more than starting the compiler.
-_SIZE_POWER = 0.7
+SIZE_POWER = 0.7
 # How many programs' experience a mined prior is worth.
 _PRIOR_WEIGHT = 3
 
@@ -125,7 +125,7 @@ class Descent(Agent[DescentConfig]):
             left = max(seconds - spent, 0)
             if not active or (number and left <= 0.01 * seconds):
                 return
-            weights = [effort.program.instructions**_SIZE_POWER for effort in active]
+            weights = [effort.program.instructions**SIZE_POWER for effort in active]
             seconds_per_weight = min(left * rounds[min(number, len(rounds) - 1)] / sum(weights), longest / weights[0])
             for start in range(0, len(active), together):
                 if self.stop.is_set():

@@ -10,6 +10,8 @@ from passlab.compilers.features import Features
 from passlab.compilers.options.builder import ObjectBuilder
 
 ABOUT_ONE_FUNCTION = ("inline:", "noinline:", "optsize:")
+# A choice for the code generator runs one stage again, and these kinds run more.
+_EFFORTS = {"pass": 1.4, "opt": 2.0, "machine": 2.0}
 
 
 class ClangBuilder(ObjectBuilder):
@@ -18,6 +20,9 @@ class ClangBuilder(ObjectBuilder):
 
     def offers(self, choice: str) -> bool:
         return bool(self.compile.usable((choice,))) if choice.startswith(ABOUT_ONE_FUNCTION) else choice in self.menu
+
+    def effort(self, choice: str) -> float:
+        return _EFFORTS.get(choice.partition(":")[0], 1.0)
 
     def optimised_text(self, choices: Choices) -> str:
         bitcode = self.compile.optimised(self.text, choices, self.recall)

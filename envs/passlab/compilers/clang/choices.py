@@ -8,6 +8,8 @@ Stored results number these choices, so a new one goes at the end of `ALL_CHOICE
 stays here, and is listed in `builds.choices.RETIRED`.
 """
 
+from passlab.builds.choices import SAVE_RESTORE
+
 _OPT = """
     inline-threshold=-30 inline-threshold=0 inline-threshold=15 inline-threshold=30 inline-threshold=60
     inline-call-penalty=10 inline-call-penalty=45 inline-instr-cost=3 inline-deferral
@@ -61,9 +63,9 @@ def _words(kind: str, text: str) -> list[str]:
 _TARGETS = {choice: targets for targets, text in _BY_TARGET.items() for choice in _words("codegen", text)}
 CHOICES = (*_words("opt", _OPT), *_words("pass", _PASSES), *_words("codegen", _CODEGEN), *_TARGETS)
 NO_OUTLINING = "codegen:enable-machine-outliner=never"
-ALL_CHOICES = (*CHOICES, NO_OUTLINING)
+ALL_CHOICES = (*CHOICES, NO_OUTLINING, SAVE_RESTORE)
 """`CHOICES` are the default actions of a config, and stored sweeps are named by them, so later choices go only here."""
 
 
 def suits(choice: str, target: str) -> bool:
-    return target.startswith(_TARGETS.get(choice, ""))
+    return target.startswith("riscv" if choice == SAVE_RESTORE else _TARGETS.get(choice, ""))

@@ -12,10 +12,12 @@ from passlab.builds.tools import Runner
 from passlab.compilers.actions import ActionTable
 from passlab.compilers.clang.builder import ABOUT_ONE_FUNCTION, ClangBuilder
 from passlab.compilers.clang.choices import ALL_CHOICES, CHOICES, suits
+from passlab.compilers.clang.image_builder import ClangImageBuilder
 from passlab.compilers.clang.installation import CURRENT, find_clang, options_of, path_of, usable
 from passlab.compilers.clang.reader import for_flags, read_ir
 from passlab.compilers.llvm22.installation import PINNED
 from passlab.compilers.options.builder import InBuild
+from passlab.compilers.options.image_builder import LtoBuild
 from passlab.compilers.options.toolchain import OptionToolchain, compile_of
 from passlab.compilers.toolchains import Reading
 from passlab.programs.dataset import Source
@@ -49,6 +51,11 @@ class Clang(OptionToolchain):
     def label(self) -> str:
         return f"clang-{self.version}"
 
+    @property
+    def portable_name(self) -> str:
+        is_pinned = PINNED.installed and Path(path_of(self.name)).resolve() == Path(path_of(CURRENT)).resolve()
+        return CURRENT if is_pinned else ""
+
     def install(self) -> None:
         """Even with the user's own clang, the pinned LLVM counts the features."""
         PINNED.ensure()
@@ -68,9 +75,12 @@ class Clang(OptionToolchain):
 
         def is_known(choice: str) -> bool:
             kind, _, value = choice.partition(":")
-            return choice not in lacking if kind == "pass" else value.partition("=")[0] in known
+            return value.partition("=")[0] in known if kind in ("opt", "codegen") else choice not in lacking
 
         return tuple(choice for choice in ALL_CHOICES if is_known(choice) and suits(choice, compile.target))
+
+    def image_builder(self, build: LtoBuild, menu: Choices) -> ClangImageBuilder:
+        return ClangImageBuilder(build, menu)
 
     def builder(self, program: Program) -> ClangBuilder:
         if not isinstance(program.options, InBuild):

@@ -5,8 +5,12 @@ touches the ABI, floating point, the aliasing rules, frame pointers, unwind tabl
 definitions or hardening, and the passes that no level runs and that have a record of wrong code: interprocedural
 points-to analysis, store motion, and selective and modulo scheduling.
 
-Stored results number these choices, so a new one goes at the end.
+A pass can be skipped only if a documented -fno- option turns it off too, so that the later passes are known to cope.
+
+Stored results number these choices, so a new one goes at the end of `ALL_CHOICES`.
 """
+
+from passlab.builds.choices import SAVE_RESTORE
 
 _TURNED_OFF = """
     auto-inc-dec bit-tests branch-count-reg caller-saves code-hoisting combine-stack-adjustments compare-elim
@@ -38,6 +42,26 @@ _PARAMS = """
     sra-max-scalarization-size-Osize=64 switch-conversion-max-branch-ratio=2 uninlined-function-insns=0
     uninlined-function-insns=5 uninlined-function-insns=9
 """
+_LATER = """
+    flag:no-printf-return-value flag:no-sched-critical-path-heuristic flag:no-sched-last-insn-heuristic
+    param:gcse-cost-distance-ratio=100 param:ira-max-conflict-table-size=0
+    param:jump-table-max-growth-ratio-for-size=100 param:max-combine-insns=2
+    param:max-inline-functions-called-once-insns=20 param:max-predicted-iterations=1 param:max-slsr-cand-scan=1
+"""
+_SKIPPED = """
+    tree-forwprop2 tree-fre3 tree-threadfull1 tree-vrp1 tree-phiopt2 tree-ch2 tree-dom2 tree-reassoc1 tree-lim2
+    tree-pre tree-sink1 tree-loop tree-sccp tree-ivopts tree-reassoc2 tree-slsr tree-dom3 tree-threadfull2 tree-vrp2
+    tree-forwprop4 tree-sink2 tree-uncprop1 rtl-subreg1 rtl-fwprop1 rtl-cprop1 rtl-hoist rtl-ce1 rtl-loop2_invariant
+    rtl-cprop3 rtl-cse2 rtl-fwprop2 rtl-ce2 rtl-ce3 rtl-cprop_hardreg rtl-bbro rtl-sched2
+"""
+_TARGETS = {
+    SAVE_RESTORE: "riscv",
+    "machine:no-explicit-relocs": "riscv",
+    "machine:tune=cortex-m3": "arm",
+    "flag:schedule-insns": "arm",
+    "machine:tune=nocona": "x86_64",
+    "flag:tree-slp-vectorize": "x86_64",
+}
 
 CHOICES = (
     "level:z",
@@ -45,3 +69,9 @@ CHOICES = (
     *(f"flag:{name}" for name in _TURNED_ON.split()),
     *(f"param:{setting}" for setting in _PARAMS.split()),
 )
+"""The default actions of a config. Stored sweeps are named by them, so they do not change."""
+ALL_CHOICES = (*CHOICES, *_LATER.split(), *(f"skip:{name}" for name in _SKIPPED.split()), *_TARGETS)
+
+
+def suits(choice: str, target: str) -> bool:
+    return target.startswith(_TARGETS.get(choice, ""))

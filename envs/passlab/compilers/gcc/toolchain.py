@@ -15,11 +15,12 @@ from passlab.builds.gcc import GccCompile
 from passlab.builds.plans import plan
 from passlab.builds.tools import CompileError, Runner
 from passlab.compilers.actions import ActionTable
-from passlab.compilers.features import INSTRUCTIONS, Features
-from passlab.compilers.gcc.choices import CHOICES
-from passlab.compilers.gcc.gimple import count_features
+from passlab.compilers.features import INSTRUCTIONS
+from passlab.compilers.gcc.builder import GccBuilder, GccImageBuilder, is_about_one_function
+from passlab.compilers.gcc.choices import ALL_CHOICES, CHOICES, suits
 from passlab.compilers.modules import PassError
-from passlab.compilers.options.builder import InBuild, ObjectBuilder, failing_as_pass
+from passlab.compilers.options.builder import InBuild
+from passlab.compilers.options.image_builder import LtoBuild
 from passlab.compilers.options.toolchain import OptionToolchain, compile_of
 from passlab.compilers.toolchains import Reading
 from passlab.errors import InputError
@@ -38,23 +39,6 @@ class _Options(NamedTuple):
     """Those of its flags that still matter once it is preprocessed, and its language."""
 
 
-class GccBuilder(ObjectBuilder):
-    compile: GccCompile
-
-    def _dump(self, text: bytes, choices: Choices) -> bytes:
-        return self.compile.translate(text, choices, "-fdump-tree-optimized=stdout", output=os.devnull)
-
-    def optimised_text(self, choices: Choices) -> str:
-        return self.recall(self._dump, self.text, choices).decode(errors="replace")
-
-    def features(self, choices: Choices) -> Features:
-        return count_features(self.optimised_text(choices))
-
-    def unoptimised_object(self) -> bytes:
-        with failing_as_pass():
-            return self.compile.assemble(self.compile.translate(self.text, (), "-O0"), ())
-
-
 @functools.cache
 def _probe(name: str) -> Compile | None:
     """What the program would run for an empty file, if it is a GCC."""
@@ -67,9 +51,12 @@ def _probe(name: str) -> Compile | None:
 
 @functools.cache
 def _options_of(gcc: str) -> frozenset[str]:
-    """The names of this GCC's -f options and parameters."""
-    listings = (Runner().run([gcc, "-Q", f"--help={kind}"]).stdout for kind in ("optimizers", "common", "params"))
-    return frozenset(re.findall(r"^  (?:-f|--param=)([\w-]+)", b"".join(listings).decode(), re.MULTILINE))
+    """The names of this GCC's -f and -m options, its parameters and its passes."""
+    kinds = ("optimizers", "common", "params", "target")
+    options = Runner().run([gcc, "-Q", *(f"--help={kind}" for kind in kinds)]).stdout
+    passes = Runner().run([gcc, "-Os", "-fdump-passes", "-S", "-x", "c", os.devnull, "-o", os.devnull]).stderr
+    names = re.findall(r"^ +(?:-[fm]|--param=|(?=tree-|rtl-))([\w-]+)", (options + passes).decode(), re.MULTILINE)
+    return frozenset(names)
 
 
 @functools.cache
@@ -79,7 +66,7 @@ def _preprocessed_compile(gcc: str, arguments: tuple[str, ...]) -> Compile:
 
 class Gcc(OptionToolchain):
     kind = "gcc"
-    actions = ActionTable(CHOICES)
+    actions = ActionTable(ALL_CHOICES, useful=CHOICES, accepts=is_about_one_function)
 
     def __init__(self, name: str) -> None:
         path = shutil.which(name)
@@ -103,12 +90,16 @@ class Gcc(OptionToolchain):
 
     def menu(self, compile: Compile) -> Choices:
         known = _options_of(self._path) | ({"z"} if compile.major_version >= _FIRST_WITH_OZ else set())
-        return tuple(choice for choice in CHOICES if re.sub(r"^\w+:(no-)?|=.*", "", choice) in known)
+        suited = (choice for choice in ALL_CHOICES if suits(choice, compile.target))
+        return tuple(choice for choice in suited if re.sub(r"^\w+:(no-)?|=.*", "", choice) in known)
 
     def builder(self, program: Program) -> GccBuilder:
         in_build = program.options if isinstance(program.options, InBuild) else None
         compile = in_build.compile if in_build else _preprocessed_compile(self._path, program.options.arguments)
         return GccBuilder(program.ir, compile, self.menu(compile), in_build)
+
+    def image_builder(self, build: LtoBuild, menu: Choices) -> GccImageBuilder:
+        return GccImageBuilder(build, menu)
 
     def read(self, source: Source) -> Reading:
         if source.path.suffix in (".ll", ".bc"):

@@ -3,7 +3,7 @@
 import hashlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,11 +15,14 @@ from passlab.builds.choices import Choices
 from passlab.builds.compiles import Compile, Stage
 from passlab.builds.elf import Image, read_image
 from passlab.builds.ir import Calls
-from passlab.builds.liveness import live_size
+from passlab.builds.liveness import Placement
 from passlab.builds.promises import Promises
 from passlab.builds.tools import CompileError
 from passlab.compilers.features import Features
 from passlab.compilers.modules import PassError
+
+Parts = Mapping[str, Sequence[str]]
+"""The parts of a build that a choice can be confined to, as `CHOICE@PART`, each with its functions."""
 
 _OUTPUT_BYTES = 48 << 20
 _LEAST_SECONDS = 10.0
@@ -45,14 +48,13 @@ class InBuild:
     """Its command at the size level."""
     own: bytes
     """The object of the user's own command, whose promises every candidate has to keep."""
-    dropped: frozenset[str] = frozenset()
-    """Its global symbols that the linker leaves out of the image."""
+    placement: Placement = field(default_factory=Placement)
     earlier: Choices = field(default=())
     """What an existing recipe has for it."""
 
     def __repr__(self) -> str:
         """A program's digest is made from this text, so it leaves out the names of temporary files."""
-        facts = repr((self.compile.version, self.compile.signature, sorted(self.dropped), self.earlier))
+        facts = repr((self.compile.version, self.compile.signature, self.placement, self.earlier))
         return hashlib.sha256(self.own + facts.encode()).hexdigest()
 
 
@@ -67,6 +69,8 @@ class Builder(ABC):
     """A set to try before any other."""
     remedies: Choices = ()
     """Choices that undo what the size level does to break a promise: outlining, and leaving calls in place."""
+    width = 1
+    """How many sets of choices `build_ahead` can build at once."""
 
     @abstractmethod
     def image(self, choices: Choices) -> Image:
@@ -79,6 +83,24 @@ class Builder(ABC):
     def offers(self, choice: str) -> bool:
         return choice in self.menu
 
+    def effort(self, choice: str) -> float:
+        """The time that it takes to try the choice, as a multiple of that for the quickest kind."""
+        return 1.0
+
+    def build_ahead(self, candidates: Sequence[Choices]) -> None:  # noqa: B027
+        """Builds them side by side, so that `cost` finds them ready."""
+
+    def function_sizes(self, choices: Choices) -> Mapping[str, int]:
+        """The bytes of each function that counts towards the cost."""
+        return self.image(choices).functions
+
+    def can_confine(self, choice: str) -> bool:
+        """Whether the choice can be made for some of the `parts` and not for others."""
+        return False
+
+    def parts(self, choice: str, functions: Iterable[str]) -> Parts:
+        return {}
+
     def calls(self, choices: Choices) -> tuple[Calls, Calls] | None:
         """The calls before and after optimisation, if single functions can be decided."""
         return None
@@ -90,11 +112,11 @@ class ObjectBuilder(Builder):
     def __init__(self, text: bytes, compile: Compile, menu: Choices, in_build: InBuild | None = None) -> None:
         self.text = text
         self.compile = compile
-        self.menu = compile.usable(menu)
+        self._placement = in_build.placement if in_build else Placement(has_register_savers=True)
+        self.menu = self._placement.allowed(compile.usable(menu))
         self.earlier = in_build.earlier if in_build else ()
         self.on_run: Callable[[], None] = lambda: None
         """Called whenever a tool really runs."""
-        self._dropped = in_build.dropped if in_build else frozenset()
         self._command_key = hashlib.sha256(repr(compile).encode(errors="replace")).digest()
         began = time.monotonic()
         self.baseline = self.image(())
@@ -130,6 +152,9 @@ class ObjectBuilder(Builder):
         with failing_as_pass():
             return read_image(self.object(choices))
 
+    def function_sizes(self, choices: Choices) -> Mapping[str, int]:
+        return self._placement.functions(self.image(choices))
+
     @cached_property
     def _costs(self) -> dict[bytes, int | str]:
         """The verdict on each object by its hash, since most choices leave the object as it was."""
@@ -140,7 +165,7 @@ class ObjectBuilder(Builder):
         if key not in self._costs:
             image = read_image(data)
             fault = self._promises.broken_by(image) if image.links_like(self.baseline) else OTHER_SYMBOLS
-            self._costs[key] = fault or live_size(image, self._dropped)
+            self._costs[key] = fault or self._placement.size(image)
         if isinstance(verdict := self._costs[key], str):
             raise PassError(verdict)
         return verdict

@@ -1,11 +1,16 @@
 """Builds a whole image with many sets of choices, for a build in which the linker generates the code."""
 
-from collections.abc import Mapping
+import re
+import time
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
 
-from passlab.builds.choices import Choices
+from passlab.builds.choices import Choices, combined
 from passlab.builds.compiles import Compile
 from passlab.builds.elf import Image
 from passlab.builds.linking import KEEP_RELOCATIONS, Link
@@ -14,46 +19,115 @@ from passlab.compilers.modules import PassError
 from passlab.compilers.options.builder import Builder, failing_as_pass
 from passlab.system.cores import core_count
 
-_SETS_OF_OBJECTS_KEPT = 4
+_OBJECTS_KEPT_PER_FILE = 6
+_IMAGES_KEPT = 4
+_FOR_ONE_FILE = re.compile(r"@\d+$")
+
+
+def without_file(choice: str) -> str:
+    return _FOR_ONE_FILE.sub("", choice)
+
+
+class LtoBuild(NamedTuple):
+    link: Link
+    files: Mapping[Path, Compile]
+    """The LTO files to search, by the paths of their objects, each at the size level."""
+    objects: Mapping[Path, bytes]
+    """Every object of the image as it is so far."""
+    own: Image
+    """The user's image, with its relocations."""
 
 
 class ImageBuilder(Builder):
-    """One set of choices goes to every LTO file and to the link. A choice that only the link reads compiles nothing."""
+    """A choice goes to the link and to every file that it matters to, and `CHOICE@N` only to the file of number N.
 
-    def __init__(
-        self, link: Link, files: Mapping[Path, Compile], others: Mapping[Path, bytes], own: Image, menu: Choices
-    ) -> None:
-        """`others` are the objects that stay as they are, and `own` is the user's image with its relocations."""
-        self._link = link
-        self._files = files
-        self._others = others
-        self._promises = Promises(own)
-        self.compile = next(iter(files.values()))
-        for each in files.values():
+    A file is compiled again only when its own choices have changed, so most choices need only a link.
+    """
+
+    def __init__(self, build: LtoBuild, menu: Choices) -> None:
+        self.build = build
+        self.compile = next(iter(build.files.values()))
+        for each in build.files.values():
             menu = each.usable(menu)
         self.menu = menu
-        self._compile_all = lru_cache(_SETS_OF_OBJECTS_KEPT)(self._compile)
+        self._promises = Promises(build.own)
+        self._numbers = {path: number for number, path in enumerate(build.files)}
+        self._object = lru_cache(_OBJECTS_KEPT_PER_FILE * len(build.files))(self._compile_file)
+        self._image = lru_cache(_IMAGES_KEPT + core_count())(self._link)
         self._costs: dict[Choices, int | str] = {}
+        self._compile_seconds: list[float] = []
+        self._link_seconds: list[float] = []
 
-    def _compile(self, choices: Choices) -> dict[Path, bytes]:
-        with ThreadPoolExecutor(core_count()) as threads:
-            objects = threads.map(lambda each: each.build(choices).object, self._files.values())
-            return dict(zip(self._files, objects, strict=True))
+    def offers(self, choice: str) -> bool:
+        return without_file(choice) in self.menu
+
+    def file_choices(self, path: Path, choices: Choices) -> Choices:
+        """What one file is compiled with, which is its entry in a recipe."""
+        suffix = f"@{self._numbers[path]}"
+        shared = tuple(choice for choice in choices if not _FOR_ONE_FILE.search(choice))
+        own = (choice.removesuffix(suffix) for choice in choices if choice.endswith(suffix))
+        return self.compile.before_link(combined(own, shared))
+
+    def link_choices(self, choices: Choices) -> Choices:
+        """What the image is linked with, which is its entry in a recipe."""
+        return tuple(choice for choice in choices if not _FOR_ONE_FILE.search(choice))
+
+    def from_recipe(self, link_choices: Choices, file_choices: Mapping[Path, Choices]) -> Choices:
+        """The inverse of `link_choices` and `file_choices`."""
+        shared = tuple(filter(self.offers, link_choices))
+        extras = (
+            f"{choice}@{self._numbers[path]}"
+            for path, choices in file_choices.items()
+            for choice in choices
+            if choice not in shared and self.offers(choice)
+        )
+        return combined(extras, shared)
+
+    def _compile_file(self, path: Path, choices: Choices) -> bytes:
+        began = time.monotonic()
+        built = self.build.files[path].build(choices)
+        self._compile_seconds.append(time.monotonic() - began)
+        return built.object
 
     def objects(self, choices: Choices) -> dict[Path, bytes]:
         """The objects of the LTO files."""
+        with failing_as_pass(), ThreadPoolExecutor(core_count()) as threads:
+            objects = threads.map(lambda path: self._object(path, self.file_choices(path, choices)), self.build.files)
+            return dict(zip(self.build.files, objects, strict=True))
+
+    def _link(self, choices: Choices) -> Image:
+        objects = {**self.build.objects, **self.objects(choices)}
+        options = [*self.compile.link_flags(self.link_choices(choices)), KEEP_RELOCATIONS]
+        began = time.monotonic()
         with failing_as_pass():
-            return self._compile_all(self.compile.before_link(choices))
+            image = self.build.link.run(objects, options)
+        self._link_seconds.append(time.monotonic() - began)
+        return image
 
     def image(self, choices: Choices) -> Image:
-        options = [*self.compile.link_flags(choices), KEEP_RELOCATIONS]
-        with failing_as_pass():
-            return self._link.run({**self._others, **self.objects(choices)}, options)
+        return self._image(choices)
 
     def cost(self, choices: Choices) -> int:
         if choices not in self._costs:
-            image = self.image(choices)
-            self._costs[choices] = self._promises.broken_by(image) or image.size
-        if isinstance(verdict := self._costs[choices], str):
+            try:
+                image = self.image(choices)
+                self._costs[choices] = self._promises.broken_by(image) or image.size
+            except PassError as error:
+                self._costs[choices] = str(error)
+        verdict = self._costs[choices]
+        if isinstance(verdict, str):
             raise PassError(verdict)
         return verdict
+
+    def effort(self, choice: str) -> float:
+        if not self._link_seconds or not self.compile.before_link((choice,)):
+            return 1.0
+        return 1 + len(self.build.files) * fmean(self._compile_seconds[:100]) / fmean(self._link_seconds[:100])
+
+    def build_ahead(self, candidates: Sequence[Choices]) -> None:
+        def build(choices: Choices) -> None:
+            with suppress(PassError):
+                self.cost(choices)
+
+        with ThreadPoolExecutor(self.width) as threads:
+            list(threads.map(build, candidates))

@@ -12,6 +12,7 @@ from passlab.compilers.jobs import Setup
 from passlab.compilers.llvm10.installation import link_command
 from passlab.compilers.options.builder import ObjectBuilder, failing_as_pass
 from passlab.compilers.options.choice_graph import ChoiceGraph
+from passlab.compilers.options.image_builder import ImageBuilder, LtoBuild
 from passlab.compilers.toolchains import Probe, Toolchain, find_toolchain
 from passlab.compilers.workspace import Workspace
 from passlab.errors import InputError
@@ -41,6 +42,14 @@ class OptionToolchain(Toolchain):
     @abstractmethod
     def builder(self, program: Program) -> ObjectBuilder:
         """The program's options are an `InBuild`, or what the toolchain's `read` gave."""
+
+    @abstractmethod
+    def image_builder(self, build: LtoBuild, menu: Choices) -> ImageBuilder: ...
+
+    @property
+    def portable_name(self) -> str:
+        """The name by which any machine of a cluster finds this very compiler, or an empty string if none can."""
+        return ""
 
     def is_whole_file(self, program: Program) -> bool:
         """Whether the program is like a file of a build, and so fit to mine choices on."""

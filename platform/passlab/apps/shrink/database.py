@@ -1,11 +1,8 @@
 """Reads the files of a build, from compile_commands.json or from plain sources and flags."""
 
 import json
-import logging
 import os
-import re
 import shlex
-import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +10,7 @@ from typing import Any
 
 from passlab.builds.commands import C_SUFFIXES, Words, assignments, split_wrappers
 from passlab.builds.recipes import located
-from passlab.compilers.clang.installation import CURRENT, find_clang, path_of, usable
-from passlab.compilers.llvm22.installation import VERSION
+from passlab.compilers.clang.stand_ins import StandIns
 from passlab.errors import InputError
 from passlab.files import read_within
 from passlab.programs.sources import ProgramNames, as_list
@@ -22,9 +18,8 @@ from passlab.programs.sources import ProgramNames, as_list
 DATABASE = "compile_commands.json"
 
 _MOST_MEGABYTES = 256
-_CROSS_CLANG = re.compile(r"(\w+(?:-\w+){1,3})-clang.*")
-
-logger = logging.getLogger(__name__)
+# Every file's objects and preprocessed text stay in memory for the whole run.
+_MOST_FILES = 10_000
 
 
 @dataclass(frozen=True)
@@ -46,26 +41,16 @@ class Unit:
         error = "" if Path(folder).is_dir() else f"its directory, {folder}, does not exist: configure the build again"
         return cls(located(str(Path(folder, file))), folder, (*variables, compiler, *arguments), error)
 
-    @property
-    def compiler(self) -> str:
-        return split_wrappers(self.words)[1][0]
-
-    def with_clang(self, clang: str) -> "Unit":
-        """With another clang in place of its own, whose name may have given its target and its language."""
-        wrappers, (compiler, *arguments) = split_wrappers(self.words)
-        name = Path(compiler).name
-        implied = [f"--target={cross[1]}"] if (cross := _CROSS_CLANG.fullmatch(name)) else []
-        implied += ["--driver-mode=g++"] if "++" in name else []
-        return replace(self, words=(*wrappers, path_of(clang), *implied, *arguments))
-
 
 def _entry(entry: Any, base: Path) -> Unit:
     if not isinstance(entry, dict) or not isinstance(entry.get("file"), str) or "\0" in entry["file"]:
         raise ValueError("it has no `file`")
     words = entry.get("arguments") or entry.get("command")
     words = shlex.split(words) if isinstance(words, str) else words
-    if not (isinstance(words, list) and words and all(isinstance(word, str) and "\0" not in word for word in words)):
+    if not (isinstance(words, list) and words and all(isinstance(word, str) for word in words)):
         raise ValueError("it has neither `arguments` nor a `command`")
+    if any("\0" in word for word in words):
+        raise ValueError("its command holds a NUL character")
     return Unit.of(os.path.normpath(base / str(entry.get("directory", ""))), entry["file"], words)
 
 
@@ -95,30 +80,24 @@ def database_folder(paths: ProgramNames) -> Path:
     return next((path if path.is_dir() else path.parent for path in databases), Path()).absolute()
 
 
-def choose_compilers(units: Iterable[Unit], clang: str | None) -> list[Unit]:
-    """Gives the entries that name a clang the chosen one, or the pinned one if theirs is missing."""
-    chosen = find_clang(clang).clang if clang else None
-    missing = set()
+def choose_compilers(units: Iterable[Unit], stand_ins: StandIns) -> list[Unit]:
+    """Equal entries count once."""
+    distinct = dict.fromkeys(units)
+    if len(distinct) > _MOST_FILES:
+        fix = "split the database, and shrink each part into the same -o"
+        raise InputError(f"the build has {len(distinct):,} compiles, and shrink takes at most {_MOST_FILES:,}: {fix}")
     result = []
-    for unit in dict.fromkeys(units):
-        is_named_clang = "clang" in Path(unit.compiler).name
-        if chosen and (is_named_clang or usable(unit.compiler)):
-            unit = unit.with_clang(chosen)
-        elif chosen:
-            reason = "clang would lay out its types and find its headers differently: leave out --clang"
-            unit = replace(unit, error=f"it is built by {unit.compiler}, and {reason}")
-        elif is_named_clang and not shutil.which(unit.compiler):
-            missing.add(unit.compiler)
-            unit = unit.with_clang(CURRENT)
-        result.append(unit)
-    for name in sorted(missing):
-        message = "%s is missing, so clang %s stands in. A build with the recipe needs CC=%s"
-        logger.warning(message, name, VERSION, path_of(CURRENT))
+    for unit in distinct:
+        try:
+            result.append(replace(unit, words=stand_ins.command_for(unit.words)))
+        except InputError as error:
+            result.append(replace(unit, error=str(error)))
     return result
 
 
 def read_units(paths: ProgramNames, flags: Sequence[str], clang: str | None) -> list[Unit]:
-    """Each path is a compilation database, a folder that holds one, or a source file. Equal entries count once."""
+    """Each path is a compilation database, a folder that holds one, or a source file."""
+    stand_ins = StandIns(clang)
     units = []
     for path in map(Path, as_list(paths)):
         if _is_database(path):
@@ -130,7 +109,5 @@ def read_units(paths: ProgramNames, flags: Sequence[str], clang: str | None) -> 
             raise InputError(f"{path}: {cause}; give a {DATABASE}, or source files")
         else:
             written = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
-            unit = Unit.of(str(Path.cwd()), written, ["clang", *flags, "-c", written])
-            is_too_old = not clang and shutil.which("clang") and not usable("clang")
-            units.append(unit.with_clang(CURRENT) if is_too_old else unit)
-    return choose_compilers(units, clang)
+            units.append(Unit.of(str(Path.cwd()), written, [stand_ins.default_compiler, *flags, "-c", written]))
+    return choose_compilers(units, stand_ins)

@@ -10,7 +10,7 @@ from passlab.apps.shrink.files import File
 from passlab.apps.shrink.image import LinkedImage
 from passlab.builds.choices import Choices, combined, of_kind
 from passlab.builds.elf import read_image
-from passlab.builds.linking import link_options
+from passlab.builds.linking import LTO, link_options
 from passlab.builds.promises import Promises
 from passlab.builds.tools import CompileError
 from passlab.errors import PasslabError
@@ -57,7 +57,7 @@ def export(path: Path, files: Sequence[File], image: LinkedImage | None) -> str:
         raise PasslabError(f"{path} was not written, since --export needs files to shrink, and all of one compiler")
     own = files[0].compile
     flags = own.flags(_common_choices(files))
-    image_choices = image.choices if image else ()
+    image_choices = of_kind(image.choices, LTO, "link", *own.PLAIN_KINDS) if image else ()
     linking = link_options(own.FAMILY, image_choices)
     try:
         with ThreadPoolExecutor(core_count()) as threads:

@@ -16,12 +16,10 @@ from passlab.agents.search.priors import MINER
 from passlab.apps.shrink.files import File, Variant
 from passlab.apps.shrink.objects import build_each, drop_idle_choices, prepare
 from passlab.builds.choices import Choices, combined
-from passlab.builds.ir import includes_files
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.compilers.jobs import Job, Outcome, Pool, T
-from passlab.compilers.llvm22.installation import PINNED
 from passlab.compilers.options.builder import InBuild
+from passlab.compilers.options.toolchain import option_toolchain
 from passlab.compilers.setups import SetupConfig
 from passlab.compilers.toolchains import find_toolchain
 from passlab.experiments.policies import Policy, find_policy
@@ -32,11 +30,13 @@ from passlab.sandbox.sandbox import Limits
 
 LIMITS = Limits(deadline=900, memory_mb=16384, toolchains=())
 DESCENT = "descent"
-PRUNING_SHARE = 0.12
+PRUNING_SHARE = 0.18
 """The share of a search's time that is then spent on dropping the choices that earn nothing."""
 
 # The last build of a file costs about this share of what its first builds did, and is set aside from the budget.
 _LAST_BUILD = 0.5
+# A file that was searched before it was edited starts from its old choices, and gets this share of the budget.
+_EDITED_SHARE = 0.25
 _FIRST_FILES = 32  # for each sandbox
 _BYTES_PER_INSTRUCTION = 2
 
@@ -52,11 +52,15 @@ def run_jobs(title: str, pool: Pool, jobs: Sequence[Job[T]]) -> list[Outcome[T]]
     return [outcome for part in progress.in_parts(title, jobs, _FIRST_FILES * pool.size) for outcome in pool.run(part)]
 
 
+def seconds_for(changed: Sequence[File], files: Sequence[File], budget: float) -> float:
+    """The time for the search. Unless some file is unchanged, the agent or the seed may be what has changed."""
+    is_same_search = any(file.is_unchanged for file in files)
+    return budget * sum(_EDITED_SHARE if file.was_searched and is_same_search else 1 for file in changed)
+
+
 def toolchain_of(file: File) -> str:
-    """The pinned clang goes by its name, so that the other machines of a cluster can find theirs."""
-    driver = Path(file.inspected.driver)
-    is_pinned = PINNED.installed and driver.resolve() == Path(path_of(CURRENT)).resolve()
-    return CURRENT if is_pinned else str(driver)
+    """A compiler goes by its portable name if it has one, so that the other machines of a cluster can find theirs."""
+    return option_toolchain(file.inspected.driver).portable_name or file.inspected.driver
 
 
 def policy_for(agent: str, toolchain: str) -> Policy:
@@ -110,7 +114,7 @@ def prepare_files(files: Sequence[File], pool: Pool, needs_plain: bool) -> dict[
                 text,
                 live // _BYTES_PER_INSTRUCTION + 1,
                 toolchain=toolchain_of(file),
-                options=InBuild(file.sized, file.own.built.object, file.dropped, file.earlier_choices),
+                options=InBuild(file.sized, file.own.built.object, file.placement, file.earlier_choices),
             )
         else:
             result.note = "the linker drops all of it"
@@ -124,10 +128,9 @@ def _search(
     toolchain = next(iter(programs.values())).toolchain
     config = SetupConfig.parse({"toolchain": toolchain})
     policy = policy_for(settings.agent, toolchain)
-    # Other machines are only known to have the pinned clang, and they have none of the build's files.
-    can_travel = toolchain == CURRENT and all(
-        file.compile.needs_only_text and not includes_files(program.ir) for file, program in programs.items()
-    )
+    # Other machines have none of the build's files.
+    needs_no_file = all(file.compile.needs_only(program.ir) for file, program in programs.items())
+    can_travel = option_toolchain(toolchain).portable_name and needs_no_file
     with widest_pool(local, config, budget * len(programs), LIMITS) if can_travel else nullcontext(local) as wide:
         pool = MeteredPool(wide, config.setup)  # The build's compiler is installed, and the descent needs no other.
         proposals = _build_agent(policy, budget * (1 - PRUNING_SHARE), pool, settings).solve(list(programs.values()))
@@ -182,8 +185,9 @@ def search_files(
 ) -> None:
     """Spends the budget of every changed file on those that have a program, and chooses each file's variant."""
     separate = [file for file in files if not file.left_alone and not file.compile.lto]
-    changed = [file for file in separate if not file.is_unchanged and (file in programs or not file.dropped)]
-    seconds = settings.budget * len(changed) - (1 + _LAST_BUILD) * sum(file.result.cpu_seconds for file in changed)
+    changed = [file for file in separate if not file.is_unchanged and (file in programs or not file.placement.dropped)]
+    seconds = seconds_for(changed, separate, settings.budget)
+    seconds -= (1 + _LAST_BUILD) * sum(file.result.cpu_seconds for file in changed)
     by_toolchain: dict[str, dict[File, Program]] = defaultdict(dict)
     for file, program in programs.items():
         by_toolchain[program.toolchain][file] = program

@@ -15,7 +15,8 @@ from passlab.apps.shrink.results import Shrunk
 from passlab.builds.choices import Choices
 from passlab.builds.compiles import Built, Compile
 from passlab.builds.elf import read_image
-from passlab.builds.liveness import live_size
+from passlab.builds.frames import stack_growth
+from passlab.builds.liveness import Placement
 from passlab.builds.recipes import OWN, Entry
 from passlab.errors import InputError
 
@@ -51,12 +52,13 @@ class File:
     entry: Entry | None = None
     """What the existing recipe has for it."""
     earlier_choices: Choices = ()
+    was_searched: bool = False
+    """Whether that entry came from as long a search, with the same command."""
     is_unchanged: bool = False
-    """Whether that entry came from as long a search of the same code."""
+    """Whether that search was also of the same code."""
     seconds_searched: float = 0.0
     """The budget that its entry will record."""
-    dropped: frozenset[str] = frozenset()
-    """Its global symbols that the linker leaves out."""
+    placement: Placement = field(default_factory=Placement)
     sized: Compile | None = None
     """Its command at the size level."""
     earned: dict[str, int] = field(default_factory=dict)
@@ -79,7 +81,7 @@ class File:
 
     def live_size(self, variant: Variant) -> int:
         """What the variant adds to the image."""
-        return live_size(read_image(variant.built.object), self.dropped)
+        return self.placement.size(read_image(variant.built.object))
 
     def digest(self, search: str) -> str:
         """Names the file's code, its command and the kind of search. Moving the project does not change it."""
@@ -101,9 +103,7 @@ class File:
         result.own_bytes = self.own.size
         result.bytes = self.chosen.size
         result.choices = () if self.chosen.is_own else self.chosen.choices
-        before = self.own.built.frames
-        grown = {name: size - before[name] for name, size in self.chosen.built.frames.items() if name in before}
-        result.stack_growth = {name: growth for name, growth in grown.items() if growth > 0}
+        result.stack_growth = stack_growth(self.own.built.frames, self.chosen.built.frames)
         if result.status == "reverted":
             return
         if self.chosen.is_own and result.baseline_bytes != result.bytes:

@@ -1,37 +1,36 @@
 """Makes the linked image the measure: finds what the linker drops, searches LTO and the link, and checks the result."""
 
 import os
-import random
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
-from passlab import progress
-from passlab.agents.descent.pruning import prune
-from passlab.agents.descent.walk import Walk, descend
-from passlab.agents.search.priors import MINER, Priors, shipped_priors
 from passlab.apps.shrink.bisection import passing_subset
-from passlab.apps.shrink.file_search import PRUNING_SHARE, SearchSettings, policy_for, toolchain_of
+from passlab.apps.shrink.file_search import SearchSettings
 from passlab.apps.shrink.files import File, Variant
+from passlab.apps.shrink.lto_search import search_lto
 from passlab.apps.shrink.outputs import OutputFolder
 from passlab.apps.shrink.results import ShrunkImage
 from passlab.builds.acceptance import relink_fault
 from passlab.builds.choices import Choices, of_kind
-from passlab.builds.compiles import Built
-from passlab.builds.elf import Image, read_image
+from passlab.builds.elf import RISCV, Image, read_image
+from passlab.builds.frames import stack_growth
 from passlab.builds.linking import KEEP_RELOCATIONS, LINK_CHOICES, LTO, Link, link_options
+from passlab.builds.liveness import Placement
 from passlab.builds.promises import Promises
 from passlab.builds.recipes import OWN, Entry
 from passlab.builds.tools import CompileError
 from passlab.compilers.modules import PassError
-from passlab.compilers.options.image_builder import ImageBuilder
-from passlab.compilers.options.toolchain import option_toolchain
+from passlab.compilers.options.image_builder import LtoBuild
 from passlab.errors import InputError, PasslabError
 from passlab.system.clock import cpu_seconds
 from passlab.system.cores import core_count
 
-_SLICES = 50
+_A_REGISTER_SAVER = "__riscv_save_0"
+# No file's search sees the bytes of those routines, so they must cost less than this share of the image's code.
+_SAVERS_USUAL_GAIN = 0.04
 
 
 class LinkedImage:
@@ -67,7 +66,7 @@ class LinkedImage:
             raise PasslabError(f"{link.output.name} does not reproduce: two links of the same objects differ")
         self._compare_with_users_image()
         self.final = self.own
-        self._note_dropped()
+        self._note_placements()
         self._cpu_seconds = cpu_seconds() - began
 
     def _compare_with_users_image(self) -> None:
@@ -84,11 +83,29 @@ class LinkedImage:
                     "Build it again without passlab-cc, or correct the link command."
                 )
 
-    def _note_dropped(self) -> None:
+    def _section_of_register_savers(self) -> str | None:
+        """Where the link puts the routines that RISC-V's -msave-restore calls, if it has them at a fair price."""
+        if self.own.machine != RISCV:
+            return None
+        try:
+            image = self._run((), None, f"-Wl,--undefined={_A_REGISTER_SAVER}")
+        except CompileError:
+            return None
+        if image.size - self.own.size > _SAVERS_USUAL_GAIN * self.own.code_size:
+            return None
+        savers = (symbol for symbol in image.symbols if symbol.name == _A_REGISTER_SAVER and symbol.section)
+        return next((image.section_of(symbol).name for symbol in savers), None)
+
+    def _note_placements(self) -> None:
         kept = {symbol.name for symbol in self.own.symbols if symbol.section}
+        sections = {name: self.own.section_of(symbol).name for name, symbol in self.own.function_symbols.items()}
+        savers = self._section_of_register_savers()
         for file in self.files:
-            if not file.compile.lto:
-                file.dropped = read_image(file.own.built.object).exported - kept
+            defined = frozenset() if file.compile.lto else read_image(file.own.built.object).exported
+            # Code that the linker script puts elsewhere, as in RAM, must not come to depend on those routines.
+            is_beside_savers = savers is not None and all(sections.get(name, savers) == savers for name in defined)
+            is_relaxed = "--no-relax" not in self._link.plan.linker
+            file.placement = Placement(tuple(sorted(defined - kept)), is_relaxed, is_beside_savers)
 
     def _objects(self, variants: Mapping[File, Variant] | None = None) -> dict[Path, bytes]:
         """Each file's chosen object, unless `variants` has another."""
@@ -120,47 +137,25 @@ class LinkedImage:
             file.result.note = f"it spoils the image: {faults[-1]}"
 
     def _search_lto(self, settings: SearchSettings) -> None:
-        files = [file for file in self.files if file.compile.lto and file.sized and not file.left_alone]
-        sized = {self.files[file]: file.sized for file in files if file.sized}
-        if not sized:
+        files = {path: file for file, path in self.files.items() if file.compile.lto and not file.left_alone}
+        sized = {path: file.sized for path, file in files.items() if file.sized}
+        files = {path: files[path] for path in sized}
+        is_searched = all(file.is_unchanged for file in files.values())
+        if not files or (is_searched and LTO not in self._earlier_choices):
             return
-        toolchain = toolchain_of(files[0])
-        menu = option_toolchain(toolchain).menu(files[0].compile)
-        builder = ImageBuilder(self._link, sized, self._objects(), self._with_relocations, menu)
-        builder.earlier = tuple(filter(builder.offers, self._earlier_choices))
-        policy = policy_for(settings.agent, toolchain)
-        is_mined = policy.spec.name == MINER
-        priors = Priors.of(policy.weights) if is_mined else shipped_priors(toolchain, builder.compile.target)
-
-        seconds = settings.budget * sum(not file.is_unchanged for file in files)
-        choices = builder.earlier
+        build = LtoBuild(self._link, sized, self._objects(), self._with_relocations)
         try:
-            if seconds:
-                choices = self._descend(builder, priors, seconds, settings)
-            elif LTO not in self._earlier_choices:
-                return
-            objects = builder.objects(choices)
-            is_smaller = builder.cost(choices) < self._run((), None, KEEP_RELOCATIONS).size
+            found = search_lto(build, files, self._earlier_choices, settings)
         except PassError as error:
             self.notes.append(f"no choices for LTO could be used: {error}")
             return
-        for file in files:
+        for file in files.values():
             file.seconds_searched = 0.0 if settings.stop.is_set() else max(settings.budget, file.seconds_searched)
-            if is_smaller:
-                file.chosen = Variant(file.compile.before_link(choices), Built(objects[self.files[file]], {}))
-        self.choices = (LTO, *choices) if is_smaller else ()
-
-    def _descend(self, builder: ImageBuilder, priors: Priors, seconds: float, settings: SearchSettings) -> Choices:
-        walk = Walk(random.Random(settings.seed))
-        began = cpu_seconds()
-        searching = seconds * (1 - PRUNING_SHARE)
-        while not walk.finished and not settings.stop.is_set() and (spent := cpu_seconds() - began) < searching:
-            progress.report("Searching the link", int(100 * spent / searching), 100)
-            walk = descend(priors, walk, searching / _SLICES, builder)
-        progress.report("Searching the link", 100, 100)
-        pruning = 0 if settings.stop.is_set() else seconds * PRUNING_SHARE
-        choices, self.earned = prune(walk.best, (), pruning, builder)
-        return choices
+        if found.size < self._run((), None, KEEP_RELOCATIONS).size:
+            self.choices = (LTO, *found.link_choices)
+            self.earned = found.earned
+            for path, file in files.items():
+                file.chosen = found.variants[path]
 
     def _search_link_options(self) -> None:
         reference = self.final = self._run(self.choices)
@@ -222,7 +217,21 @@ class LinkedImage:
             raise CompileError(fault)
         return self._link.run(contents, options)
 
+    @cached_property
+    def _lto_stack_growth(self) -> dict[str, int]:
+        """It takes two links, so it is read only once the choices are final."""
+        if LTO not in self.choices:
+            return {}
+        try:
+            before = self._link.lto_frames(self._objects({file: file.own for file in self.files}), [])
+            after = self._link.lto_frames(self._objects(), link_options(self._link.plan.family, self.choices))
+        except CompileError as error:
+            self.notes.append(f"its stack frames could not be measured: {error.summary}")
+            return {}
+        return stack_growth(before, after)
+
     def result(self) -> ShrunkImage:
+        grown_frames = self._lto_stack_growth
         is_smaller = self.final.size < self.own.size
         notes = self.notes if is_smaller else ["nothing beats your own build, so it is left as it is", *self.notes]
         return ShrunkImage(
@@ -235,4 +244,5 @@ class LinkedImage:
             status="smaller" if is_smaller else "kept",
             note="; ".join(notes),
             cpu_seconds=self._cpu_seconds,
+            stack_growth=grown_frames,
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from passlab.agents.descent.pruning import Pruned, prune
+from passlab.agents.descent.pruning import Pruned, doubted_among, prune
 from passlab.agents.search.priors import shipped_priors
 from passlab.apps.shrink.database import Unit
 from passlab.builds.acceptance import build_checked
@@ -18,9 +18,6 @@ from passlab.builds.promises import Promises
 from passlab.builds.recipes import located
 from passlab.builds.tools import CompileError
 from passlab.compilers.options.choice_graph import ChoiceGraph
-
-# A choice of the mined start is doubted if leaving it out helps other programs less than this, since it seldom acts.
-_SELDOM_ACTS = 4e-4
 
 
 class Inspected(NamedTuple):
@@ -91,8 +88,7 @@ def prepare(own: Inspected, wants_baseline: bool, wants_text: bool) -> Prepared:
 
 def drop_idle_choices(choices: Choices, seconds: float, graph: ChoiceGraph) -> Pruned:
     priors = shipped_priors(graph.program.toolchain, graph.builder.compile.target)
-    doubted = tuple(each for each in choices if each in priors.portfolio[0] and priors.gain(each) < _SELDOM_ACTS)
-    return prune(choices, doubted, seconds, graph.builder)
+    return prune(choices, doubted_among(choices, priors), seconds, graph.builder)
 
 
 def build_each(sized: Compile, candidates: Sequence[Choices], own: bytes) -> list[Built | str]:

@@ -71,7 +71,8 @@ class OutputFolder:
             listed = tuple(entry["choices"].split())
             file.earlier_choices = () if listed == (OWN,) else own.usable(listed)
             searched = entry.get("budget", 0)
-            file.is_unchanged = entry in same and entry.get("digest") == self.digest(file) and searched >= budget
+            file.was_searched = entry in same and searched >= budget
+            file.is_unchanged = file.was_searched and entry.get("digest") == self.digest(file)
             file.seconds_searched = searched if file.is_unchanged else 0.0
         gone = set(map(id, replaced))
         self._kept = [entry for entries in by_source.values() for entry in entries if id(entry) not in gone]

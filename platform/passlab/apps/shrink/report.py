@@ -3,6 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from passlab.apps.shrink.files import File
 from passlab.apps.shrink.image import LinkedImage
@@ -59,6 +60,7 @@ def report(project: str, root: str, files: Sequence[File], image: LinkedImage | 
     if image:
         linked = image.result()
         rows = [(linked.image, linked.baseline_bytes, linked.bytes, linked.baseline_code_bytes, linked.code_bytes)]
+        stack += [(Path(linked.image).name, *growth) for growth in linked.stack_growth.items()]
         columns = ("Image", "Your bytes", "Bytes", "Your code bytes", "Code bytes")
         parts.append(_section("Image", "Bytes are those that it takes in flash.", columns, rows))
     parts += [
@@ -82,7 +84,7 @@ def report(project: str, root: str, files: Sequence[File], image: LinkedImage | 
         ),
         _section(
             "Growth in stack use",
-            "Frames that are larger than in your own build, often by what was inlined. LTO's frames are not measured.",
+            "Frames that are larger than in your own build, often by what was inlined.",
             ("File", "Function", "Bytes added"),
             sorted(stack, key=lambda row: -row[2]),
         ),

@@ -45,6 +45,8 @@ class ShrunkImage:
     """Or: smaller."""
     note: str = ""
     cpu_seconds: float = 0.0
+    stack_growth: dict[str, int] = field(default_factory=dict)
+    """As a file's, for the functions that LTO generates."""
 
 
 def totals(results: Sequence[Shrunk | ShrunkImage]) -> dict[str, float]:

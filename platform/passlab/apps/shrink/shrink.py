@@ -35,6 +35,7 @@ from passlab.apps.shrink.report import report
 from passlab.apps.shrink.results import Shrunk, ShrunkImage
 from passlab.apps.shrink.user_check import UsersCheck
 from passlab.builds.linking import Link
+from passlab.compilers.clang.stand_ins import StandIns
 from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError, PasslabError
@@ -77,7 +78,7 @@ def _read_build(
         raise InputError("give a compile_commands.json or source files, or else --record with a command that builds")
     if build:
         units, found = link_commands.recorded_build(build, target)
-        return choose_compilers(units, clang), link_commands.given_link(link, Path.cwd()) if link else found
+        return choose_compilers(units, StandIns(clang)), link_commands.given_link(link, Path.cwd()) if link else found
     units = read_units(inputs, flags, clang)
     if target:
         return units, link_commands.target_link(target, database_folder(inputs))
