@@ -35,6 +35,8 @@ class ActionTable:
     """The actions that take far longer than the rest, each with its time as a multiple of an ordinary one's."""
     clean_up: tuple[str, ...] = ()
     """A short sequence that removes what most other actions leave behind."""
+    prelude: tuple[str, ...] = ()
+    """A sequence that pays on some programs, but only if it comes before all else."""
     often_refused: tuple[str, ...] = ()
     """The actions that a check against miscompiling refuses on most large programs."""
 

@@ -50,6 +50,8 @@ ACTIONS = ActionTable(
     "-lowerinvoke",
     prefix="-",
     clean_up=("-sroa", "-early-cse-memssa", "-instcombine", "-simplifycfg"),
+    # The inliner's threshold is too high for size. It takes only the smallest functions while they are still bloated.
+    prelude=("-reg2mem", "-inline"),
     often_refused=("-newgvn",),
 )
 action_of = ACTIONS.number

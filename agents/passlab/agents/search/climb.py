@@ -15,9 +15,10 @@ from passlab.compilers.actions import ActionSequence
 from passlab.compilers.graphs import Graph, State
 from passlab.system.clock import cpu_seconds
 
-_OPENING_PASSES = 10
 _MOST_GROWTH = 1.6
 """No clean-up is tried after a pass that has multiplied the instructions by more than this."""
+_SAMPLE_PRELUDE_RATIO = 0.9
+"""A sample flatters inlining, since it has few of each function's calls. So there the prelude must win by this much."""
 _WORTH_ANOTHER_ROUND = 0.001
 """After a move that saves this share of the instructions, the earlier moves are tried again."""
 
@@ -30,7 +31,8 @@ class Climb:
     """The moves that helped on a sample of the program. They are tried first."""
     waiting: deque[ActionSequence] = field(default_factory=deque)
     """The other moves to try, in order."""
-    barred: frozenset[int] = frozenset()
+    is_on_sample: bool = False
+    """If so, it leaves out the passes that the whole program would probably refuse."""
     planned: bool = False
     """Whether `waiting` has had the toolchain's passes added since the count last fell."""
     moves: list[ActionSequence] = field(default_factory=list)
@@ -55,22 +57,29 @@ class Climb:
         return self.seconds + self.reserve >= budget
 
 
+def _opening(climb: Climb, single_passes: ActionSequence, graph: Graph[Any]) -> list[ActionSequence]:
+    """A climb's first moves. It takes the toolchain's prelude if a quick look shows that to end lower."""
+    table = graph.actions
+    clean_up = table.numbers_of(table.clean_up)
+    prelude = table.numbers_of(table.prelude)
+    if prelude:
+        rest = clean_up + single_passes
+        needed = _SAMPLE_PRELUDE_RATIO if climb.is_on_sample else 1
+        if graph.best_prefix(prelude + rest).instructions < needed * graph.best_prefix(rest).instructions:
+            return [prelude + clean_up]
+    return [*graph.openings, *((action,) for action in clean_up)]
+
+
 def _plan(knowledge: Knowledge, climb: Climb, graph: Graph[Any]) -> list[ActionSequence]:
     """Moves for every pass, with the likeliest gains first."""
     table = graph.actions
-    clean_up = table.numbers_of(table.clean_up)
-    risky = table.numbers_of(table.risky)
-    useful = table.numbers_of(table.useful)
-    ranked = knowledge.promising(table)
-    alone = [action for action in ranked if action in useful and action not in risky]
-    moves: list[ActionSequence] = []
-    if not climb.moves:
-        first = next(iter(knowledge.ranked(graph.start.features, table)), ())
-        moves += graph.openings
-        alone = [action for action in first if action in alone][:_OPENING_PASSES] + alone
-    moves += [(action,) for action in alone]
-    moves += [(action, *clean_up) for action in ranked]
-    return [move for move in moves if move[0] not in climb.barred]
+    barred = table.numbers_of(table.often_refused) if climb.is_on_sample else ()
+    actions = [action for action in knowledge.promising(table) if action not in barred]
+    safe = set(table.numbers_of(table.useful)) - set(table.numbers_of(table.risky))
+    single_passes = tuple(action for action in actions if action in safe)
+    moves = [] if climb.moves else _opening(climb, single_passes, graph)
+    moves += [(action,) for action in single_passes]
+    return moves + [(action, *table.numbers_of(table.clean_up)) for action in actions]
 
 
 def _try(move: ActionSequence, state: State[Any], graph: Graph[Any]) -> State[Any]:
@@ -95,6 +104,7 @@ def ascend(knowledge: Knowledge, climb: Climb, budget: Allowance, graph: Graph[A
         if not climb.advice and not climb.waiting:
             climb.waiting += _plan(knowledge, climb, graph)
             climb.planned = True
+            climb.seconds = cpu_seconds() - origin
             continue
         after = _try((climb.advice or climb.waiting).popleft(), state, graph)
         seconds = cpu_seconds() - origin - climb.seconds

@@ -11,7 +11,6 @@ from passlab.agents.search.climb import Climb, ascend
 from passlab.agents.search.island import SLICE_SECONDS, Allowance
 from passlab.agents.search.knowledge import Knowledge
 from passlab.compilers.jobs import Job, Pool
-from passlab.compilers.toolchains import find_toolchain
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 
@@ -19,7 +18,7 @@ _SAMPLE_INSTRUCTIONS = 4000
 _SAMPLE_SHARE = 0.2
 """The most of the budget that the sample gets, if the whole is to be climbed too."""
 _LEAST_SECONDS = 0.4
-"""A climb gets this much even if loading the program has used the budget up."""
+"""The sample gets this much even if loading the program has used the budget up."""
 # For each instruction: about how long it takes to run a finished climb's moves, and to find them.
 _REPLAY_SECONDS = 4e-5
 _CLIMB_SECONDS = 3e-4
@@ -59,7 +58,6 @@ class Climber:
 
     def solve(self, program: Program, guide: Proposal, budget: float) -> Proposal:
         """The answer may end with moves that helped on the sample, and that there was no time to try on the whole."""
-        table = find_toolchain(program.toolchain).actions
         left = budget - self.seconds
         can_climb_whole = _REPLAY_SECONDS * program.instructions < left
         size = _SAMPLE_INSTRUCTIONS if can_climb_whole else max(_SAMPLE_INSTRUCTIONS, int(left / _CLIMB_SECONDS))
@@ -67,13 +65,11 @@ class Climber:
         advice = []
         if sample:
             seconds = _SAMPLE_SHARE * left if can_climb_whole else budget - self.seconds
-            trial = Climb(barred=frozenset(table.numbers_of(table.often_refused)))
-            advice = self._run(trial, sample, max(seconds, _LEAST_SECONDS)).moves
+            advice = self._run(Climb(is_on_sample=True), sample, max(seconds, _LEAST_SECONDS)).moves
         whole = Climb(advice=deque(advice), moves=[guide.sequence])
         began = self.seconds
-        if can_climb_whole or not sample:
-            least = _LEAST_SECONDS if advice or guide.sequence else _REPLAY_SECONDS * program.instructions / 4
-            whole = self._run(whole, program, max(budget - began, least))
+        if can_climb_whole:
+            whole = self._run(whole, program, budget - began)
         untried = tuple(chain.from_iterable(whole.advice))
         trace = tuple((began + seconds, cost) for seconds, cost in whole.trace)
         return Proposal(whole.sequence + untried, self.seconds, self.passes, trace=trace)
