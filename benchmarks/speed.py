@@ -91,34 +91,46 @@ def steps(programs):
     report("Running every pass whole, with no observation and no process between", limits, theirs, 2.5)
 
 
-def vector(programs, actors):
+def vector_episode(pool, actors, program, actions):
+    """The seconds that passlab and the paper's design take for the same steps. `actions` has a row for each step."""
     import ray
 
-    from passlab.cluster.ray_pool import ray_pool
     from passlab.envs.phase_ordering import PhaseOrderingEnv
     from passlab.envs.pooled import PooledVectorEnv
 
-    rng, ours, theirs = random.Random(1), [], []
+    env = PooledVectorEnv([PhaseOrderingEnv([program], pool=uncached(pool)) for _ in actors])
+    env.reset()
+    ray.get([actor.call.remote("reset", program.ir) for actor in actors])
+    began = time.perf_counter()
+    for row in actions:
+        observations, *_ = env.step(row)
+    middle = time.perf_counter()
+    for row in actions.tolist():
+        replies = ray.get([actor.call.remote("multistep", [action]) for actor, action in zip(actors, row, strict=True)])
+    ended = time.perf_counter()
+    assert observations.tolist() == [reply[0] for reply in replies]
+    return middle - began, ended - middle
+
+
+def vector(programs, actors):
+    """passlab's pool is on Ray too. On one machine it has one host, which the steps reach through a Unix socket."""
+    from passlab.cluster.ray_pool import ray_pool
+
+    rng = random.Random(1)
+    ours = []
+    theirs = []
     with ray_pool() as pool:
         for program in programs:
-            rounds, seconds = min(4, max(1, 4000 // program.instructions)), np.zeros(2)
+            rounds = min(4, max(1, 4000 // program.instructions))
             length = STEPS if program.instructions < 10_000 else STEPS // 2
+            seconds = np.zeros(2)
             for _ in range(rounds):
                 actions = np.array([random_actions(rng) for _ in range(ENVS)]).T[:length]
-                env = PooledVectorEnv([PhaseOrderingEnv([program], pool=uncached(pool)) for _ in actors])
-                env.reset()
-                ray.get([actor.call.remote("reset", program.ir) for actor in actors])
-                began = time.perf_counter()
-                for row in actions:
-                    observations, *_ = env.step(row)
-                middle = time.perf_counter()
-                for row in actions.tolist():
-                    replies = ray.get([a.call.remote("multistep", [n]) for a, n in zip(actors, row, strict=True)])
-                seconds += middle - began, time.perf_counter() - middle
-                assert observations.tolist() == [reply[0] for reply in replies]
-            a, b = 1e6 * seconds / (rounds * length * ENVS)
-            print(f"{program.instructions:7} instructions: {a:7.0f} against {b:7.0f} µs a step", flush=True)
-            ours.append(a), theirs.append(b)
+                seconds += vector_episode(pool, actors, program, actions)
+            our_step, their_step = 1e6 * seconds / (rounds * length * ENVS)
+            print(f"{program.instructions:7} instructions: {our_step:7.0f} against {their_step:7.0f} µs a step")
+            ours.append(our_step)
+            theirs.append(their_step)
     report(f"Random steps, {ENVS} environments over Ray", ours, theirs, 4)
 
 
