@@ -30,9 +30,10 @@ def test_the_configs_that_it_shows_load(tmp_path):
 
 
 def test_the_example_is_shown_whole_and_is_short():
-    files = [(ROOT / "examples/plugin" / name).read_text() for name in ("cross_entropy.py", "memory_cost.py")]
+    names = ("shuffle.py", "cross_entropy.py", "memory_cost.py")
+    files = [(ROOT / "examples/plugin" / name).read_text() for name in names]
     assert [code for language, code in blocks("docs/extending.md") if language == "py"] == files
-    assert len(files[0].splitlines()) < 60
+    assert max(len(text.splitlines()) for text in files) < 60
 
 
 @pytest.mark.parametrize("page", [*PAGES, "CHANGELOG.md"])

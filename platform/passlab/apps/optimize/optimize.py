@@ -162,7 +162,8 @@ def optimize(
     sources = find_sources(programs, flags, toolchain)
     policy = find_policy(agent, config)
     setup = config.prepare()
-    with LocalPool(limits=Limits(toolchains=(toolchain,)), expected_jobs=len(sources)) as local:
+    # Even one program keeps two sandboxes busy, and the second takes most of a second to start.
+    with LocalPool(limits=Limits(toolchains=(toolchain,)), expected_jobs=max(len(sources), 2)) as local:
         loaded, faults = load_and_report(sources, local)
         loaded = with_invocations(loaded, invocations or {})
         with widest_pool(local, config, budget * len(loaded)) as pool:
