@@ -22,6 +22,8 @@ _BUILT_IN = {
     "miner": "passlab.agents.search.miner:Miner",
     "o4": "passlab.agents.o4.policy:O4",
     "o4-cost": "passlab.agents.o4.cost_model:CostModel",
+    "o4-decision-cost": "passlab.agents.decisions.cost_model:DecisionCost",
+    "o4-decisions": "passlab.agents.decisions.policy:DecisionPolicy",
     "o4-samples": "passlab.agents.o4.collector:Collector",
     "o4-tokenizer": "passlab.agents.o4.tokenizer_step:TokenizerStep",
     "ppo": "passlab.agents.rl.agents:Ppo",

@@ -2,9 +2,9 @@
 
 `opt:OPTION` and `codegen:OPTION` are LLVM's options for the optimiser and the code generator. `optsize:FUNCTION`
 optimises one function as at -Os. `pass:PIPELINE` runs passes after those of -Oz. `inline:CALLEE` and `noinline:CALLEE`
-decide a function's calls, or with `@CALLER` those in one function. `machine:FEATURE` is -mFEATURE. The last four
-kinds need the IR, so a file is built in stages, each of which reads only its own choices. With LTO, the stages after
-the first are the linker's.
+decide a function's calls, or with `@CALLER` those in one function. `machine:FEATURE` is -mFEATURE. `frame:FUNCTION`
+gives a function a frame pointer. The last five kinds need the IR, so a file is built in stages, each of which reads
+only its own choices. With LTO, the stages after the first are the linker's.
 """
 
 import functools
@@ -39,7 +39,7 @@ _HARDENING = re.compile(
     r"|-fpatchable-function-entry|-mspeculative-load-hardening|-fsanitize=.*(kcfi|shadow-call-stack)"
 )
 _NO_PASSES = "-disable-llvm-passes"
-_EDITING_IR = ("inline", "noinline", "machine")
+_EDITING_IR = ("inline", "noinline", "machine", "frame")
 _OPTIMISING = ("opt", "optsize", *_EDITING_IR)
 # Without this, the inliner gives up on a large callee before it looks at the cost that it was told.
 _THOROUGH_INLINER = "-inline-cost-full"
@@ -64,7 +64,7 @@ class ClangCompile(Compile):
     FAMILY = "clang"
     OLDEST = 15
     SIZE_LEVEL = "-Oz"
-    KINDS = ("opt", "codegen", "optsize", "pass", "inline", "noinline", "machine")
+    KINDS = ("opt", "codegen", "optsize", "pass", "inline", "noinline", "machine", "frame")
     PLAIN_KINDS = ("opt", "codegen", "machine")
     REPORT_LTO_FRAMES = "-Wl,-plugin-opt=-stack-size-section"
     QUIET = ("-w", "-Qunused-arguments")
@@ -100,6 +100,8 @@ class ClangCompile(Compile):
         kind, _, value = choice.partition(":")
         if kind == "machine":
             return self.goes_through_ir and not any(map(_HARDENING.match, self.job))
+        if kind == "frame":
+            return self.goes_through_ir and self.target.startswith("x86_64") and "-mframe-pointer=none" in self.job
         if kind in ("pass", "inline", "noinline"):
             return self.goes_through_ir
         if "outliner" in value and not value.endswith("=never") and any(map(_HARDENING.match, self.job)):
@@ -150,12 +152,20 @@ class ClangCompile(Compile):
     def front_end(self) -> bytes:
         return self._read_source(without(self._options, "-debug-info-kind=.*"))
 
-    def optimise(self, text: bytes, choices: Choices) -> bytes:
+    @staticmethod
+    def _edit(text: bytes, choices: Choices) -> bytes:
+        """The front end's IR with those of the choices that are marks in it."""
         inlining = (choice.partition(":") for choice in of_kind(choices, "inline", "noinline"))
         if decisions := {subject: kind for kind, _, subject in inlining}:
             text = ir.decide_inlining(text.decode("latin-1"), decisions).encode("latin-1")
         for feature in values(choices, "machine"):
             text = ir.with_target_feature(text.decode("latin-1"), feature).encode("latin-1")
+        if framed := set(values(choices, "frame")):
+            text = ir.with_frame_pointers(text.decode("latin-1"), framed).encode("latin-1")
+        return text
+
+    def optimise(self, text: bytes, choices: Choices) -> bytes:
+        text = self._edit(text, choices)
         # Writing bitcode parses the module's assembly, without the folders in which its files are to be found.
         form = "-emit-llvm" if ir.includes_files(text) and not self.lto else "-emit-llvm-bc"
         flags = self.flags(of_kind(choices, "opt", "optsize", "inline"))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 Calls = dict[str, Counter[str]]
 """For each function that a module defines, how often each of the others calls it."""
@@ -104,6 +104,23 @@ def decided_in_source(text: str) -> dict[str, set[str]]:
     groups = dict(_ATTRIBUTE_GROUP.findall(text))
     headers = {found[1]: _spelled_out(found[0].partition("\n")[0], groups) for found in _FUNCTION.finditer(text)}
     return {name: {word or key for word, key in _DECIDED.findall(line)} for name, line in headers.items()}
+
+
+def with_frame_pointers(text: str, names: Collection[str]) -> str:
+    """Gives these functions a frame pointer, unless the source has decided how they are entered or where they go.
+
+    Inline assembly that names the frame pointer's register could be inlined anywhere, so it stops them all.
+    """
+    if re.search(r"\{[re]?bp\}|%[re]?bp\b", "".join(re.findall(r" asm .*", text))):
+        return text
+    decided = decided_in_source(text)
+
+    def mark(header: re.Match[str]) -> str:
+        name = header[1].partition("@")[2].partition("(")[0]
+        is_wanted = name in names and not decided[name] - {"noinline"}
+        return header[1] + ' "frame-pointer"="all"' if is_wanted else header[1]
+
+    return _BEFORE_ATTRIBUTES.sub(mark, text)
 
 
 def decide_inlining(text: str, decisions: Mapping[str, str]) -> str:

@@ -1,24 +1,27 @@
-"""passlab-cc: runs a compile or link command, with a recipe's choices where it has some.
+"""passlab-cc: runs a compile or link command, with the choices of a recipe or of a trained policy.
 
-It starts for every file of a build, so it imports little until it knows that the recipe may cover the command.
+It starts for every file of a build, so it imports little until it knows that there may be choices to apply.
 """
 # Importing pathlib would take longer than all the rest.
-# ruff: noqa: PTH100, PTH118, PTH119
+# ruff: noqa: PTH100, PTH113, PTH118, PTH119
 
 import os
 import sys
 
-from passlab.builds.commands import assignments, expand, split_wrappers
-from passlab.builds.recipes import Recipe
+from passlab.builds.commands import C_SUFFIXES, assignments, expand, split_wrappers
+from passlab.builds.policy import SHIPPED
 from passlab.errors import InputError
 
 TRIAL_OF = "PASSLAB_TRIAL_OF"
 """During `shrink --check`, this variable names the recipe that PASSLAB_RECIPE stands in for."""
 
 _BEHIND_CCACHE = "PASSLAB_BEHIND_CCACHE"
+_POLICY = "--policy"
 _USAGE = """usage: passlab-cc RECIPE COMMAND...
-Runs a compile or link command with the choices that `passlab shrink` found.
-With PASSLAB_STRICT=1, it fails if it cannot apply them to a file that the recipe covers."""
+       passlab-cc --policy[=FILE] COMMAND...
+Runs a compile or link command with the choices that `passlab shrink` found, or a compile with `clang -Oz` with
+those of a trained policy: the shipped one, or the weights in FILE.
+With PASSLAB_STRICT=1, it fails if it cannot apply them."""
 
 
 def _is_strict() -> bool:
@@ -33,8 +36,11 @@ def _is_ccache(word: str) -> bool:
     return os.path.basename(os.path.realpath(path)) == "ccache"
 
 
-def _go_behind_ccache(recipe: str, words: list[str]) -> None:
-    """If the command goes through ccache, has ccache call the launcher, so that it caches the launcher's objects."""
+def _go_behind_ccache(argument: str, file: str, words: list[str]) -> None:
+    """If the command goes through ccache, has ccache call the launcher, so that it caches the launcher's objects.
+
+    `argument` is what the launcher is then to take as its first, and `file` is what its objects depend on.
+    """
     wrappers, command = split_wrappers(words)
     folder, name = os.path.split(os.path.abspath(sys.argv[0]))
     settings = dict(assignments(wrappers))
@@ -44,9 +50,9 @@ def _go_behind_ccache(recipe: str, words: list[str]) -> None:
     # ccache splits its prefix at spaces, so a path with one has to be found through PATH.
     prefix = name if " " in folder else os.path.join(folder, name)
     # What was cached without PASSLAB_STRICT may be an object that the recipe was not applied to.
-    extra_files = [os.environ.get("CCACHE_EXTRAFILES"), recipe, os.devnull if _is_strict() else ""]
+    extra_files = [os.environ.get("CCACHE_EXTRAFILES"), file, os.devnull if _is_strict() else ""]
     variables = {
-        _BEHIND_CCACHE: recipe,
+        _BEHIND_CCACHE: argument,
         "CCACHE_PREFIX": f"{prefix} {os.environ.get('CCACHE_PREFIX', '')}".strip(),
         "CCACHE_EXTRAFILES": ":".join(filter(None, extra_files)),
         "PATH": os.pathsep.join([*os.get_exec_path(), folder]),
@@ -55,6 +61,8 @@ def _go_behind_ccache(recipe: str, words: list[str]) -> None:
 
 
 def launch(path: str, words: list[str], behind_ccache: bool = False) -> int:
+    from passlab.builds.recipes import Recipe
+
     if os.environ.get(TRIAL_OF) == os.path.realpath(path):
         path = os.environ["PASSLAB_RECIPE"]
     recipe = Recipe.read(path)
@@ -63,22 +71,41 @@ def launch(path: str, words: list[str], behind_ccache: bool = False) -> int:
     if recipe.refuses:
         raise InputError("this failure is on purpose: `passlab shrink` is testing that the check builds")
     if not behind_ccache:
-        _go_behind_ccache(os.path.abspath(path), words)
+        _go_behind_ccache(os.path.abspath(path), os.path.abspath(path), words)
 
     from passlab.builds.recipe_build import apply_recipe
 
     return apply_recipe(recipe, path, words, _is_strict())
 
 
+def launch_policy(argument: str, words: list[str], behind_ccache: bool = False) -> int:
+    """`argument` is `--policy`, or `--policy=FILE`."""
+    _, has_file, path = argument.partition("=")
+    if has_file and not os.path.isfile(path):
+        raise InputError(f"there is no policy at '{path}': give the absolute path of a weights.safetensors")
+    if not any(word == "-c" or word.endswith(C_SUFFIXES) for word in expand(words, ".")):
+        os.execvp(words[0], words)
+    if not behind_ccache and has_file:
+        _go_behind_ccache(f"{_POLICY}={os.path.abspath(path)}", os.path.abspath(path), words)
+    elif not behind_ccache:
+        # The launcher as one file has the shipped policy inside it.
+        _go_behind_ccache(_POLICY, SHIPPED if os.path.isfile(SHIPPED) else os.path.abspath(sys.argv[0]), words)
+
+    from passlab.builds.policy.build import apply_policy
+
+    return apply_policy(path, words, _is_strict())
+
+
 def main() -> None:
     arguments = sys.argv[1:]
-    if recipe := os.environ.pop(_BEHIND_CCACHE, ""):
-        arguments.insert(0, recipe)
+    if first := os.environ.pop(_BEHIND_CCACHE, ""):
+        arguments.insert(0, first)
     if len(arguments) < 2:
         print(_USAGE, file=sys.stderr)
         sys.exit(0 if arguments in (["-h"], ["--help"]) else 2)
+    start = launch_policy if arguments[0].partition("=")[0] == _POLICY else launch
     try:
-        sys.exit(launch(arguments[0], arguments[1:], behind_ccache=bool(recipe)))
+        sys.exit(start(arguments[0], arguments[1:], behind_ccache=bool(first)))
     except InputError as error:
         print(f"passlab-cc: {error}", file=sys.stderr)
         sys.exit(2)

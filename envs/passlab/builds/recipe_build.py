@@ -6,16 +6,13 @@ compiler's. What the recipe builds then takes the place of its output, unless it
 keeps their own result and is told why. With `strict`, the outputs are then removed and the command fails.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
-import time
-import zlib
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
+from passlab.builds import notices
 from passlab.builds.acceptance import build_checked, relink_fault
 from passlab.builds.choices import RETIRED, Choices
 from passlab.builds.commands import value_of, with_options
@@ -26,9 +23,6 @@ from passlab.builds.plans import Plan, plan
 from passlab.builds.recipes import OWN, Entry, Recipe
 from passlab.builds.tools import CompileError
 from passlab.files import write_whole
-
-# A warning that applies to the whole build is printed again only if it has not come up for this long.
-_QUIET_SECONDS = 60
 
 
 class _RecipeBuild:
@@ -43,20 +37,11 @@ class _RecipeBuild:
 
     def _say(self, subject: str, reason: str) -> None:
         self.has_lapsed = True
-        print(f"passlab-cc: {subject}: {reason}", file=sys.stderr)
+        notices.say(subject, reason)
 
     def _say_once(self, subject: str, reason: str) -> None:
-        """Warns once for a whole build. Each file has its own launcher process, so they share a marker on disk."""
         facts = f"{Path(self._path).resolve()} {Path(self._path).stat().st_mtime_ns} {reason}"
-        marker = Path(tempfile.gettempdir(), f"passlab-cc-{os.getuid()}-{zlib.crc32(os.fsencode(facts)):08x}")
-        is_news = True
-        with suppress(OSError):
-            try:
-                marker.mkdir()
-            except FileExistsError:
-                is_news = time.time() - marker.lstat().st_mtime > _QUIET_SECONDS
-                os.utime(marker, follow_symlinks=False)
-        if is_news or self._strict:
+        if notices.is_news(facts) or self._strict:
             self._say(subject, reason)
 
     def _for_this_compiler(self, entries: list[Entry], subject: str) -> list[Entry]:

@@ -26,6 +26,7 @@ TOOLCHAINS = Plugins(
         "llvm-22": "passlab.compilers.llvm22.toolchain:Llvm22",
         "current": "passlab.compilers.clang.toolchain:Clang",
         "gcc": "passlab.compilers.gcc.toolchain:Gcc",
+        "decisions": "passlab.compilers.decisions.toolchain:Decisions",
     },
 )
 

@@ -16,6 +16,8 @@ BUILT_IN = (
 _GENERATED = (
     "passlab.generators.training_set:TRAIN",
     "passlab.generators.training_set:VALIDATION",
+    "passlab.generators.whole_files:TRAIN",
+    "passlab.generators.whole_files:VALIDATION",
     "passlab.generators.csmith:CSMITH",
 )
 """These datasets need a compiler, which this package must not import, so they are found by name."""

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import ClassVar
 
 from pydantic import PositiveFloat
 
@@ -14,6 +15,7 @@ from passlab.agents.agent import Agent, Arrays
 from passlab.agents.descent.walk import Walk, descend
 from passlab.agents.search.priors import Priors, shipped_priors
 from passlab.compilers.jobs import Job, Outcome
+from passlab.compilers.options.builder import Advice
 from passlab.compilers.options.choice_graph import ChoiceGraph
 from passlab.compilers.toolchains import find_toolchain
 from passlab.measure.replay import Proposal
@@ -89,6 +91,8 @@ def _gains_seen(efforts: Sequence[_Effort]) -> dict[str, tuple[float, int]]:
 class Descent(Agent[DescentConfig]):
     Config = DescentConfig
     toolchains = OPTION_TOOLCHAINS
+    follows_policy: ClassVar[bool] = True
+    """Whether it starts from the shipped policy's choices too. A benchmark's subclass does without."""
 
     def __init__(self, config: DescentConfig, pool: MeteredPool, seed: int) -> None:
         super().__init__(config, pool, seed)
@@ -107,6 +111,7 @@ class Descent(Agent[DescentConfig]):
         efforts = [_Effort(program) for program in programs]
         for effort in efforts:
             effort.walk.rng.seed(f"{self.seed} {effort.program.digest}")
+            effort.walk.advice = None if self.follows_policy else Advice()
         progress.report("Searching", 0, 100)
         self._search(efforts, self.config.budget * len(efforts))
         progress.report("Searching", 100, 100)

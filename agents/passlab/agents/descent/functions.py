@@ -1,18 +1,30 @@
 """Choices about single functions and calls. Many can be tried in one build, since each shows in its own functions."""
 
+import math
 import random
 from collections import Counter
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Mapping, Set
+from functools import lru_cache
 from typing import NamedTuple
 
 from passlab.builds.elf import Image
 from passlab.builds.ir import Calls
+from passlab.builds.unwind_entries import unwind_bytes
 
 # About what a function costs beside its code: an entry in the unwind tables, and alignment.
 _FUNCTION_BYTES = 24
 _CALL_BYTES = 12
 # Inlining is not tried if it is expected to add this many bytes.
 _MOST_GROWTH = 200
+# A frame pointer that the policy scores lower than this is not tried.
+_LEAST_FRAME_SCORE = -5
+
+
+@lru_cache(maxsize=2)
+def _sizes(image: Image) -> dict[str, int]:
+    """The bytes of each function, with its entry in the unwind tables."""
+    entries = unwind_bytes(image)
+    return {name: size + entries.get(name, _FUNCTION_BYTES) for name, size in image.functions.items()}
 
 
 class Decision(NamedTuple):
@@ -25,7 +37,8 @@ class Decision(NamedTuple):
         """The bytes that it adds, given a build with it and with other decisions that touch other functions."""
 
         def size(image: Image) -> int:
-            return sum(image.functions[name] + _FUNCTION_BYTES for name in self.touches if name in image.functions)
+            sizes = _sizes(image)
+            return sum(sizes.get(name, 0) for name in self.touches)
 
         loses_symbol = self.touches & before.exported - after.exported
         return 0 if loses_symbol else size(after) - size(before)
@@ -69,11 +82,29 @@ def _decisions(first: Calls, last: Calls, image: Image) -> Iterator[Decision]:
                 yield Decision(f"inline:{callee}@{caller}", touched, 0.5)
 
 
-def batch(first: Calls, last: Calls, image: Image, tried: Set[str], rng: random.Random) -> list[Decision]:
-    """Untried decisions that touch no function in common. Those that touch few functions are preferred."""
-    fresh = [
-        decision for decision in _decisions(first, last, image) if decision.touches and decision.choice not in tried
-    ]
+def _advised(decisions: Iterable[Decision], scores: Mapping[str, float]) -> Iterator[Decision]:
+    """The decisions, with the policy's priority where it has a score, and the frame pointers that it half expects."""
+
+    def priority(choice: str) -> float:
+        return 1 + math.tanh(scores[choice] / 4)
+
+    for decision in decisions:
+        yield decision._replace(priority=priority(decision.choice)) if decision.choice in scores else decision
+    for choice, score in scores.items():
+        kind, _, name = choice.partition(":")
+        if kind == "frame" and score > _LEAST_FRAME_SCORE:
+            yield Decision(choice, frozenset([name]), priority(choice))
+
+
+def batch(
+    first: Calls, last: Calls, image: Image, scores: Mapping[str, float], tried: Set[str], rng: random.Random
+) -> list[Decision]:
+    """Untried decisions that touch no function in common. `scores` are the policy's.
+
+    Those that the policy favours are preferred, as are those that touch few functions.
+    """
+    decisions = _advised(_decisions(first, last, image), scores)
+    fresh = [decision for decision in decisions if decision.touches and decision.choice not in tried]
     chosen = []
     taken: set[str] = set()
     for decision in sorted(fresh, key=lambda each: -(each.priority + rng.random()) / len(each.touches) ** 0.3):

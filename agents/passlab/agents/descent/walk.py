@@ -15,7 +15,7 @@ from passlab.agents.descent.switches import Draft, adding, outcomes, switched_ev
 from passlab.agents.search.priors import Priors
 from passlab.builds.choices import Choices, combined, toggled
 from passlab.compilers.modules import PassError
-from passlab.compilers.options.builder import Builder
+from passlab.compilers.options.builder import Advice, Builder
 from passlab.system.clock import cpu_seconds
 
 _FUNCTIONS = "functions"
@@ -47,6 +47,8 @@ class Walk:
     predicted: Draft | None = None
     """A set that is predicted to beat `best`, and has not been built yet."""
     starts_tried: int = 0
+    advice: Advice | None = None
+    """The policy's, or None until it has been asked."""
     weights: dict[str, float] = field(default_factory=dict)
     """The factor on each move's prior. It falls whenever the move is tried."""
     tried: set[str] = field(default_factory=set)
@@ -96,13 +98,23 @@ def _decide_functions(walk: Walk, builder: Builder) -> bool:
     if not (calls := builder.calls(start)):
         return False
     before = builder.image(start)
-    batch = functions.batch(*calls, before, walk.decided | set(start), walk.rng)
+    scores = walk.advice.scores if walk.advice else {}
+    batch = functions.batch(*calls, before, scores, walk.decided | set(start), walk.rng)
     walk.decided |= {decision.choice for decision in batch}
     if offered := [decision for decision in batch if builder.offers(decision.choice)]:
         after = builder.image(combined([decision.choice for decision in offered], start))
         if good := [decision.choice for decision in offered if decision.change(before, after) < 0]:
             walk.attempt(combined(good, start), builder)
     return bool(batch)
+
+
+def _follow_policy(walk: Walk, builder: Builder) -> None:
+    """Tries the policy's choices about functions with the best options so far, and then with its own options."""
+    walk.advice = Advice()
+    with suppress(PassError):
+        walk.advice = builder.advice()
+    for options in (walk.best, walk.advice.options):
+        walk.attempt(combined(walk.advice.about_functions, options), builder)
 
 
 def _try_functions(walk: Walk, builder: Builder) -> None:
@@ -205,6 +217,8 @@ def descend(
             for choices in ((), starts[0]) if walk.size is None else ():
                 walk.attempt(combined([remedy], choices), builder)
         walk.starts_tried = 1
+    if walk.advice is None and cpu_seconds() < end:
+        _follow_policy(walk, builder)
     last_step = 0.0
     while not walk.finished and cpu_seconds() + last_step / 2 < end and goes_on():
         began = cpu_seconds()

@@ -5,11 +5,15 @@ from functools import cached_property
 from passlab.builds import ir
 from passlab.builds.choices import Choices
 from passlab.builds.clang import ClangCompile
+from passlab.builds.policy.decisions import find_decisions
+from passlab.builds.policy.network import read_policy
+from passlab.builds.policy.starts import start_for
+from passlab.builds.policy.survey import OLDEST, PolicyCompile
 from passlab.compilers.clang.choices import NO_OUTLINING
 from passlab.compilers.features import Features
-from passlab.compilers.options.builder import ObjectBuilder
+from passlab.compilers.options.builder import Advice, ObjectBuilder, failing_as_pass
 
-ABOUT_ONE_FUNCTION = ("inline:", "noinline:", "optsize:")
+ABOUT_ONE_FUNCTION = ("inline:", "noinline:", "optsize:", "frame:")
 # A choice for the code generator runs one stage again, and these kinds run more.
 _EFFORTS = {"pass": 1.4, "opt": 2.0, "machine": 2.0}
 
@@ -36,6 +40,22 @@ class ClangBuilder(ObjectBuilder):
 
     def unoptimised_object(self) -> bytes:
         return self.recall(self.compile.generate, self.text, ())
+
+    def advice(self) -> Advice:
+        """A search has to keep every symbol, so the advice leaves out the inlining that would discard one."""
+        if not self.compile.in_stages or self.compile.major_version < OLDEST:
+            return Advice()
+        self.on_run()
+        with failing_as_pass():
+            survey = PolicyCompile.of(self.compile).survey(self.text)
+        start = start_for(self.compile.target)
+        policy = read_policy()
+        barred = {f"inline:{name}" for name in survey.discardable}
+        decisions = find_decisions(survey, start)
+        scores = {each.choice: policy.score(each.features) for each in decisions if each.choice not in barred}
+        options = start.after(option for option in start.switches if scores.pop(option) > 0)
+        offered = {choice: score for choice, score in scores.items() if self.offers(choice)}
+        return Advice(tuple(filter(self.offers, options)), offered)
 
     @cached_property
     def _first_calls(self) -> ir.Calls:

@@ -58,6 +58,19 @@ class InBuild:
         return hashlib.sha256(self.own + facts.encode()).hexdigest()
 
 
+@dataclass(frozen=True)
+class Advice:
+    """What the shipped policy makes of a file."""
+
+    options: Choices = ()
+    scores: Mapping[str, float] = field(default_factory=dict)
+    """Its score for each choice about a single function. It would make those whose score is above zero."""
+
+    @property
+    def about_functions(self) -> Choices:
+        return tuple(choice for choice, score in self.scores.items() if score > 0)
+
+
 class Builder(ABC):
     """What a search needs of a file or an image. Its methods raise PassError for choices that cannot be used."""
 
@@ -100,6 +113,10 @@ class Builder(ABC):
 
     def parts(self, choice: str, functions: Iterable[str]) -> Parts:
         return {}
+
+    def advice(self) -> Advice:
+        """It is empty where no policy applies."""
+        return Advice()
 
     def calls(self, choices: Choices) -> tuple[Calls, Calls] | None:
         """The calls before and after optimisation, if single functions can be decided."""

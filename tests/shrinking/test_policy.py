@@ -1,0 +1,177 @@
+"""`passlab-cc --policy`, with the shipped policy and with weights that are written here."""
+
+import shutil
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from builds import LAUNCHER, clang, copy_sources, measure, needs, run, size_of, succeed, words
+from passlab.agents import storage
+from passlab.builds.elf import read_image
+from passlab.builds.plans import plan
+from passlab.builds.policy.decisions import FEATURES
+from passlab.builds.policy.survey import PolicyCompile
+from passlab.builds.standalone import write_launcher
+
+COMMAND = "CLANG -Oz -c ledger.cpp"
+DEPOSIT = "_ZN7Account7depositEl"
+INSTANCE = "_Z7summaryIiET_RK7AccountS0_"
+
+
+@pytest.fixture
+def ledger(here):
+    copy_sources("ledger.cpp")
+
+
+def launch(command, policy="--policy", **variables):
+    return run([LAUNCHER, policy, *words(command)], **variables)
+
+
+def built(command, policy="--policy", output="ledger.o", said="", **variables):
+    done = launch(command, policy, **variables)
+    assert done.returncode == 0, done.stderr
+    assert said in done.stderr if said else not done.stderr, done.stderr
+    return Path(output).read_bytes()
+
+
+def plain(command):
+    succeed(f"{command} -o plain.o")
+    return Path("plain.o").read_bytes()
+
+
+def policy_that_switches(*features, toolchain="decisions-1", inputs=FEATURES):
+    """The launcher's argument for a policy that switches the decisions which have any of the features."""
+    layer = np.zeros((len(inputs) + 1, 2), np.float32)
+    layer[[FEATURES.index(feature) for feature in features], 1] = 1
+    storage.save(Path("own.safetensors"), {"layer0": layer}, {"toolchain": toolchain, "agent": {"name": "lm-ma-es"}})
+    return "--policy=own.safetensors"
+
+
+def test_the_program_is_smaller_does_the_same_and_is_the_same_every_time(ledger):
+    first = built(COMMAND, PYTHONHASHSEED="1")
+    assert read_image(first).size < 0.95 * read_image(plain(COMMAND)).size
+    assert built(COMMAND, PYTHONHASHSEED="2") == first
+    for name in ("ledger", "plain"):
+        succeed(f"CLANG {name}.o -o {name}")
+    assert succeed("./ledger").stdout == succeed("./plain").stdout != ""
+
+
+def test_it_keeps_diagnostics_debug_info_dependencies_and_status(ledger):
+    Path("a.h").write_text("#warning careful\n")
+    command = f"{COMMAND} -g -MD -include a.h"
+    own = succeed(command)
+    dependencies = Path("ledger.d").read_text()
+    Path("ledger.d").unlink()
+    ours = launch(command)
+    assert (ours.returncode, ours.stderr, Path("ledger.d").read_text()) == (0, own.stderr, dependencies)
+    assert measure("ledger.o").debug
+    assert measure("ledger.o").size == read_image(built(COMMAND)).size
+    failed = launch(f"{command} -Werror")
+    assert (failed.returncode, failed.stderr.count("error: ")) == (1, 1)
+
+
+def test_a_command_that_cannot_write_its_ir_gives_the_same_object(ledger):
+    expected = built(COMMAND)
+    copy_sources("rec.c")
+    assert built(f"env A=b {COMMAND} rec.c") == expected
+    assert b"ir-dump" not in built(f"{COMMAND} -frecord-command-line")
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("g++ -Os -c ledger.cpp", "this is gcc"),
+        ("CLANG -O2 -c ledger.cpp", "the command has -O2"),
+        (f"{COMMAND} -flto", "with -flto"),
+        (f"{COMMAND} -fsanitize=undefined", "instruments the code"),
+        ("./old -Oz -c ledger.cpp", "this is clang 16"),
+        ("./other -Oz -c ledger.cpp", "neither clang nor GCC"),
+    ],
+)
+def test_a_command_that_it_is_not_for_runs_as_it_is_and_that_is_said_once(command, reason, ledger):
+    for name, edit in (("old", "s/version [0-9]*/version 16/"), ("other", "/version/d")):
+        Path(name).write_text(f'#!/bin/sh\n"{clang()}" "$@" 2>&1 | sed "{edit}" >&2\n')
+        Path(name).chmod(0o755)
+    assert built(command, said=reason) == built(command) == plain(command)
+    Path("ledger.o").unlink()
+    strict = launch(command, PASSLAB_STRICT="1")
+    assert (strict.returncode, reason in strict.stderr, Path("ledger.o").exists()) == (1, True, False)
+
+
+def test_commands_that_make_no_object_pass_through(ledger):
+    assert launch("CLANG -Oz -E ledger.cpp").stdout == succeed("CLANG -Oz -E ledger.cpp").stdout
+    built(COMMAND)
+    built("CLANG ledger.o -o ledger", output="ledger", PASSLAB_STRICT="1")
+    Path("ledger.o").write_bytes(b"stale")
+    assert built(f"{COMMAND} -###", said="-cc1") == b"stale"
+
+
+@needs("clang-19")
+@pytest.mark.parametrize("target", ["x86_64-linux-gnu", "thumbv7em-none-eabi"])
+def test_an_older_clang_gets_the_options_that_it_has(target, ledger):
+    command = f"clang-19 --target={target} -Oz -c ledger.cpp"
+    assert read_image(built(command, policy_that_switches("inline"))).size < size_of(command)
+
+
+@needs("ccache")
+def test_ccache_stores_the_object_of_each_policy(ledger, here):
+    variables = {"CCACHE_DIR": str(here / "cache")}
+    expected = built(COMMAND)
+    assert [built(f"ccache {COMMAND}", **variables) for _ in range(2)] == [expected] * 2
+    statistics = dict(line.split("\t") for line in succeed("ccache --print-stats", **variables).stdout.splitlines())
+    assert int(statistics["direct_cache_hit"]) + int(statistics["preprocessed_cache_hit"]) == 1
+    assert built(f"ccache {COMMAND}", policy_that_switches(), **variables) != expected
+    succeed(f"ccache {COMMAND}", **variables)
+    assert Path("ledger.o").read_bytes() == plain(COMMAND)
+
+
+def test_the_packed_launcher_has_the_policy_and_needs_only_the_standard_library(ledger, here):
+    expected = built(COMMAND)
+    Path("ledger.o").unlink()
+    succeed([sys.executable, "-I", "-S", write_launcher(here), "--policy", *words(COMMAND)])
+    assert Path("ledger.o").read_bytes() == expected
+
+
+def test_an_inline_function_may_go_and_an_explicit_instance_may_not(ledger):
+    built(COMMAND, policy_that_switches("inline"))
+    assert {DEPOSIT, INSTANCE} <= read_image(plain(COMMAND)).exported
+    assert {DEPOSIT, INSTANCE} & measure("ledger.o").exported == {INSTANCE}
+
+    survey = PolicyCompile.of(plan(words(COMMAND)).compiles[0]).survey()
+    Path("ledger.cpp").write_text(Path("ledger.cpp").read_text().replace("template int summary", "// "))
+    without_instance = built(COMMAND, policy_that_switches("inline"))
+    assert "drops a symbol" in survey.fault(read_image(without_instance))
+
+
+def test_an_object_that_breaks_a_promise_is_not_used(here):
+    copy_sources("flash.c")
+    with Path("flash.c").open("a") as file:
+        file.writelines(f"RAMFUNC void f{n}(struct flash *f) {{ f->cmd = {n}; unlock(f); }}\n" for n in range(12))
+    command = "CLANG -Oz -c flash.c"
+    kept = built(command, policy_that_switches(), "flash.o", said="gains a reference to OUTLINED_FUNCTION")
+    assert kept == plain(command)
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause"),
+    [
+        ("missing", "there is no policy"),
+        ("cut", "not a whole file"),
+        ("text", "not a whole file"),
+        ("toolchain", "it is for llvm-10"),
+        ("inputs", "another observation"),
+    ],
+)
+def test_a_policy_that_cannot_be_used_is_an_error(fault, cause, ledger):
+    argument = policy_that_switches(inputs=FEATURES[1:] if fault == "inputs" else FEATURES)
+    path = Path("own.safetensors")
+    if fault == "missing":
+        path.unlink()
+    elif fault == "toolchain":
+        shutil.copy(storage.shipped("lm-ma-es"), path)
+    elif fault != "inputs":
+        path.write_bytes(path.read_bytes()[:-9] if fault == "cut" else b"weights\n")
+    done = launch(COMMAND, argument)
+    assert (done.returncode, len(done.stderr.splitlines()), cause in done.stderr) == (2, 1, True), done.stderr
