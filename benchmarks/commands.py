@@ -31,9 +31,9 @@ from passlab.programs.sources import find_sources
 PASSLAB, LAUNCHER = ([str(Path(sys.executable).with_name(name))] for name in ("passlab", "passlab-cc"))
 STEPS = """
 import gymnasium, sys
-env = gymnasium.make("passlab.envs:passlab/PhaseOrdering-v0", programs=sys.argv[1])
+env = gymnasium.make("passlab.envs:passlab/PhaseOrdering-v0", programs=sys.argv[1], toolchain=sys.argv[2])
 env.reset(seed=0)
-for action in (111, 53, 10, 39, 30):
+for action in ("sroa", "instcombine", "simplifycfg", "gvn", "early-cse"):
     env.step(action)
 """
 VECTOR = """
@@ -67,7 +67,7 @@ def on_programs(programs, budget):
         "predict": [*PASSLAB, "predict", programs],
         "evaluate": [*PASSLAB, "evaluate", "lm-ma-es", programs, "--no-baselines", "-o", "scored"],
         "validate": [*PASSLAB, "validate", "scored/results.csv"],
-        "environment": python(STEPS, programs),
+        "environment": python(STEPS, programs, "llvm-10"),
     }
 
 
@@ -111,7 +111,13 @@ def module(scale):
 
 def folder(scale):
     programs = large_inputs.programs(int(50_000 * scale))
-    return {"run": [*PASSLAB, "run", *TINY_SWEEP, f"train={programs}"], **on_programs(programs, 0.01)}
+    run = [*PASSLAB, "run", *TINY_SWEEP, f"train={programs}"]
+    return {
+        "run": run,
+        "one generation": [*run, "budget.iterations=1"],
+        **on_programs(programs, 0.01),
+        "llvm-22 environment": python(STEPS, programs, "llvm-22"),
+    }
 
 
 def build(scale):
