@@ -20,7 +20,7 @@ def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     from difflib import get_close_matches
 
     names = list(known)
-    if close := get_close_matches(name, names, n=1):
+    if close := get_close_matches(name, names, n=1) or get_close_matches(name.lower(), names, n=1):
         return InputError(f"unknown {kind} '{name}': did you mean '{close[0]}'?")
     if not names:
         return InputError(f"unknown {kind} '{name}': there is none to choose from")

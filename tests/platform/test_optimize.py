@@ -155,8 +155,9 @@ def test_evaluate_goes_on_after_a_kill(home, tmp_path):
     assert not journal.exists()
 
 
-def test_the_bootstrap_interval():
+def test_the_interval_is_students_and_so_wide_for_two_seeds():
     assert interval([1.0]) is None
+    assert interval([0.0, 1.0]) == pytest.approx((-5.853, 6.853), abs=0.001)
     assert interval([0.0, 1.0] * 50) == pytest.approx((0.4, 0.6), abs=0.011)
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -21,6 +22,7 @@ Arrays = dict[str, NDArray[Any]]
 Matrix = NDArray[np.float32]
 Splits = Mapping[str, Sequence[Program]]
 """The programs of `train`, and of `validation` and `test` where the config has them."""
+Task = Callable[[Graph[Any]], Sequence[int | str]]
 C = TypeVar("C", bound=Settings)
 
 
@@ -47,6 +49,7 @@ class Method(ABC, Generic[C]):
 
     Config: ClassVar[type[Settings]] = Settings
     learns: ClassVar[bool] = False
+    """Whether it is trained. That is so for a class that defines `train`, unless the class says otherwise."""
     ends: ClassVar[bool] = False
     """Whether its training ends by itself, through `finished`, and so needs no budget."""
     uses_gpu: ClassVar[bool] = False
@@ -61,6 +64,16 @@ class Method(ABC, Generic[C]):
         self.config = config
         self.pool = pool
         self.seed = seed
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "train" in vars(cls) and "learns" not in vars(cls):
+            cls.learns = True
+
+    @classmethod
+    def keeps_weights(cls) -> bool:
+        """False for a class that does not define `weights`. Whatever it learns is lost when its trial ends."""
+        return cls.weights is not Method.weights
 
     @classmethod
     def draws_programs(cls, config: C) -> bool:
@@ -99,6 +112,11 @@ class Method(ABC, Generic[C]):
         """Figures and tables of the agent's own, for the end of its run."""
 
 
+def _numbered(task: Task, graph: Graph[Any]) -> list[int]:
+    """The task's sequence, in which it may give an action by its name."""
+    return [graph.actions.number(action) if isinstance(action, str) else action for action in task(graph)]
+
+
 class Agent(Method[C]):
     """Only `solve` is required."""
 
@@ -106,9 +124,12 @@ class Agent(Method[C]):
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """A sequence for each program. It must not change what the agent learns."""
 
-    def propose(self, task: Callable[[Graph[Any]], Sequence[int]], programs: Sequence[Program]) -> list[Proposal]:
+    def propose(self, task: Task, programs: Sequence[Program]) -> list[Proposal]:
         """A way to `solve`: calls a picklable task inside the sandboxes, on each program's graph."""
-        return [Proposal.of(outcome) for outcome in self.pool.run([Job(task, program) for program in programs])]
+        if "<" in getattr(getattr(task, "func", task), "__qualname__", ""):
+            raise InputError("a lambda or a nested function cannot be a task: define it at the top of its module")
+        jobs = [Job(partial(_numbered, task), program) for program in programs]
+        return [Proposal.of(outcome) for outcome in self.pool.run(jobs)]
 
 
 class Step(Method[C]):

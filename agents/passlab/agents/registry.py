@@ -56,6 +56,8 @@ class AgentSpec(NamedTuple):
     def parse(cls, data: object, toolchain: str = DEFAULT_TOOLCHAIN) -> "AgentSpec":
         """From a name, or from a mapping of `name` and options. The defaults are those that suit the toolchain."""
         options = {"name": data} if isinstance(data, str) else data
+        if isinstance(options, list):
+            raise InputError("to compare several agents, write them as {grid_search: [greedy, random]}")
         if not isinstance(options, Mapping) or not isinstance(options.get("name"), str):
             raise InputError(f"give an agent's name, or a mapping with `name` in it: {', '.join(AGENTS.names)}")
         name = options["name"]

@@ -24,5 +24,9 @@ def ir_of(source: Source, compile: Callable[[Path, tuple[str, ...]], bytes]) -> 
     except OSError as error:
         raise InputError(f"cannot read it: {error.strerror}") from None
     except PassError as error:
-        fix = "add its folder with -I" if "file not found" in str(error) else "correct the source or its flags"
+        fix = (
+            "add its folder with -I, or to `flags` as -IFOLDER"
+            if "file not found" in str(error)
+            else "correct the source or its flags"
+        )
         raise InputError(f"{str(error).replace(f'{path.parent}/', '')}; {fix}") from None

@@ -112,6 +112,9 @@ class PhaseOrderingEnv(PooledEnv):
     ) -> None:
         # Stable-Baselines3 asks every environment for `rgb_array`, and `gymnasium.make` has already warned of that.
         self.render_mode = render_mode if render_mode in self.metadata["render_modes"] else None
+        known = ["programs", "flags", "invocation", *Rules.model_fields, *SetupConfig.model_fields]
+        for key in options.keys() - known:
+            raise unknown("key", key, known)
         setup_options = {key: value for key, value in options.items() if key in SetupConfig.model_fields}
         for first in entries_of(_listed(programs))[:1]:
             if isinstance(first, Program | Source):

@@ -11,6 +11,7 @@ from passlab.compilers.graphs import Build, Graph
 from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.compilers.modules import PassError
 from passlab.compilers.toolchains import find_toolchain
+from passlab.errors import InputError
 from passlab.measure.behaviour import Check, check_behaviour
 from passlab.measure.scores import Result, Trace
 from passlab.programs.dataset import Source
@@ -130,6 +131,8 @@ def failure(program: Program | Source, cause: str) -> Result:
 
 def confirm(pool: Pool, programs: Sequence[Program], proposals: Sequence[Proposal], run: bool) -> list[Result]:
     """One result for each program. With `run`, the programs that can run are run."""
+    if not all(isinstance(proposal, Proposal) for proposal in proposals):
+        raise InputError("an agent's `solve` must return a Proposal for each program: make them with `self.propose`")
     pairs = list(zip(programs, proposals, strict=True))
     outcomes = with_oz(pool, [Job(partial(replay_safely, found.sequence, run), program) for program, found in pairs])
     results = []

@@ -5,6 +5,7 @@ A spec is a file, a folder, a dataset, `dataset:COUNT`, or `benchmark://dataset/
 
 import os
 import re
+import shlex
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
@@ -32,9 +33,10 @@ def as_list(names: ProgramNames) -> list[ProgramName]:
 def find_each(flags: Sequence[str] = (), toolchain: str = DEFAULT_TOOLCHAIN) -> Callable[[str], list[Source]]:
     """Returns a function from a spec to its sources. Over all its calls, it lists a dataset's folder only once."""
     known = datasets()
+    words = tuple(shlex.split(flags) if isinstance(flags, str) else flags)
 
     def find(spec: str) -> list[Source]:
-        sources = _find(spec, known, tuple(flags))
+        sources = _find(spec, known, words)
         return [source if source.toolchain == toolchain else replace(source, toolchain=toolchain) for source in sources]
 
     return find

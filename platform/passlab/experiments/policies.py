@@ -55,7 +55,11 @@ def read_policy(path: Path, toolchain: str | None = None, title: str = "") -> Po
             f"{title or path} is a policy for {trained_on}, and cannot be used with {wanted}: "
             "choose its toolchain with --toolchain, or train one for this toolchain"
         )
-    return Policy(AgentSpec.parse(facts.get("agent"), toolchain), weights, facts.get("reward"))
+    spec = AgentSpec.parse(facts.get("agent"), toolchain)
+    method = registry.find(spec.name)
+    if issubclass(method, Agent) and method.learns and not method.keeps_weights():
+        raise InputError(f"{spec.name} has kept nothing of its training: define its `weights`, and train it again")
+    return Policy(spec, weights, facts.get("reward"))
 
 
 def find_weights(name: str, toolchain: str = DEFAULT_TOOLCHAIN, reward: str = "") -> Policy:

@@ -74,7 +74,9 @@ def download_from_model(reference: str, artifact: str, folder: Path) -> Path:
             versions = client.get_registered_model(name).latest_versions
             model = max(versions, key=lambda found: int(found.version), default=None)
     except MlflowException as error:
-        raise InputError(f"models:/{reference}: {cause_of(error)}") from None
+        is_missing = error.error_code == "RESOURCE_DOES_NOT_EXIST"
+        hint = "; a sweep registers only the agents that learn and keep weights" if is_missing else ""
+        raise InputError(f"models:/{reference}: {cause_of(error).rstrip('.')}{hint}") from None
     if not (model and model.run_id):
         raise InputError(f"models:/{reference} comes from no run: register a version with its run_id")
     return download_from_run(model.run_id, artifact, folder)

@@ -18,7 +18,7 @@ from passlab.system.clock import cpu_seconds
 _MOST_GROWTH = 1.6
 """No clean-up is tried after a pass that has multiplied the instructions by more than this."""
 _SAMPLE_PRELUDE_RATIO = 0.9
-"""A sample flatters inlining, since it has few of each function's calls. So there the prelude must win by this much."""
+"""A sample flatters inlining, since it has few of each function's calls. So there a prelude must win by this much."""
 _WORTH_ANOTHER_ROUND = 0.001
 """After a move that saves this share of the instructions, the earlier moves are tried again."""
 
@@ -58,16 +58,18 @@ class Climb:
 
 
 def _opening(climb: Climb, single_passes: ActionSequence, graph: Graph[Any]) -> list[ActionSequence]:
-    """A climb's first moves. It takes the toolchain's prelude if a quick look shows that to end lower."""
+    """A climb's first moves. It takes a prelude or a standard pipeline if a quick look shows that to end lower."""
     table = graph.actions
     clean_up = table.numbers_of(table.clean_up)
-    prelude = table.numbers_of(table.prelude)
-    if prelude:
-        rest = clean_up + single_passes
-        needed = _SAMPLE_PRELUDE_RATIO if climb.is_on_sample else 1
-        if graph.best_prefix(prelude + rest).instructions < needed * graph.best_prefix(rest).instructions:
-            return [prelude + clean_up]
-    return [*graph.openings, *((action,) for action in clean_up)]
+    rest = clean_up + single_passes
+    moves: list[ActionSequence] = [(action,) for action in clean_up]
+    to_beat = graph.best_prefix(rest).instructions * (_SAMPLE_PRELUDE_RATIO if climb.is_on_sample else 1)
+    for prelude in filter(None, [table.numbers_of(table.prelude), *graph.openings]):
+        reached = graph.best_prefix(prelude + rest).instructions
+        if reached < to_beat:
+            to_beat = reached
+            moves = [prelude + clean_up]
+    return moves
 
 
 def _plan(knowledge: Knowledge, climb: Climb, graph: Graph[Any]) -> list[ActionSequence]:

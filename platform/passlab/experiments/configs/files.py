@@ -133,6 +133,8 @@ def read_config(name: str, assignments: Iterable[str] = ()) -> SweepConfig:
         path = Path(name)
     elif name in presets():
         path = presets()[name]
+    elif Path(name).suffix in (".yaml", ".yml") and Path(name).stem not in presets():
+        raise InputError(f"{name}: no such file; check the path, which starts from {Path.cwd()}")
     else:
         raise unknown("config file or preset", name, presets())
     data = override(read_mapping(path), assignments)

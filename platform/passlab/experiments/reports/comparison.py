@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from functools import cached_property
 from itertools import combinations
 from pathlib import Path
@@ -64,10 +65,16 @@ class ProgramCosts:
 def find_sweep(reference: str | None) -> Run:
     """The sweep with this name, or whose run's id starts so. Without a reference, the latest sweep."""
     client = connect()
+    names = []
     for run in search(client, "params.`tune.samples` != ''", page_size=200):
         by_id = reference and len(reference) >= _SHORTEST_ID and run.info.run_id.startswith(reference)
-        if PARENT not in run.data.tags and (by_id or reference in (None, run.info.run_name)):
+        if PARENT in run.data.tags:
+            continue
+        if by_id or reference in (None, run.info.run_name):
             return Run(client, run.info.run_id)
+        names.append(run.info.run_name)
+    if reference and (close := get_close_matches(reference, names, n=1)):
+        raise InputError(f"there is no sweep {reference!r} in MLflow: did you mean {close[0]!r}?")
     what = f"sweep {reference!r}" if reference else "sweep"
     raise InputError(f"there is no {what} in MLflow: see `passlab ui`")
 

@@ -6,11 +6,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean, stdev
+from statistics import fmean
 from typing import Any
 
-from scipy.special import stdtrit
-
+from passlab.experiments.scoring.statistics import margin_of
 from passlab.experiments.trials.exercises import SUCCESS
 from passlab.tracking.runs import SPLITS
 
@@ -75,11 +74,8 @@ class Group:
 
     @property
     def margin(self) -> float | None:
-        """Half of Student's 95% interval for the mean score, which unlike a bootstrap holds for three seeds."""
-        values = self.values(self.metric)
-        if len(values) < 2:
-            return None
-        return float(stdtrit(len(values) - 1, 0.975) * stdev(values) / len(values) ** 0.5)
+        """Half of the 95% interval for the mean score."""
+        return margin_of(self.values(self.metric))
 
 
 @dataclass(eq=False)

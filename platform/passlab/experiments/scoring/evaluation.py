@@ -6,6 +6,7 @@ import logging
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from numbers import Integral
 from pathlib import Path
 from statistics import fmean
 
@@ -134,7 +135,7 @@ def evaluate(
     folder: Path | None = None,
 ) -> Evaluation:
     """Scores the agent once for each seed. The same call after an interruption goes on from where that came."""
-    if seed_count < 1:
+    if not isinstance(seed_count, Integral) or seed_count < 1:
         raise InputError(f"seeds: give how many seeds to run, 1 or more, not {seed_count}")
     seeds = range(seed_count)
     sources = find_sources(names, flags, setup_config.toolchain)

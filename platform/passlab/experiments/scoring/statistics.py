@@ -2,30 +2,31 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import Any
-
-import numpy as np
 
 from passlab.measure.scores import Result, by_suite, savings_over_others, score
 
 ALL = "all"
 SCORES = ("R", "M", "oz_ratio")
-_RESAMPLES = 5000
 
 Seeds = Sequence[Sequence[Result]]
 """For each seed, a result for each program, in the same order."""
 
 
-def interval(values: Sequence[float]) -> tuple[float, float] | None:
-    """A 95% percentile bootstrap interval for the mean. One value has none."""
+def margin_of(values: Sequence[float]) -> float | None:
+    """Half of Student's 95% interval for the mean, which unlike a bootstrap holds for three seeds."""
     if len(values) < 2:
         return None
-    if min(values) == max(values):
-        return values[0], values[0]
-    means = np.random.default_rng(0).choice(values, (_RESAMPLES, len(values))).mean(axis=1)
-    low, high = np.percentile(means, [2.5, 97.5])
-    return float(low), float(high)
+    from scipy.special import stdtrit
+
+    return float(stdtrit(len(values) - 1, 0.975) * stdev(values) / len(values) ** 0.5)
+
+
+def interval(values: Sequence[float]) -> tuple[float, float] | None:
+    """The 95% interval for the mean. One value has none."""
+    margin = margin_of(values)
+    return None if margin is None else (fmean(values) - margin, fmean(values) + margin)
 
 
 def summarise(seeds: Seeds) -> dict[str, Any]:

@@ -23,7 +23,7 @@ def is_policy(trial: TrialSummary) -> bool:
     """Whether the trial has ended with trained weights that choose passes, and so can be a registered model."""
     agent = registry.find(trial.config.last_agent.name)
     chooses_passes = not issubclass(agent, Step) and not trial.config.stages[-1].environment
-    return trial.status in ("finished", "stopped") and agent.learns and chooses_passes
+    return trial.status in ("finished", "stopped") and agent.learns and agent.keeps_weights() and chooses_passes
 
 
 def measure_on(split: str, trial: TrialSummary, metric: str = "R") -> str:

@@ -171,6 +171,8 @@ class Training:
         if self.config.agent_of(theirs["stage"]) is not self.config.agent_of(facts["stage"]):
             raise InputError("PBT cannot copy between the stages of a schedule that changes the agent")
         self._enter(facts["stage"])
+        if self.agent.learns and not (isinstance(self.agent, Step) or self.agent.keeps_weights() or state):
+            raise InputError(f"{self._spec.name} cannot go on from a checkpoint, since it does not define `weights`")
         self._spent = facts["spent"]
         self._exercise.memory = facts["memory"]
         self.agent.load_weights(storage.load(folder / ARTIFACTS / storage.WEIGHTS)[0])
