@@ -1,12 +1,13 @@
 """`passlab-cc --policy` against plain -Oz and against the best fixed set of options, with the pinned clang.
 
-python benchmarks/policy.py mine SECONDS               mines the fixed sets on files-train, for that much CPU time
-python benchmarks/policy.py validate FILE...           compares trained weights on files-validation
-python benchmarks/policy.py projects FOLDER TARGET     held-out projects, for x86-64 or thumb. Targets: twice the fixed
-                                                       set's saving, 5% on C++, and at most twice -Oz's compile time
-python benchmarks/policy.py test FOLDER PACKAGE...     builds projects through the launcher, and runs their tests
-python benchmarks/policy.py shrink FOLDER SECONDS POLICY PACKAGE...
-                                                       POLICY is `on` or `off`. Target: 5 s on equals 30 s off
+python benchmarks/policy.py STEP, where STEP is one of these. Without any PACKAGE, a step takes all the projects.
+
+mine SECONDS                           mines the fixed sets on files-train, for that much CPU time
+validate FILE...                       compares trained weights on files-validation
+projects FOLDER TARGET PACKAGE...      held-out projects, for x86-64 or thumb. Targets: twice the fixed set's saving,
+                                       5% on C++, and at most twice -Oz's compile time
+test FOLDER PACKAGE...                 builds projects through the launcher, and runs their tests
+shrink FOLDER SECONDS on|off PACKAGE...   `shrink` with the policy or without. Target: 5 s with it equals 30 s without
 
 Linked bytes come from `ld.lld-19`, which keeps one copy of each inline function. Thumb needs Debian's Arm headers.
 """
@@ -151,6 +152,11 @@ def validate_step(*paths):
     report(rows)
 
 
+def held_out(packages):
+    """The projects with these names, or all of them."""
+    return [project for project in HELD_OUT if project.package in packages or not packages]
+
+
 def commands_of(project, folder, target):
     """The folder and the compile command of each of the project's files."""
     root = fetch(project, folder)
@@ -159,7 +165,7 @@ def commands_of(project, folder, target):
     return [(root, [path_of(CURRENT), *flags, "-c", str(file.relative_to(root))]) for file in files]
 
 
-def projects_step(folder, target):
+def projects_step(folder, target, *packages):
     """The fixed set is helped as the policy is: a file keeps its plain object where that is smaller."""
     output = (folder := Path(folder).absolute()) / "output.o"
 
@@ -173,7 +179,7 @@ def projects_step(folder, target):
         rivals["fixed and frames"] = [*rivals["fixed"], "-fno-omit-frame-pointer"]
     rows = []
     times = defaultdict(list)
-    for project in HELD_OUT:
+    for project in held_out(packages):
         for root, command in commands_of(project, folder, target):
             try:
                 plain_seconds, plain = timed(command, root)
@@ -198,7 +204,7 @@ def projects_step(folder, target):
 
 
 def test_step(folder, *packages):
-    for project in (project for project in PROJECTS if project.package in packages):
+    for project in (project for project in held_out(packages) if project.test):
         shell(project.test, build(project, Path(folder).absolute(), "policy", f"{LAUNCHER} --policy"))
         print(f"{project.package}: its tests pass", flush=True)
 
@@ -211,7 +217,7 @@ def shrink_step(folder, seconds, policy, *packages):
     folder = Path(folder).absolute()
     agent = "descent" if policy == "on" else f"{__file__}:{DescentWithoutPolicy.__name__}"
     everything = []
-    for project in (project for project in HELD_OUT if project.package in packages):
+    for project in held_out(packages):
         commands = commands_of(project, folder, "x86-64")
         entries = [{"directory": str(root), "file": words[-1], "arguments": words} for root, words in commands]
         with tempfile.TemporaryDirectory() as scratch:

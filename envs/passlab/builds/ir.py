@@ -14,7 +14,8 @@ _CALL = re.compile(
 )
 _ATTRIBUTE_GROUP = re.compile(r"^attributes (#\d+) = (.*)", re.MULTILINE)
 _BEFORE_ATTRIBUTES = re.compile(
-    r"^(define .*\)(?: (?:local_)?unnamed_addr)?)(?=[^()\n]*(?: personality .*)?\{$)", re.MULTILINE
+    r"^(define (?:(?! comdat\().)*\)(?: (?:local_)?unnamed_addr)?)(?=[^()\n]*(?: (?:comdat\(|personality ).*)?\{$)",
+    re.MULTILINE,
 )
 _LABEL = re.compile(rf"^({_NAME}):.*\n", re.MULTILINE)
 _SUCCESSOR = re.compile(rf"label %({_NAME})")

@@ -5,7 +5,6 @@ import re
 from types import MappingProxyType
 from typing import Any, ClassVar
 
-from passlab.builds.elf import read_image
 from passlab.builds.policy.decisions import VERSION
 from passlab.builds.policy.network import ACTIONS, TOOLCHAIN
 from passlab.builds.policy.survey import PolicyCompile
@@ -81,11 +80,13 @@ class Decisions(Toolchain):
         return artifact
 
     def probe(self, program: Program) -> Probe:
+        from passlab.compilers.llvm22.module import Llvm22Module
+
         compile = compile_for(program.options)
+        has_main = re.search(r"^define [^@\n]*@main\(", Llvm22Module(program.ir).text(), re.MULTILINE)
+        coverage.require_runnable(bool(has_main), compile.target)
         with failing_as_pass():
-            unoptimised = compile.generate(program.ir, ())
-        coverage.require_runnable("main" in read_image(unoptimised).exported, compile.target)
-        return Probe(unoptimised)
+            return Probe(compile.generate(program.ir, ()))
 
     def link_command(self) -> list[str]:
         return link_command()
