@@ -4,7 +4,7 @@ python benchmarks/images.py FOLDER SECONDS [PROJECT]...
 
 Each project is built four ways, with `gcc -Os` and `clang -Oz`, each with and without LTO. `shrink` then gets the
 smallest of all, and the smallest without LTO, with SECONDS a file. Each result is built again through the launcher, and
-must pass the project's own tests. Where that build is GCC's without LTO, OpenTuner gets the same options and time.
+must pass the project's own tests. Where that is a C project's GCC build, OpenTuner gets the same options and time.
 A project of several files is then edited and shrunk again. Figures are kept in FOLDER, so a run can go on where another
 stopped.
 
@@ -76,6 +76,7 @@ class Project(NamedTuple):
     build_test: str = ""
     edited: str = ""
     """The file to change before a second run."""
+    is_c: bool = True
 
 
 def _by_hand(sources, options=""):
@@ -113,7 +114,7 @@ PROJECTS = (
         "for n in 1 2 3; do LD_LIBRARY_PATH=. ./bzip2 -$n < sample$n.ref | cmp - sample$n.bz2 || exit; "
         "LD_LIBRARY_PATH=. ./bzip2 -d < sample$n.bz2 | cmp - sample$n.ref || exit; done",
     ),
-    Project("tinyxml2", "x86-64", f"{_CMAKE} && cmake --build out --target xmltest", "out/xmltest"),
+    Project("tinyxml2", "x86-64", f"{_CMAKE} && cmake --build out --target xmltest", "out/xmltest", is_c=False),
     Project(
         "double-conversion",
         "x86-64",
@@ -122,6 +123,7 @@ PROJECTS = (
         "LD_LIBRARY_PATH=out ./unit test-strtod test-bignum",
         "c++ -I. test/cctest/{cctest,test-strtod,test-bignum}.cc out/libdouble-conversion.so -o unit",
         "double-conversion/bignum.cc",
+        is_c=False,
     ),
 )
 RIVALS = ("gcc", "gcc-lto", "clang", "clang-lto")
@@ -222,7 +224,7 @@ def shrunk(project, folder, rival, seconds):
         shutil.rmtree(folder / name / project.package, ignore_errors=True)  # A recipe that is there would be the start.
     figures = {"rival": rival, "before": sizes(project, root) | {"test_seconds": test_seconds(project, root)}}
     output, figures["run"] = run_shrink(project, folder, rival, seconds)
-    if rival == "gcc":
+    if rival == "gcc" and project.is_c:
         _, figures["opentuner"] = run_shrink(project, folder, rival, seconds, OPENTUNER)
     build(project, folder, rival, f"{output}/passlab-cc {output}/recipe.json")
     figures["after"] = sizes(project, root) | {"test_seconds": test_seconds(project, root)}
