@@ -21,7 +21,7 @@ from passlab.compilers.options.toolchain import option_toolchain
 from passlab.errors import InputError
 from passlab.programs.program import Program
 
-FILES_FOR_EACH_START = 20
+FILES_FOR_EACH_START = 12
 # A choice with a larger prior was seen to act in mining.
 SEEN_TO_ACT = 4e-4
 

@@ -54,6 +54,14 @@ _SKIPPED = """
     tree-forwprop4 tree-sink2 tree-uncprop1 rtl-subreg1 rtl-fwprop1 rtl-cprop1 rtl-hoist rtl-ce1 rtl-loop2_invariant
     rtl-cprop3 rtl-cse2 rtl-fwprop2 rtl-ce2 rtl-ce3 rtl-cprop_hardreg rtl-bbro rtl-sched2
 """
+# These changed no object in benchmarks/choices.py, so they keep their numbers and are not offered.
+_IDLE = """
+    flag:gcse-after-reload flag:no-inline-functions flag:no-ipa-bit-cp flag:no-ipa-reference flag:no-schedule-insns
+    flag:tree-cselim flag:tree-partial-pre param:early-inlining-insns=0 param:early-inlining-insns=14
+    param:large-function-growth=0 param:max-completely-peel-times=0 param:max-rtl-if-conversion-insns=1
+    param:max-rtl-if-conversion-unpredictable-cost=0 param:max-stores-to-sink=0 param:max-tail-merge-comparisons=100
+    param:sra-max-scalarization-size-Osize=64 param:switch-conversion-max-branch-ratio=2
+"""
 _TARGETS = {
     SAVE_RESTORE: "riscv",
     "machine:no-explicit-relocs": "riscv",
@@ -74,4 +82,4 @@ ALL_CHOICES = (*CHOICES, *_LATER.split(), *(f"skip:{name}" for name in _SKIPPED.
 
 
 def suits(choice: str, target: str) -> bool:
-    return target.startswith(_TARGETS.get(choice, ""))
+    return choice not in _IDLE.split() and target.startswith(_TARGETS.get(choice, ""))
