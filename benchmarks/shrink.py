@@ -5,6 +5,7 @@ python benchmarks/shrink.py FOLDER shrink SECONDS   targets: 3% at 5 s, and 5% a
 python benchmarks/shrink.py FOLDER rival SECONDS    Nevergrad, with the same choices, builder and CPU time
 python benchmarks/shrink.py FOLDER build SECONDS    builds through the launcher, tests, and times the result
 python benchmarks/shrink.py FOLDER launcher         target: under 50 ms for a file without a recipe, or for a ccache hit
+python benchmarks/shrink.py FOLDER large [FILES]    times shrink --link and the launcher on an image of many files
 """
 
 import json
@@ -163,6 +164,35 @@ def launcher_step(folder):
     alone = median(cached() for _ in range(11))
     launched = median(cached(LAUNCHER, recipe) for _ in range(11))
     print(f"a ccache hit takes {1e3 * launched:.0f} ms of CPU time through it, and {1e3 * alone:.0f} ms without it")
+
+
+def large_step(folder, files="200"):
+    """What `shrink --link` and the launcher cost beside the search, on an image of many small files."""
+    root = folder / "large"
+    shutil.rmtree(root, ignore_errors=True)
+    root.mkdir()
+    names = [f"f{number}" for number in range(int(files))]
+    for number, name in enumerate(names):
+        loop = f"int s = 0; for (int i = 0; i < n; i++) s += p[i] * {number} > 9 ? p[i] : 1; return s;"
+        (root / f"{name}.c").write_text(f"int {name}(int *p, int n) {{ {loop} }}")
+    entries = [{"directory": str(root), "file": f"{name}.c", "command": f"gcc -Os -fPIC -c {name}.c"} for name in names]
+    (root / "compile_commands.json").write_text(json.dumps(entries))
+    link = "gcc -shared *.o -o large.so"
+
+    def timed(command):
+        began = cpu_seconds()
+        shell(command, root)
+        return cpu_seconds() - began
+
+    build_all = timed(f"for file in *.c; do gcc -Os -fPIC -c $file; done; {link}")
+    searching = timed(f"passlab shrink . --link '{link}' --budget 0.01 -o out")
+    print(
+        f"{files} files build in {build_all:.1f} CPU s, and shrink --link with the least budget takes {searching:.1f}"
+    )
+    for command in ("gcc -Os -fPIC -c f7.c", link):
+        launched = median(timed(f"{LAUNCHER} out/recipe.json {command}") for _ in range(5))
+        alone = median(timed(command) for _ in range(5))
+        print(f"{command}: {1e3 * launched:.0f} ms through the launcher, and {1e3 * alone:.0f} ms without it")
 
 
 if __name__ == "__main__":
