@@ -1,4 +1,4 @@
-# PPO, trained without the test suites, scored by one rollout on each cBench program. Seed 0 is `--agent ppo`.
+# PPO over single passes, trained without the test suites, and scored by one rollout on each cBench program.
 agent: ppo
 train: [builtin-train, "sources-train:50"]
 validation: builtin-test

@@ -3,9 +3,9 @@ import pytest
 import torch
 
 from manual import ROOT
+from passlab.agents.network import Network
 from passlab.agents.registry import AgentSpec
 from passlab.agents.rl import graph_store, stock
-from passlab.agents.rl.network import Network
 from passlab.compilers.passes import actions_of
 from passlab.envs.synthesis.tasks import FunctionConfig, SortingConfig, TokenConfig
 from passlab.errors import InputError

@@ -59,6 +59,8 @@ class Method(ABC, Generic[C]):
     """The options that population-based training may change between one checkpoint and the next."""
     builds_on: ClassVar[tuple[str, ...]] = ()
     """The agents that must come earlier in its pipeline."""
+    stands_in_for: ClassVar[tuple[str, ...]] = ()
+    """The agents whose place it can take in the `builds_on` of a later one."""
 
     def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
         self.config = config

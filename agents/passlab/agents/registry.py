@@ -18,7 +18,9 @@ _BUILT_IN = {
     "descent": "passlab.agents.descent.agent:Descent",
     "es": "passlab.agents.evolution.agent:AnyEvolution",
     "greedy": "passlab.agents.search.greedy:GreedySearch",
+    "imitation": "passlab.agents.macros.imitation:Imitation",
     "lm-ma-es": "passlab.agents.evolution.agent:Evolution",
+    "macros": "passlab.agents.macros.miner:MacroMiner",
     "miner": "passlab.agents.search.miner:Miner",
     "o4": "passlab.agents.o4.policy:O4",
     "o4-cost": "passlab.agents.o4.cost_model:CostModel",
@@ -33,6 +35,7 @@ _BUILT_IN = {
     "rllib": "passlab.agents.rl.stock:Stock",
     "search": "passlab.agents.search.agent:Search",
     "spectra": "passlab.agents.embeddings.spectra_step:SpectraStep",
+    "teacher": "passlab.agents.macros.teacher:Teacher",
     "random": "passlab.agents.search.random:RandomSearch",
 }
 AGENTS = Plugins("agent", _BUILT_IN)

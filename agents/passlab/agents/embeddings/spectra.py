@@ -15,7 +15,7 @@ from passlab import paths
 from passlab.compilers.actions import ActionSequence
 from passlab.compilers.features import AUTOPHASE, SIZE
 from passlab.compilers.graphs import Graph, State
-from passlab.compilers.jobs import Job, Pool
+from passlab.compilers.jobs import Job, Pool, Setup
 from passlab.compilers.llvm10 import installation
 from passlab.compilers.modules import PassError
 from passlab.files import write_whole
@@ -27,6 +27,8 @@ FAILED = -1
 """What every feature count is after a probe that failed."""
 LEAST_SHARE = 5000
 """A program with at most this many instructions never has its probes divided among several jobs."""
+_EVERY_STEP = Setup(exact=True)
+"""A probe's result is only counted and never run, so even a step that miscompiles is taken."""
 
 
 class Spectra(NamedTuple):
@@ -84,7 +86,8 @@ def measure(probes: Sequence[ActionSequence], programs: Sequence[Program], pool:
     for row in missing:
         parts = min(math.ceil(programs[row].instructions / fair_share), len(probes)) or 1
         for numbers in np.array_split(np.arange(len(probes)), parts):
-            jobs.append(Job(partial(run_probes, [probes[n] for n in numbers]), programs[row], work=1 / parts))
+            task = partial(run_probes, [probes[n] for n in numbers])
+            jobs.append(Job(task, programs[row], _EVERY_STEP, work=1 / parts))
             places.append((row, [0, *(1 + numbers)]))
     for place, outcome in zip(places, pool.run(jobs), strict=True):
         if outcome.value is not None:

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import AfterValidator, Field, model_validator
 
-from passlab.agents.agent import Agent, Arrays
-from passlab.agents.evolution import policy
+from passlab.agents.agent import Agent, Arrays, Inheritance, Splits
+from passlab.agents.evolution import correction, policy
 from passlab.agents.evolution.names import DEFAULT_STRATEGY, find_strategy
 from passlab.agents.evolution.policy import Parameters, PolicyConfig
 from passlab.agents.evolution.workload import Workload
+from passlab.agents.macros import policy as macro_policy
 from passlab.compilers.jobs import Job, Rows
 from passlab.compilers.rewards import RUN_TIME
 from passlab.errors import PasslabError
@@ -30,14 +31,22 @@ _MOST_NUMBERS = 10**9
 _SPECTRUM = "spectrum/"
 
 
+def _saving(unoptimized: int, oz: int, cost: int, noisy: bool) -> float:
+    return 2 - cost / max(oz, 1)
+
+
+_FITNESS_TERMS = {"ratio": scores.ratio, "reward": scores.reward, "saving": _saving}
+"""What one program adds to the fitness. -Oz scores 1 in each."""
+
+
 class EvolutionConfig(PolicyConfig):
     population: int = Field(24, ge=2)
     sigma: float = Field(0.1, gt=0)
     """The first step size."""
     batch: int | None = Field(4, ge=1)
     """Programs drawn for each generation; all of them if null."""
-    fitness: Literal["ratio", "reward"] = "ratio"
-    """The geometric mean over the programs of R's terms, or the arithmetic mean of CompilerGym's reward."""
+    fitness: Literal["ratio", "reward", "saving"] = "ratio"
+    """Over the programs: the geometric mean of R's terms, the mean of CompilerGym's reward, or that of M's terms."""
     deploy: Literal["mean", "best"] = "mean"
     """The policy is the distribution's mean, or the last generation's best individual."""
 
@@ -50,10 +59,10 @@ class EvolutionConfig(PolicyConfig):
             )
         return self
 
-    def new_strategy(self, seed: int) -> "Strategy":
+    def new_strategy(self, seed: int, dimensions: int) -> "Strategy":
         from passlab.agents.evolution.strategy import Strategy
 
-        return Strategy(self.population, self.parameter_count, self.sigma, seed)
+        return Strategy(self.population, dimensions, self.sigma, seed)
 
 
 class AnyStrategyConfig(EvolutionConfig):
@@ -62,13 +71,13 @@ class AnyStrategyConfig(EvolutionConfig):
     options: dict[str, bool | int | float] = Field(default_factory=dict)
     """Arguments of the strategy's class, fields of its `Params`, or the `learning_rate` of Adam as its optimiser."""
 
-    def new_strategy(self, seed: int) -> "Strategy":
+    def new_strategy(self, seed: int, dimensions: int) -> "Strategy":
         from passlab.agents.evolution.strategy import Strategy
 
-        return Strategy(self.population, self.parameter_count, self.sigma, seed, self.strategy, self.options)
+        return Strategy(self.population, dimensions, self.sigma, seed, self.strategy, self.options)
 
     def check_resources(self) -> None:
-        self.new_strategy(seed=0)
+        self.new_strategy(seed=0, dimensions=self.parameter_count)
 
 
 class Evolution(Agent[EvolutionConfig]):
@@ -84,13 +93,20 @@ class Evolution(Agent[EvolutionConfig]):
         self._parameters: Parameters = np.zeros(config.parameter_count, np.float32)
         self._spectra: Arrays = {}
         """By a program's digest, how often each action was chosen in its latest generation."""
+        self._start: Arrays = {}
+        """With macros, the weights of the policy that the parameters correct."""
+
+    def begin(self, inheritance: Inheritance, splits: Splits) -> None:
+        if self.config.macros:
+            self._start = inheritance.of(macro_policy.IMITATION)
+            self._parameters = correction.no_correction(self._start)
 
     @cached_property
     def _strategy(self) -> "Strategy":
         with starting_up():
-            rehearsal = self.config.new_strategy(self.seed)  # This has JAX compile the strategy's steps.
-            rehearsal.tell(np.zeros(len(rehearsal.ask())))
-        return self.config.new_strategy(self.seed)
+            rehearsal = self.config.new_strategy(self.seed, len(self._parameters))
+            rehearsal.tell(np.zeros(len(rehearsal.ask())))  # This has JAX compile the strategy's steps.
+        return self.config.new_strategy(self.seed, len(self._parameters))
 
     @classmethod
     def draws_programs(cls, config: EvolutionConfig) -> bool:
@@ -113,13 +129,13 @@ class Evolution(Agent[EvolutionConfig]):
     def evaluate(self, population: Parameters, programs: Sequence[Program]) -> NDArray[np.float64]:
         """Each individual's fitness, in which -Oz scores 1. It does not depend on how the work is shared."""
         parts = self._workload.split(programs, len(population), population[0].nbytes, self.pool.size)
+        roll_out = partial(correction.roll_out, self._start) if self._start else partial(policy.roll_out, self.config)
         jobs = []
         for row, members, work in parts:
             individuals: Any = Rows(population, members.start, members.stop)
-            task = partial(policy.roll_out, self.config, individuals)
-            jobs.append(Job(task, programs[row], work=work))
+            jobs.append(Job(partial(roll_out, individuals), programs[row], work=work))
         noisy = self.pool.setup.reward == RUN_TIME
-        term = partial(scores.ratio if self.config.fitness == "ratio" else scores.reward, noisy=noisy)
+        term = partial(_FITNESS_TERMS[self.config.fitness], noisy=noisy)
         terms = np.full((len(programs), len(population)), np.nan)
         spectra: Arrays = {}
         error = ""
@@ -143,13 +159,21 @@ class Evolution(Agent[EvolutionConfig]):
         return fitness
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
+        if self._start:
+            return self.propose(partial(macro_policy.solve, self.weights()), programs)
         return self.propose(partial(policy.solve, self.config, self._parameters), programs)
 
     def weights(self) -> Arrays:
+        if self._start:
+            return correction.corrected(self._start, self._parameters)
         return {f"layer{n}": layer for n, layer in enumerate(policy.layers_of(self.config, self._parameters))}
 
     def load_weights(self, weights: Arrays) -> None:
-        self._parameters = np.concatenate([weights[f"layer{n}"].ravel() for n in range(len(weights))])
+        if self.config.macros:
+            self._start = weights
+            self._parameters = weights[macro_policy.CORRECTION].ravel()
+        else:
+            self._parameters = np.concatenate([weights[f"layer{n}"].ravel() for n in range(len(weights))])
 
     def training_state(self) -> Arrays:
         return self._strategy.arrays() | {_SPECTRUM + digest: spectrum for digest, spectrum in self._spectra.items()}

@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field, PositiveInt, model_validator
 
+from passlab.agents.macros.options import MacroOption
 from passlab.compilers import observations
-from passlab.compilers.episodes import Episode, Rules
+from passlab.compilers.episodes import Episode
 from passlab.compilers.graphs import Graph, State
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import REDUCING_PASSES
@@ -18,7 +19,7 @@ from passlab.compilers.passes import REDUCING_PASSES
 Parameters = NDArray[np.float32]
 
 
-class PolicyConfig(Rules):
+class PolicyConfig(MacroOption):
     """A perceptron scores the actions, and a step runs the `top_k` best, highest first."""
 
     family = "evolution"
@@ -33,6 +34,9 @@ class PolicyConfig(Rules):
     cautious_steps: int = Field(2, ge=0)
     keep: Literal["best", "last"] = "best"
     """Whether an episode's answer ends after its best pass or after its last."""
+
+    def without_effect_on_macros(self) -> tuple[str, ...]:
+        return (*super().without_effect_on_macros(), "keep")
 
     @model_validator(mode="after")
     def _check_observation(self) -> Self:

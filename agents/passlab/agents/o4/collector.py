@@ -9,12 +9,14 @@ from typing import Any
 from pydantic import Field, PositiveInt
 
 from passlab.agents.agent import Arrays, Inheritance, Splits, Step
-from passlab.agents.selection import of_size
+from passlab.agents.macros.episode import MACROS
+from passlab.agents.selection import is_mostly_data, of_size
 from passlab.compilers.episodes import Actions
 from passlab.compilers.graphs import Graph, State
 from passlab.compilers.jobs import Job
 from passlab.compilers.modules import PassError
 from passlab.compilers.passes import PASSES, REDUCING_PASSES, actions_of, names_of
+from passlab.errors import InputError
 from passlab.measure.scores import reward
 from passlab.programs.program import Program
 
@@ -96,11 +98,6 @@ def _sample_episode(
     return [_measure(states[step], sorted(rng.sample(config.choices, passes)), later, graph) for step in steps]
 
 
-def _is_mostly_data(program: Program) -> bool:
-    """Whether it consists of constant tables, which would fill the files of samples and which no pass looks at."""
-    return len(program.ir) >= 100 * (program.instructions + 500)
-
-
 class Collector(Step[SamplesConfig]):
     """Episodes follow the pipeline's policy if it has one yet, and are random otherwise. An iteration makes a table."""
 
@@ -109,10 +106,12 @@ class Collector(Step[SamplesConfig]):
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         config = self.config
         self._policy = inheritance.weights.get("o4")
+        if self._policy and MACROS in self._policy:
+            raise InputError("o4-samples cannot follow a policy over macros: use the step teacher instead")
         self._episodes: list[tuple[str, Program]] = []
         for split, programs in splits.items():
             if split != "test":
-                order = of_size((p for p in programs if not _is_mostly_data(p)), config.instructions, split)
+                order = of_size((p for p in programs if not is_mostly_data(p)), config.instructions, split)
             elif self._policy:
                 continue  # Test samples come from random episodes only.
             else:
@@ -126,7 +125,8 @@ class Collector(Step[SamplesConfig]):
         return len(self.tables) * _EPISODES_PER_TABLE >= len(self._episodes)
 
     def train(self, programs: Sequence[Program]) -> Mapping[str, float]:
-        from passlab.agents.o4.samples import to_parquet
+        from passlab.agents.o4.samples import SCHEMA
+        from passlab.agents.tables import to_parquet
 
         kind = "policy" if self._policy else "random"
         start = len(self.tables) * _EPISODES_PER_TABLE
@@ -143,7 +143,7 @@ class Collector(Step[SamplesConfig]):
             for (split, program), outcome in zip(episodes, outcomes, strict=True)
             for row in outcome.value or ()
         ]
-        self.tables.append(to_parquet(rows))
+        self.tables.append(to_parquet(rows, SCHEMA))
         return {
             "modules": len(rows),
             "samples": sum(len(row["passes"]) for row in rows),

@@ -2,14 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, model_validator
 
 from passlab.agents.agent import Inheritance, Matrix, Splits, Step
 from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
 from passlab.agents.encoders.torch_method import TorchMethod
+from passlab.agents.macros.episode import MACROS, Library
 from passlab.compilers.episodes import Actions
 from passlab.errors import InputError
 from passlab.programs.program import Program
@@ -40,6 +41,14 @@ class CostConfig(TrainingConfig):
     """Whether the model sees only a module's first window, with no marks and no feature counts, as in the paper."""
     subset: SubsetConfig | None = added_option(None)
     """Trains a new model on part of the samples: those of the step's own programs and of the subset's passes."""
+    macros: bool = added_option(False)
+    """Whether the actions are mined macros. The samples are then the lessons of the step `teacher`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.macros and self.subset:
+            raise ValueError("subset names single passes, so it does not go with macros: leave one of them out")
+        return self
 
     def check_resources(self) -> None:
         self.encoder.check_checkpoint(self.window)
@@ -74,10 +83,17 @@ class CostModel(TorchMethod[CostConfig], Step[CostConfig]):
                 raise InputError(
                     "the earlier cost model does not fit this tokenizer: inherit the one that it was trained on"
                 )
-        self._inputs = InputFormat(tokenizer, window, config.truncated)
+        library = Library.from_weights(inheritance.of(MACROS)) if config.macros else None
+        if earlier and earlier_inputs.library != library:
+            raise InputError("the earlier cost model has other actions: inherit none, or give agent.macros its value")
+        self._inputs = InputFormat(tokenizer, window, config.truncated, library)
 
         self._samples = {}
         for split, programs in splits.items():
+            if library:
+                if split != "test":  # The teacher makes no lessons on test programs.
+                    self._samples[split] = Samples.of_lessons(inheritance.tables, split, tokenizer)
+                continue
             names = {program.name for program in programs} if config.subset else None
             samples = Samples.read(inheritance.tables, split, tokenizer, names)
             if config.subset:
@@ -89,7 +105,7 @@ class CostModel(TorchMethod[CostConfig], Step[CostConfig]):
         def make_network() -> CostNetwork:
             if earlier:
                 return CostNetwork.from_weights(earlier)
-            return CostNetwork(Encoder.new(config.encoder, tokenizer.size, window))
+            return CostNetwork(Encoder.new(config.encoder, tokenizer.size, window), self._inputs)
 
         self.trainer = Trainer(make_network, config, self.seed)
         self.stored = self._inputs.to_weights() | self.trainer.module.encoder.architecture()

@@ -6,10 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from passlab.agents.agent import Arrays, Matrix
+from passlab.agents.macros.episode import MACROS, Library, observations_of
 from passlab.agents.o4.tokenizer import IrTokenizer, Tokens
-from passlab.compilers.features import Features, scaled
+from passlab.compilers.features import SIZE, Features
+from passlab.compilers.passes import PASSES
 from passlab.errors import InputError
 
+NO_HISTORY = np.empty(0, np.float32)
+"""The history of an episode of passes, which O4 does not see."""
 _WINDOW = "window"
 _TRUNCATED = "truncated"
 
@@ -22,6 +26,8 @@ class InputFormat(NamedTuple):
     """The most tokens that the encoder reads at once."""
     truncated: bool = False
     """Whether the network sees only the first window, with no marks and no feature counts, as in the paper."""
+    library: Library | None = None
+    """The macros, if they are the actions. A macro has the token of the pass with its number."""
 
     @classmethod
     def from_weights(cls, weights: Arrays) -> "InputFormat":
@@ -36,10 +42,20 @@ class InputFormat(NamedTuple):
                 f"the weights do not fit their tokenizer: they embed {embedded} tokens, and it has {tokenizer.size}. "
                 "Use a model with the tokenizer that it was trained on"
             )
-        return cls(tokenizer, int(weights[_WINDOW]), bool(weights.get(_TRUNCATED)))
+        library = Library.from_weights(weights) if MACROS in weights else None
+        return cls(tokenizer, int(weights[_WINDOW]), bool(weights.get(_TRUNCATED)), library)
 
     def to_weights(self) -> Arrays:
-        return self.tokenizer.to_weights() | {_WINDOW: np.array(self.window), _TRUNCATED: np.array(self.truncated)}
+        weights = self.tokenizer.to_weights() | {_WINDOW: np.array(self.window), _TRUNCATED: np.array(self.truncated)}
+        return weights | (self.library.to_weights() if self.library else {})
+
+    @property
+    def action_count(self) -> int:
+        return len(self.library.macros if self.library else PASSES)
+
+    @property
+    def feature_count(self) -> int:
+        return self.library.observation_size if self.library else 2 * SIZE
 
     def windows(self, tokens: Tokens, most: int, rng: np.random.Generator | None = None) -> Tokens:
         """The tokens in rows of equal length. If there are over `most` rows, an evenly spread sample is kept."""
@@ -53,5 +69,5 @@ class InputFormat(NamedTuple):
         padded[:, : len(tokens.ids)] = tokens
         return Tokens(*padded.reshape(2, count, length)[:, kept])
 
-    def features(self, counts: Features) -> Matrix:
-        return scaled(np.zeros_like(counts) if self.truncated else counts)
+    def features(self, counts: Features, histories: Matrix = NO_HISTORY) -> Matrix:
+        return observations_of(np.zeros_like(counts) if self.truncated else counts, histories)

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from passlab.agents.encoders.trainer import Rows, tensor
+from passlab.agents.macros.lessons import SMALL_WORTH
 from passlab.agents.o4.inputs import InputFormat
 from passlab.agents.o4.networks import PREDICTION, VALUE_LATER, VALUE_NOW, Batch, CostNetwork, PolicyNetwork
 from passlab.agents.o4.rollout import MOST_WINDOWS
@@ -19,9 +20,9 @@ _GAIN_WEIGHT = 100.0
 _BARRED_LOGIT = -1e4
 
 
-def _magnify(gains: Tensor) -> Tensor:
+def _magnify(gains: Tensor, small_gain: float) -> Tensor:
     """A scale that is linear for the smallest gains and logarithmic beyond. The small gains are what beats -Oz."""
-    return torch.asinh(gains / _SMALL_GAIN)
+    return torch.asinh(gains / small_gain)
 
 
 class CostLoss:
@@ -40,7 +41,9 @@ class CostLoss:
         if on_rewards:
             self._targets = torch.stack([tensor(samples.rewards)] * 3, -1)
         else:
-            self._targets = torch.stack([gains, _magnify(gains), _magnify(tensor(samples.later_gains))], -1)
+            small_gain = SMALL_WORTH if inputs.library else _SMALL_GAIN
+            values = (_magnify(each, small_gain) for each in (gains, tensor(samples.later_gains)))
+            self._targets = torch.stack([gains, *values], -1)
         # A pass that often changes the count is drawn more often. One that was not measured is only drawn to fill up.
         activity = (self._targets.nan_to_num() != 0).any(-1).float().mean(0)
         self._chances = gains.isfinite() * (0.02 + activity.sqrt()) + 1e-9

@@ -14,8 +14,6 @@ from passlab.agents.o4.samples import Samples
 from passlab.agents.o4.statements import MARKS
 from passlab.agents.o4.tokenizer import FIRST_PASS_ID, PADDING_ID
 from passlab.agents.tensors import load_module
-from passlab.compilers import features
-from passlab.compilers.passes import PASSES
 
 PREDICTION, VALUE_NOW, VALUE_LATER = range(3)
 """The cost model's outputs for a pass: what it is assessed on, and the two values that a policy is trained on."""
@@ -43,7 +41,8 @@ class Batch(NamedTuple):
         for number, part in enumerate(parts):
             padded[:, modules == number, : part.ids.shape[1]] = part
         ids, marks = tensor(padded)
-        return cls(ids, marks, tensor(modules), tensor(inputs.features(samples.features[rows])))
+        features = inputs.features(samples.features[rows], samples.histories[rows])
+        return cls(ids, marks, tensor(modules), tensor(features))
 
     def pool(self, values: Tensor, reduction: str) -> Tensor:
         """Reduces a value for each window to a value for each module, by `sum`, `mean` or `amax`."""
@@ -53,12 +52,13 @@ class Batch(NamedTuple):
 
 
 class _ModuleReader(nn.Module):
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: Encoder, inputs: InputFormat) -> None:
         super().__init__()
         self.encoder = encoder
         self.marks = nn.Embedding(MARKS, encoder.width)
         nn.init.normal_(self.marks.weight, std=encoder.embeddings.weight.std().item())
-        self.summary_width = 2 * encoder.width + 2 * features.SIZE
+        self.summary_width = 2 * encoder.width + inputs.feature_count
+        self.action_count = inputs.action_count
 
     def read(self, batch: Batch, passes: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """The encoder's outputs at the embedded tokens of `passes`, and a summary of each module.
@@ -84,21 +84,21 @@ class _ModuleReader(nn.Module):
 
 
 class CostNetwork(_ModuleReader):
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__(encoder)
+    def __init__(self, encoder: Encoder, inputs: InputFormat) -> None:
+        super().__init__(encoder, inputs)
         self.context = perceptron(self.summary_width, 2 * _HIDDEN, 2 * _HIDDEN)
         self.widen = nn.Linear(encoder.width, _HIDDEN)
         self.head = perceptron(_HIDDEN, _HIDDEN, 3)
 
     @classmethod
     def from_weights(cls, weights: Arrays) -> "CostNetwork":
-        network = cls(Encoder.shaped_like(weights))
+        network = cls(Encoder.shaped_like(weights), InputFormat.from_weights(weights))
         load_module(network, weights)
         return network.to(device()).eval()
 
     def pass_tokens(self) -> Tensor:
         """The embedding of each pass's token."""
-        embedded: Tensor = self.encoder.embeddings(FIRST_PASS_ID + tensor(np.arange(len(PASSES))))
+        embedded: Tensor = self.encoder.embeddings(FIRST_PASS_ID + tensor(np.arange(self.action_count)))
         return embedded
 
     def forward(self, batch: Batch, passes: Tensor) -> Tensor:
@@ -111,7 +111,7 @@ class CostNetwork(_ModuleReader):
     @torch.no_grad()
     def predict(self, samples: Samples, inputs: InputFormat, windows: int) -> Tensor:
         """The outputs for every pass on every module, from at most `windows` windows of the module."""
-        sizes = np.minimum([len(tokens.ids) + len(PASSES) for tokens in samples.tokens], inputs.window * windows)
+        sizes = np.minimum([len(tokens.ids) + self.action_count for tokens in samples.tokens], inputs.window * windows)
         starts = np.flatnonzero(np.diff(sizes.cumsum() // _TOKENS_PER_PREDICTION_BATCH)) + 1
         passes = self.pass_tokens()
         outputs = [
@@ -122,9 +122,9 @@ class CostNetwork(_ModuleReader):
 
 
 class PolicyNetwork(_ModuleReader):
-    def __init__(self, encoder: Encoder) -> None:
-        super().__init__(encoder)
-        self.head = perceptron(self.summary_width, 2 * _HIDDEN, len(PASSES))
+    def __init__(self, encoder: Encoder, inputs: InputFormat) -> None:
+        super().__init__(encoder, inputs)
+        self.head = perceptron(self.summary_width, 2 * _HIDDEN, self.action_count)
 
     def forward(self, batch: Batch) -> Tensor:
         _, summary = self.read(batch)

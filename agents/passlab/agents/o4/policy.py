@@ -10,6 +10,7 @@ from passlab.agents.agent import Agent, Arrays, Inheritance, Splits
 from passlab.agents.encoders.config import EncoderConfig, TrainingConfig
 from passlab.agents.encoders.inference import can_run
 from passlab.agents.encoders.torch_method import TorchMethod
+from passlab.agents.macros.episode import MACROS
 from passlab.compilers.passes import PASSES, SAFE_PASSES
 from passlab.errors import InputError
 from passlab.measure.replay import Proposal
@@ -62,8 +63,8 @@ class O4(TorchMethod[O4Config], Agent[O4Config]):
 
         def make_network() -> PolicyNetwork:
             if config.encoder:
-                return PolicyNetwork(Encoder.new(config.encoder, inputs.tokenizer.size, inputs.window))
-            network = PolicyNetwork(Encoder.shaped_like(cost_weights))
+                return PolicyNetwork(Encoder.new(config.encoder, inputs.tokenizer.size, inputs.window), inputs)
+            network = PolicyNetwork(Encoder.shaped_like(cost_weights), inputs)
             network.encoder.load_state_dict(cost_network.encoder.state_dict())
             network.marks.load_state_dict(cost_network.marks.state_dict())
             return network
@@ -72,8 +73,12 @@ class O4(TorchMethod[O4Config], Agent[O4Config]):
         self.stored = inputs.to_weights() | self.trainer.module.encoder.architecture()
         if not can_run(self.stored):
             raise InputError("a policy's encoder must be laid out like BERT's or RoBERTa's: set agent.encoder.width=64")
-        samples = Samples.read(inheritance.tables, "train", inputs.tokenizer)
-        allowed = np.isin(PASSES, SAFE_PASSES) & cost_weights.get(ALLOWED_PASSES, samples.measured_passes)
+        if inputs.library:
+            samples = Samples.of_lessons(inheritance.tables, "train", inputs.tokenizer)
+            allowed = samples.measured_passes
+        else:
+            samples = Samples.read(inheritance.tables, "train", inputs.tokenizer)
+            allowed = np.isin(PASSES, SAFE_PASSES) & cost_weights.get(ALLOWED_PASSES, samples.measured_passes)
         self.stored[ALLOWED_PASSES] = allowed
         self._loss = PolicyLoss(
             cost_network,
@@ -99,7 +104,9 @@ class O4(TorchMethod[O4Config], Agent[O4Config]):
 
     def solve(self, programs: Sequence[Program]) -> list[Proposal]:
         """One rollout on each program, cut at its best step."""
-        from passlab.agents.o4.rollout import solve
+        from passlab.agents.o4.rollout import solve, solve_with_macros
 
         config = self.config
+        if MACROS in self.stored:
+            return self.propose(partial(solve_with_macros, self.weights(), config.temperature), programs)
         return self.propose(partial(solve, self.weights(), config.max_steps, config.patience, config.guarded), programs)

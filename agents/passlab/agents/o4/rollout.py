@@ -8,7 +8,8 @@ import numpy as np
 
 from passlab.agents.agent import Arrays, Matrix
 from passlab.agents.encoders.inference import NumpyNetwork
-from passlab.agents.o4.inputs import InputFormat
+from passlab.agents.macros.episode import TEMPERATURE, Library, MacroEpisode, play
+from passlab.agents.o4.inputs import NO_HISTORY, InputFormat
 from passlab.agents.o4.tokenizer import PADDING_ID
 from passlab.compilers.actions import ActionSequence
 from passlab.compilers.features import Features
@@ -39,14 +40,32 @@ class Rollout:
         self._inputs = InputFormat.from_weights(weights)
         self._allowed = weights[ALLOWED_PASSES]
 
-    def logits(self, ir: str, features: Features) -> Matrix:
+    def logits(self, ir: str, features: Features, history: Matrix = NO_HISTORY) -> Matrix:
         """What `networks.PolicyNetwork` gives, computed on NumPy."""
+        return self._logits_of(self._read(ir), features, history)
+
+    def _read(self, ir: str) -> Matrix:
+        """The encoder's summary of a module."""
         network = self._network
         ids, marks = self._inputs.windows(self._inputs.tokenizer.encode(ir), MOST_WINDOWS)
         present = ids != PADDING_ID
         hidden = network.encode(network.embeddings("word")[ids] + network.arrays["marks.weight"][marks], present)
-        summary = [hidden[present].mean(0), hidden[present].max(0), self._inputs.features(features)]
-        return network.perceptron("head", np.concatenate(summary))
+        return np.concatenate([hidden[present].mean(0), hidden[present].max(0)])
+
+    def _logits_of(self, summary: Matrix, features: Features, history: Matrix) -> Matrix:
+        return self._network.perceptron("head", np.concatenate([summary, self._inputs.features(features, history)]))
+
+    def play_macros(self, library: Library, temperature: float, graph: Graph[Any]) -> MacroEpisode:
+        """A policy's logits are its values divided by its `temperature`. It reads the IR when the features change."""
+        summaries: dict[bytes, Matrix] = {}
+
+        def scores_of(episode: MacroEpisode) -> Matrix:
+            key = episode.features.tobytes()
+            if key not in summaries:
+                summaries[key] = self._read(graph.observe(episode.state(graph), "ir"))
+            return temperature * self._logits_of(summaries[key], episode.features, episode.history())
+
+        return play(library, scores_of, graph)
 
     def _allowed_logits(self, graph: Graph[Any], state: State[Any]) -> Matrix:
         return np.where(self._allowed, self.logits(graph.observe(state, "ir"), state.features), -np.inf)
@@ -107,3 +126,8 @@ def solve(weights: Arrays, steps: int, patience: int | None, guarded: bool, grap
     rollout = Rollout(weights)
     states = rollout.play(graph, steps, patience) if guarded else rollout.play_unguarded(graph, steps)
     return min(states, key=graph.cost).sequence
+
+
+def solve_with_macros(weights: Arrays, temperature: float, graph: Graph[Any]) -> ActionSequence:
+    library = Library.from_weights(weights)
+    return Rollout(weights).play_macros(library, max(temperature, TEMPERATURE), graph).best_sequence

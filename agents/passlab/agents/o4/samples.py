@@ -1,16 +1,16 @@
 """O4's samples of (IR before the pass, pass, reward), as Parquet tables and as arrays."""
 
-from collections.abc import Container, Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from passlab.agents.agent import Matrix
+from passlab.agents.macros import lessons
 from passlab.agents.o4.tokenizer import IrTokenizer, Tokens
+from passlab.agents.tables import rows_of
 from passlab.compilers.passes import PASSES, actions_of
 from passlab.errors import InputError
 
@@ -36,17 +36,6 @@ SCHEMA = pa.schema(
 """A row holds one module and all its samples. docs/o4.md explains the columns."""
 
 
-def to_parquet(rows: Sequence[dict[str, Any]]) -> bytes:
-    sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, SCHEMA), sink, compression="zstd")
-    return bytes(sink.getvalue())
-
-
-def rows_of(tables: Iterable[bytes], split: str, columns: Sequence[str] | None = None) -> Iterator[dict[str, Any]]:
-    for table in tables:
-        yield from pq.read_table(pa.BufferReader(table), columns=columns, filters=[("split", "=", split)]).to_pylist()
-
-
 def _log_ratio(before: Matrix, after: Matrix) -> Matrix:
     ratio: Matrix = np.log(np.maximum(before, 1) / np.maximum(after, 1))
     return ratio
@@ -57,7 +46,8 @@ class Samples:
     """The samples of one split, with a row for each module and a column for each pass. NaN means not measured.
 
     A gain is log(count before the pass / count after it), which means the same for a module of any size. A reward is
-    the fall in the count, as a share of what -Oz removes from the program.
+    the fall in the count, as a share of what -Oz removes from the program. Where the actions are macros, a column is a
+    macro, and a module has a row for each step that was taken at it.
     """
 
     tokens: list[Tokens]
@@ -67,9 +57,11 @@ class Samples:
     counts: Matrix
     """The instruction count after each pass."""
     later_gains: Matrix
-    """The gain of each pass if a clean-up follows it, over the clean-up alone."""
+    """The gain of each pass if a clean-up follows it, over the clean-up alone. For a macro, it is its worth."""
     oz_saving: Matrix
     """The instructions that -Oz removes from each module's program, in one column. It is at least 1."""
+    histories: Matrix
+    """With macros, the episode's history at each module. With passes it has no columns."""
 
     def __len__(self) -> int:
         return len(self.tokens)
@@ -110,6 +102,7 @@ class Samples:
             (self.counts * mask)[rows],
             (self.later_gains * mask)[rows],
             self.oz_saving[rows],
+            self.histories[rows],
         )
 
     @classmethod
@@ -133,4 +126,27 @@ class Samples:
             raise InputError(f"there are no {split} samples: give the o4-samples step these {split} programs too")
         before, cleaned, oz_saving = np.array(module_counts, np.float32).T[:, :, None]
         counts, cleaned_counts = np.array(pass_counts).swapaxes(0, 1)
-        return cls(tokens, np.array(features, np.int32), before, counts, _log_ratio(cleaned, cleaned_counts), oz_saving)
+        later_gains = _log_ratio(cleaned, cleaned_counts)
+        no_histories = np.empty((len(tokens), 0), np.float32)
+        return cls(tokens, np.array(features, np.int32), before, counts, later_gains, oz_saving, no_histories)
+
+    @classmethod
+    def of_lessons(cls, tables: Iterable[bytes], split: str, tokenizer: IrTokenizer) -> "Samples":
+        """The samples of macros that the step `teacher` made."""
+        tokens = []
+        modules = []
+        for row in rows_of(tables, split, lessons.SCHEMA.names):
+            tokens += [tokenizer.encode(row.pop("ir"))] * len(row["histories"])
+            modules.append(row)
+        if not modules:
+            raise InputError(f"there are no {split} lessons: give the teacher step these {split} programs too")
+        steps = [row for row in modules for _ in row["histories"]]
+        return cls(
+            tokens,
+            features=np.array([row["features"] for row in steps], np.int32),
+            before=np.array([[row["cost"]] for row in steps], np.float32),
+            counts=np.array([row["costs"] for row in steps], np.float32),
+            later_gains=np.concatenate([lessons.worths_of(row) for row in modules]),
+            oz_saving=np.array([[max(row["unoptimized"] - row["oz"], 1)] for row in steps], np.float32),
+            histories=np.concatenate([row["histories"] for row in modules], dtype=np.float32),
+        )

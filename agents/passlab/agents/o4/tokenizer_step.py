@@ -31,7 +31,7 @@ class TokenizerStep(Step[TokenizerConfig]):
         self._weights: Arrays = {}
 
     def _modules(self, split: str, count: int) -> list[str]:
-        from passlab.agents.o4.samples import rows_of
+        from passlab.agents.tables import rows_of
 
         return [row["ir"] for row in islice(rows_of(self._tables, split, ["ir"]), count)]
 

@@ -1,17 +1,24 @@
 """PPO, REINFORCE and actor-critic on passlab's own network, which obeys the mask and can write programs too."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from pydantic import Field, PositiveInt, model_validator
 
+from passlab.agents.agent import Arrays, Inheritance, Splits
+from passlab.agents.macros import policy as macro_policy
+from passlab.agents.macros.episode import TEMPERATURE, Library
+from passlab.agents.macros.options import MacroOption
 from passlab.agents.rl.base import RlAgent, RlConfig
 from passlab.agents.synthesizer import Synthesizer
+from passlab.measure.replay import Proposal
+from passlab.programs.program import Program
+from passlab.sandbox.metered_pool import MeteredPool
 
 if TYPE_CHECKING:
-    from passlab.agents.rl.network import Network
+    from passlab.agents.network import Network
     from passlab.agents.rl.trainer import Trainer
     from passlab.envs.pooled import Info, PooledVectorEnv
     from passlab.envs.synthesis.assessment import Assessment
@@ -21,7 +28,7 @@ if TYPE_CHECKING:
 _LSTM_SEQUENCE_LENGTH = 32
 
 
-class PolicyGradientConfig(RlConfig):
+class PolicyGradientConfig(RlConfig, MacroOption):
     lstm: int = Field(0, ge=0)
     """The width of an LSTM after the hidden layers; none if 0."""
     learning_rate: float = Field(1e-3, gt=0)
@@ -32,6 +39,9 @@ class PolicyGradientConfig(RlConfig):
     floor: float = Field(0.0, ge=0, lt=1)
     """The chance, while training, of an action drawn evenly from those allowed."""
 
+    def without_effect_on_macros(self) -> tuple[str, ...]:
+        return (*super().without_effect_on_macros(), "lstm", "module")
+
 
 C = TypeVar("C", bound=PolicyGradientConfig)
 
@@ -41,9 +51,42 @@ class PolicyGradient(RlAgent[C], Synthesizer):
 
     adjustable = ("learning_rate", "gamma", "entropy", "floor", "batch", "gae_lambda", "value_weight", "clip")
 
+    def __init__(self, config: C, pool: MeteredPool, seed: int) -> None:
+        super().__init__(config, pool, seed)
+        self._library: Library | None = None
+        self._hidden = config.hidden
+        """With macros, the warm start decides this and the library."""
+
     @abstractmethod
     def specialise(self, config: Any) -> None:
         """Makes RLlib's config this algorithm's."""
+
+    def begin(self, inheritance: Inheritance, splits: Splits) -> None:
+        if self.config.macros:
+            self.load_weights(inheritance.of(macro_policy.IMITATION))
+
+    def weights(self) -> Arrays:
+        return super().weights() | (self._library.to_weights() if self._library else {})
+
+    def load_weights(self, weights: Arrays) -> None:
+        if self.config.macros:
+            self._library = Library.from_weights(weights)
+            self._hidden = macro_policy.hidden_layers(weights)
+            weights = {name: weights[name] for name in weights.keys() - self._library.to_weights().keys()}
+        super().load_weights(weights)
+
+    def _phase_ordering(self, programs_of_each: Sequence[Sequence[Program]]) -> "PooledVectorEnv":
+        if not self._library:
+            return super()._phase_ordering(programs_of_each)
+        from passlab.agents.macros.env import MacroEnv
+        from passlab.envs.pooled import PooledVectorEnv
+
+        return PooledVectorEnv([MacroEnv(self._library, programs, self.pool) for programs in programs_of_each])
+
+    def solve(self, programs: Sequence[Program]) -> list[Proposal]:
+        if self._library:
+            return self.propose(partial(macro_policy.solve, self.weights()), programs)
+        return super().solve(programs)
 
     def _network_arguments(self, envs: "PooledVectorEnv") -> dict[str, Any]:
         from passlab.envs.phase_ordering import PhaseOrderingEnv
@@ -53,17 +96,19 @@ class PolicyGradient(RlAgent[C], Synthesizer):
         arguments = {
             "inputs": env.observation_space.shape[0],
             "actions": int(env.action_space.n),
-            "hidden": self.config.hidden,
+            "hidden": self._hidden,
             "lstm": self.config.lstm,
             "masked": self.config.mask or not is_phase_ordering,
         }
+        if self._library:
+            arguments["temperature"] = TEMPERATURE
         if self.config.module:
             arguments |= {"module": self.config.module, "store": self._graph_store if is_phase_ordering else None}
         return arguments
 
     def _new_policy(self, envs: "PooledVectorEnv") -> "Network":
+        from passlab.agents.network import Network
         from passlab.agents.rl.extended_network import ExtendedNetwork
-        from passlab.agents.rl.network import Network
 
         network_class = ExtendedNetwork if self.config.module else Network
         return network_class(**self._network_arguments(envs))
@@ -100,7 +145,7 @@ class PolicyGradient(RlAgent[C], Synthesizer):
         trainer.set_learning_rate(self.config.learning_rate * self.config.decay**self._iteration)
 
     def _play_greedily(self, policy: "Network", envs: "PooledVectorEnv") -> "list[Info]":
-        from passlab.agents.rl.network import play
+        from passlab.agents.rl.rollout import play
 
         return play(policy, self.seed, envs, greedy=True)
 
@@ -110,7 +155,7 @@ class PolicyGradient(RlAgent[C], Synthesizer):
         return self._iterate((task, id(memory)), partial(make_envs, task, self.config.envs, self.pool, memory))
 
     def assess(self, task: "SynthesisTask", thorough: bool) -> "Assessment":
-        from passlab.agents.rl.network import play
+        from passlab.agents.rl.rollout import play
         from passlab.envs.synthesis.assessment import assess
 
         return assess(

@@ -131,7 +131,7 @@ class RlAgent(Agent[C]):
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.seed)
             policy = self._new_policy(envs)
-        if weights := self.weights():
+        if weights := self._policy_weights():
             shapes = {name: tensor.shape for name, tensor in policy.state_dict().items()}
             if shapes == {name: array.shape for name, array in weights.items()}:
                 load_module(policy, weights)
@@ -207,6 +207,9 @@ class RlAgent(Agent[C]):
         return proposals
 
     def weights(self) -> Arrays:
+        return self._policy_weights()
+
+    def _policy_weights(self) -> Arrays:
         if self._trainer is None:
             return self._weights
         from passlab.agents.tensors import arrays_of
@@ -227,7 +230,7 @@ class RlAgent(Agent[C]):
 
     def close(self) -> None:
         if self._trainer:
-            self._weights = self.weights()
+            self._weights = self._policy_weights()
             self._trainer_state = self._trainer.state()
             self._trainer.close()
             self._trainer = None

@@ -4,8 +4,8 @@ from typing import Any
 
 from torch import Tensor
 
+from passlab.agents.network import LstmState, Network
 from passlab.agents.rl.graph_store import GraphStore
-from passlab.agents.rl.network import LstmState, Network
 from passlab.agents.rl.user_module import UserModule
 
 

@@ -8,7 +8,7 @@ from ray.rllib.core.rl_module.apis import ValueFunctionAPI
 from ray.rllib.core.rl_module.torch import TorchRLModule
 from torch import Tensor
 
-from passlab.agents.rl.network import Network
+from passlab.agents.network import Network
 
 
 class PolicyModule(TorchRLModule, ValueFunctionAPI):

@@ -178,7 +178,7 @@ def _check_order(steps: Iterable[SweepConfig]) -> None:
                 raise InputError(
                     f"{name} builds on {missing[0]}: put that before it in a `pipeline`, or its run in `inherit`"
                 )
-        earlier |= names
+        earlier = earlier.union(names, *(registry.find(name).stands_in_for for name in names))
 
 
 def _check_keys(data: dict[str, Any], known: list[str], where: str = "") -> None:

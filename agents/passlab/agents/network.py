@@ -1,13 +1,9 @@
-"""The network that all three algorithms train, and how it plays. This needs torch but not RLlib."""
+"""The network that imitation, PPO, REINFORCE and actor-critic train. This needs torch but not RLlib."""
 
 from itertools import pairwise
-from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
-
-from passlab.envs.pooled import Info, PooledVectorEnv, complete
 
 _MASKED = -1e4  # finite, since the entropy would otherwise be NaN
 LstmState = tuple[Tensor, Tensor]
@@ -16,7 +12,11 @@ LstmState = tuple[Tensor, Tensor]
 class Network(nn.Module):
     """A perceptron, then perhaps an LSTM, then a head for the policy and one for the value."""
 
-    def __init__(self, inputs: int, actions: int, hidden: tuple[int, ...], lstm: int, masked: bool) -> None:
+    def __init__(
+        self, inputs: int, actions: int, hidden: tuple[int, ...], lstm: int, masked: bool, temperature: float = 0.0
+    ) -> None:
+        """With a `temperature`, the policy's outputs are added to a prior, which comes just before the mask in an
+        observation, and divided by the temperature."""
         super().__init__()
         widths = inputs, *hidden
         self.body = nn.Sequential(
@@ -24,11 +24,13 @@ class Network(nn.Module):
         )
         self.lstm = nn.LSTM(widths[-1], lstm, batch_first=True) if lstm else None
         # The heads see past the LSTM too, so that what needs no memory is learnt quickly.
-        self.policy, self.value = nn.Linear(widths[-1] + lstm, actions), nn.Linear(widths[-1] + lstm, 1)
+        self.policy = nn.Linear(widths[-1] + lstm, actions)
+        self.value = nn.Linear(widths[-1] + lstm, 1)
         with torch.no_grad():
             self.policy.weight *= 0.01
             self.policy.bias.zero_()
         self._masked = masked
+        self._temperature = temperature
 
     def embed(self, observations: Tensor, state: LstmState | None) -> tuple[Tensor, LstmState | None]:
         """With an LSTM, the observations are (batch, time, features)."""
@@ -49,6 +51,9 @@ class Network(nn.Module):
         the chance that the environment gives it whatever the policy prefers.
         """
         logits: Tensor = self.policy(embeddings)
+        if self._temperature:
+            actions = logits.shape[-1]
+            logits = (logits + observations[..., -2 * actions : -actions]) / self._temperature
         mask = observations[..., -logits.shape[-1] :] if self._masked else torch.ones_like(logits)
         penalty = torch.where(mask > 0, 0.0, _MASKED)
         forced = torch.where(mask > 0, 1 - mask, 0.0)
@@ -57,28 +62,3 @@ class Network(nn.Module):
         chances = (1 - floor) * (logits + penalty).softmax(-1) + floor * penalty.softmax(-1)
         mixed = (1 - forced.sum(-1, keepdim=True)) * chances + forced
         return mixed.clamp_min(1e-30).log()
-
-
-@torch.no_grad()
-def play(network: Network, seed: int, envs: PooledVectorEnv, greedy: bool) -> list[Info]:
-    """One episode in each environment, and each one's last info. An episode that cannot start has an `error`."""
-    generator, pool = torch.Generator().manual_seed(seed), envs.envs[0].pool
-    started = complete(pool, [env.trying_reset() for env in envs.envs], [env.lane for env in envs.envs])
-    infos = [info for _, info in started]
-    seen: dict[int, Any] = {index: first for index, (first, _) in enumerate(started) if first is not None}
-    state = None
-    while seen:
-        observations = torch.from_numpy(np.stack(list(seen.values())))[:, None]
-        embeddings, state = network.embed(observations, state)
-        logits = network.logits(embeddings, observations)[:, 0]
-        actions = logits.argmax(-1) if greedy else torch.multinomial(logits.softmax(-1), 1, generator=generator)[:, 0]
-        playing = list(seen)
-        works = [envs.envs[index].stepping(action) for index, action in zip(playing, actions.tolist(), strict=True)]
-        for index, (seen[index], _, terminated, truncated, infos[index]) in zip(
-            playing, complete(pool, works, [envs.envs[index].lane for index in playing]), strict=True
-        ):
-            if terminated or truncated:
-                del seen[index]
-        going = [index in seen for index in playing]
-        state = state and (state[0][:, going], state[1][:, going])
-    return infos
