@@ -83,7 +83,10 @@ def test_a_policy_trained_through_the_cost_model_beats_the_start(programs, pool,
 
 @pytest.mark.slow
 def test_the_launcher_decides_as_an_evolved_policy_does(programs, pool, tmp_path):
-    spec, agent = trained({"name": "lm-ma-es", "max_steps": 30}, pool, programs, iterations=3)
+    spec, agent = trained({"name": "lm-ma-es", "max_steps": 30}, pool, programs)
+    # One generation leaves every answer the same, which would show little.
+    rng = np.random.default_rng(0)
+    agent.load_weights({name: rng.standard_normal(each.shape, np.float32) for name, each in agent.weights().items()})
     assert_the_launcher_agrees(spec, agent, programs[1], tmp_path / "weights")
 
 

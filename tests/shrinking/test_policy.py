@@ -79,6 +79,11 @@ def test_a_command_that_cannot_write_its_ir_gives_the_same_object(ledger):
     assert b"ir-dump" not in built(f"{COMMAND} -frecord-command-line")
 
 
+def test_it_applies_with_the_systems_assembler(ledger):
+    command = f"{COMMAND} -fno-integrated-as"
+    assert read_image(built(command)).size < 0.95 * size_of(command)
+
+
 @pytest.mark.parametrize(
     ("command", "reason"),
     [

@@ -24,8 +24,8 @@ OLDEST = 19
 # The options of `starts` that clang 19 lacks, and the first version that is known to have them all.
 _NEW_OPTIONS = ("opt:opt-disable", "codegen:apply-ext-tsp-for-size")
 _NEW_OPTIONS_SINCE = 22
-_DUMP_POINTS = ("-print-before=annotation2metadata", "-print-after=cg-profile")
-_DUMPS = ("*-Annotation2MetadataPass-before.ll", "*-CGProfilePass-after.ll")
+_DUMP_POINTS = ("-print-before=annotation2metadata", "-print-after=constmerge")
+_DUMPS = ("*-Annotation2MetadataPass-before.ll", "*-ConstantMergePass-after.ll")
 _DISCARDABLE = re.compile(r"^(?:define linkonce_odr [^@\n]*@([-\w.$]+)\(|@([-\w.$]+) = linkonce_odr )", re.MULTILINE)
 # The code generator defines this weak symbol in each file that handles exceptions.
 _PERSONALITY_POINTER = "DW.ref.__gxx_personality_v0"
