@@ -12,7 +12,7 @@ from pathlib import Path
 from commands import PASSLAB, environment
 
 ROOT = Path(__file__).parents[1]
-PAGES = ["README.md", *sorted(f"docs/{path.name}" for path in (ROOT / "docs").glob("*.md"))]
+PAGES = ["README.md", *sorted(str(path.relative_to(ROOT)) for path in (ROOT / "docs").rglob("*.md"))]
 
 SMALL_AGENT = """population=4 max_steps=2 episodes=4 minibatch=16 batch=16 envs=4 budget=0.1 epochs=1 probes=3 members=1
     generations=1 centroids=4 instructions=[1,9999] steps=3 passes=8 baselines=false heads.epochs=1"""
