@@ -4,7 +4,7 @@ Each is a heuristic or a pass that keeps the program's meaning and ABI. Left out
 miscompilations (NewGVN, GVN sinking, the attributor, the IR outliner), interprocedural register allocation, which a
 linker's stubs can break, and whatever touches floating point, unwind tables, stack protection or tail calls.
 
-Stored results number these choices, so a new one goes at the end of `ALL_CHOICES`. One that proves unsafe or idle
+Stored results number these choices, so a new one goes at the end of `ALL_CHOICES`. One that proves unsafe
 stays here, and is listed in `builds.choices.RETIRED`.
 """
 
@@ -54,6 +54,16 @@ _BY_TARGET = {
     ("riscv",): """riscv-enable-global-merge=false riscv-max-build-ints-cost=8 riscv-enable-sink-fold=false
         riscv-min-jump-table-entries=12""",
 }
+# These changed no object in benchmarks/choices.py, so they keep their numbers and are not offered.
+_IDLE = """
+    codegen:cgp-freq-ratio-to-skip-merge=1000 codegen:disable-cgp-branch-opts codegen:disable-complex-addr-modes
+    codegen:enable-local-reassign codegen:greedy-regclass-priority-trumps-globalness codegen:hoist-const-loads=false
+    codegen:riscv-max-build-ints-cost=8 codegen:tail-merge-threshold=2000 opt:disable-licm-promotion
+    opt:enable-constraint-elimination=false opt:enable-dse-partial-store-merging=false
+    opt:enable-loop-header-duplication opt:enable-split-backedge-in-load-pre opt:inline-deferral
+    opt:simplifycfg-merge-cond-stores=false opt:speculate-one-expensive-inst=false
+    pass:function(mldst-motion<split-footer-bb>)
+"""
 
 
 def _words(kind: str, text: str) -> list[str]:
@@ -68,4 +78,6 @@ ALL_CHOICES = (*CHOICES, NO_OUTLINING, SAVE_RESTORE)
 
 
 def suits(choice: str, target: str) -> bool:
-    return target.startswith("riscv" if choice == SAVE_RESTORE else _TARGETS.get(choice, ""))
+    return choice not in _IDLE.split() and target.startswith(
+        "riscv" if choice == SAVE_RESTORE else _TARGETS.get(choice, "")
+    )
