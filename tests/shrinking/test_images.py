@@ -221,6 +221,9 @@ def test_a_make_build_is_recorded_and_its_flags_exported(sources):
     Path("flags.mk").unlink()
     succeed(["make", "-B", f"CC={LAUNCHER} out/recipe.json gcc"], PASSLAB_STRICT="1")
     assert measure("app").size == image.bytes
+    *_, again = shrink([], "out", 0.01, record_build=f"make -B CC='{LAUNCHER} out/recipe.json gcc'")
+    assert again.baseline_bytes == image.baseline_bytes
+    assert again.bytes <= image.bytes
 
 
 def test_a_build_that_nothing_beats_is_left(here):

@@ -114,7 +114,7 @@ class Method(ABC, Generic[C]):
         """Figures and tables of the agent's own, for the end of its run."""
 
 
-def _numbered(task: Task, graph: Graph[Any]) -> list[int]:
+def _numbered(task: Task, graph: Graph[Any]) -> Sequence[int]:
     """The task's sequence, in which it may give an action by its name."""
     return [graph.actions.number(action) if isinstance(action, str) else action for action in task(graph)]
 

@@ -15,6 +15,9 @@ from passlab.errors import InputError
 TRIAL_OF = "PASSLAB_TRIAL_OF"
 """During `shrink --check`, this variable names the recipe that PASSLAB_RECIPE stands in for."""
 
+RECORDING = "PASSLAB_RECORDING"
+"""This variable is set while `shrink --record` watches a build, which must be the user's own, with no choices."""
+
 _BEHIND_CCACHE = "PASSLAB_BEHIND_CCACHE"
 _POLICY = "--policy"
 _USAGE = """usage: passlab-cc RECIPE COMMAND...
@@ -96,6 +99,17 @@ def launch_policy(argument: str, words: list[str], behind_ccache: bool = False) 
     return apply_policy(path, words, _is_strict())
 
 
+def _check_order(arguments: list[str]) -> None:
+    """Raises InputError if the word that should be a compiler is clearly something else."""
+    first, compiler, *_ = arguments
+    if first == _POLICY and compiler.endswith((".safetensors", ".json")):
+        raise InputError(
+            f"{compiler} is not a compiler: write `--policy=FILE` for weights, and no `--policy` for a recipe"
+        )
+    if compiler.startswith("-"):
+        raise InputError(f"{compiler} is not a compiler: give a recipe or `--policy`, and then the whole command")
+
+
 def main() -> None:
     arguments = sys.argv[1:]
     if first := os.environ.pop(_BEHIND_CCACHE, ""):
@@ -105,6 +119,9 @@ def main() -> None:
         sys.exit(0 if arguments in (["-h"], ["--help"]) else 2)
     start = launch_policy if arguments[0].partition("=")[0] == _POLICY else launch
     try:
+        _check_order(arguments)
+        if os.environ.get(RECORDING):
+            os.execvp(arguments[1], arguments[1:])
         sys.exit(start(arguments[0], arguments[1:], behind_ccache=bool(first)))
     except InputError as error:
         print(f"passlab-cc: {error}", file=sys.stderr)

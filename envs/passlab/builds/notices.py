@@ -8,7 +8,7 @@ import zlib
 from contextlib import suppress
 from pathlib import Path
 
-# A notice that applies to the whole build is printed again only if it has not come up for this long.
+# A notice that applies to the whole build is printed again only after this long.
 _QUIET_SECONDS = 60
 
 
@@ -17,7 +17,7 @@ def say(subject: str, reason: str) -> None:
 
 
 def is_news(facts: str) -> bool:
-    """Whether this is the first time in a build. Each file has its own launcher, so they share a marker on disk."""
+    """Whether the notice is due. Each file has its own launcher, so they share a marker on disk."""
     marker = Path(tempfile.gettempdir(), f"passlab-cc-{os.getuid()}-{zlib.crc32(os.fsencode(facts)):08x}")
     has_lapsed = True
     with suppress(OSError):
@@ -25,5 +25,6 @@ def is_news(facts: str) -> bool:
             marker.mkdir()
         except FileExistsError:
             has_lapsed = time.time() - marker.lstat().st_mtime > _QUIET_SECONDS
-            os.utime(marker, follow_symlinks=False)
+            if has_lapsed:
+                os.utime(marker, follow_symlinks=False)
     return has_lapsed

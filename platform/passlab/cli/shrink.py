@@ -127,5 +127,6 @@ def shrink(
     is_built = any(result.object for result in files)
     if is_built:
         recipe = shlex.quote(str(output.absolute() / "recipe.json"))
-        say(f"To use it, put `passlab-cc {recipe}` in front of the compiler{' and the linker' if images else ''}.")
+        tools = "the compiler and the linker" if images else "the compiler"
+        say(f"To use it, put `passlab-cc {recipe}` in front of {tools}, and rebuild everything.")
     raise typer.Exit(0 if is_built and not any(result.status == "failed" for result in files) else 1)

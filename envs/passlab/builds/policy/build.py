@@ -49,7 +49,7 @@ def _obstacle(asked: Plan, own: Compile) -> str:
     if asked.linker:
         return "the command also links: compile with -c first"
     if not own.in_stages:
-        return "the command instruments the code, or writes a file that describes the object"
+        return "the command has a sanitiser, profiling, coverage, -gsplit-dwarf or -fstack-usage"
     return ""
 
 

@@ -16,6 +16,7 @@ from passlab.files import read_within
 from passlab.programs.sources import ProgramNames, as_list
 
 DATABASE = "compile_commands.json"
+_FOR_MAKE = "use --record 'make -B'"
 
 _MOST_MEGABYTES = 256
 # Every file's objects and preprocessed text stay in memory for the whole run.
@@ -103,10 +104,12 @@ def read_units(paths: ProgramNames, flags: Sequence[str], clang: str | None) -> 
         if _is_database(path):
             if flags:
                 raise InputError(f"{path} gives each file its flags: --flags, -I and -D are for plain source files")
+            if path.is_dir() and not (path / DATABASE).exists():
+                raise InputError(f"{path} has no {DATABASE}: have CMake or Meson write one, or {_FOR_MAKE}")
             units += _database(path / DATABASE if path.is_dir() else path)
         elif not path.is_file() or not path.name.endswith(C_SUFFIXES):
             cause = "its name is not that of a C or C++ file" if path.exists() else "no such file"
-            raise InputError(f"{path}: {cause}; give a {DATABASE}, or source files")
+            raise InputError(f"{path}: {cause}; give a {DATABASE} or source files, or {_FOR_MAKE}")
         else:
             written = f"./{path}" if str(path).startswith(("-", "@")) else str(path)
             units.append(Unit.of(str(Path.cwd()), written, [stand_ins.default_compiler, *flags, "-c", written]))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from passlab.apps.shrink.database import Unit
 from passlab.builds.commands import value_of
+from passlab.builds.launcher import RECORDING
 from passlab.builds.linking import Link
 from passlab.builds.plans import plan
 from passlab.builds.tools import CompileError, Runner
@@ -79,7 +80,7 @@ def _watch(command: str) -> list[list[str]]:
                 fields = {"compiler": compiler, "log": str(log), "path": os.environ.get("PATH", "")}
                 (shims / name).write_text(_SHIM.format(**{key: shlex.quote(text) for key, text in fields.items()}))
                 (shims / name).chmod(0o755)
-        environment = os.environ | {"PATH": os.pathsep.join([str(shims), *os.get_exec_path()])}
+        environment = os.environ | {"PATH": os.pathsep.join([str(shims), *os.get_exec_path()]), RECORDING: "1"}
         if status := subprocess.call(command, shell=True, env=environment, stdout=_STANDARD_ERROR):
             raise PasslabError(f"the build to record ended with status {status}: mend it first")
         notes = sorted(log.iterdir(), key=lambda path: path.stat().st_mtime_ns)
@@ -102,7 +103,8 @@ def recorded_build(command: str, target: str | None) -> tuple[list[Unit], Link |
                 links.append((output, words, folder))
     if not units:
         raise InputError(
-            "the build compiled nothing through a compiler on PATH: have it start afresh, as `make -B` does"
+            "the build compiled nothing through a compiler on PATH: have it start afresh, as `make -B` does, "
+            "and call the compiler by its bare name, with its folder on PATH"
         )
     named = [link for link in links if not target or target in _names(link[0], "")]
     if target and not named:
