@@ -74,7 +74,7 @@ def with_broken_pass(broken, how, actions, graph):
     from passlab.compilers.llvm10 import library
 
     real = library.run_pass
-    library.run_pass = lambda module, info, action: how() if action == broken else real(module, info, action)
+    library.run_pass = lambda module, action: how() if action == broken else real(module, action)
     state, steps = graph.start, []
     try:
         for action in actions:

@@ -90,7 +90,7 @@ def test_it_applies_with_the_systems_assembler(ledger):
         ("g++ -Os -c ledger.cpp", "this is gcc"),
         ("CLANG -O2 -c ledger.cpp", "the command has -O2"),
         (f"{COMMAND} -flto", "with -flto"),
-        (f"{COMMAND} -fsanitize=undefined", "instruments the code"),
+        (f"{COMMAND} -fsanitize=undefined", "has a sanitiser"),
         ("./old -Oz -c ledger.cpp", "this is clang 16"),
         ("./other -Oz -c ledger.cpp", "neither clang nor GCC"),
     ],
