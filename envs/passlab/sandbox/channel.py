@@ -1,9 +1,14 @@
 """Pickled messages over a socket. `multiprocessing.Connection` would make twice as many system calls."""
 
+import os
 import pickle
+import select
 import socket
 import struct
+from time import perf_counter
 from typing import Any
+
+from passlab.system.cores import has_core_to_spare
 
 _HEADER = struct.Struct("Q")
 _FIRST_READ = 1 << 16
@@ -14,6 +19,16 @@ class Channel:
 
     def __init__(self, connection: socket.socket) -> None:
         self.socket = connection
+        self._poll = select.poll()
+        self._poll.register(connection, select.POLLIN)
+
+    def stay_awake(self, seconds: float) -> None:
+        """Watches for a message for a moment without sleeping, since waking a core takes as long as a small pass."""
+        if not has_core_to_spare():
+            return
+        end = perf_counter() + seconds
+        while not self._poll.poll(0) and perf_counter() < end:
+            os.sched_yield()
 
     def send(self, message: object) -> None:
         data = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)

@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import weakref
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from passlab.sandbox.channel import Channel
 from passlab.system.memory_files import memory_file
 
 _LOG_BYTES = 1 << 20
+_AWAKE_SECONDS = 1e-3
 
 
 class DiedError(Exception):
@@ -77,6 +79,8 @@ class Process:
     def exchange(self, message: object, deadline: float) -> Any:
         try:
             self._channel.send(message)
+            if threading.active_count() == 1:  # Other threads would be kept from the interpreter's lock.
+                self._channel.stay_awake(_AWAKE_SECONDS)
             self._wait(deadline)
             reply = self._channel.receive_bytes()
         except (EOFError, OSError):

@@ -23,6 +23,7 @@ from passlab.sandbox.shipments import Missing, ProgramStore
 from passlab.system.clock import cpu_seconds
 
 _PROGRAM_MEGABYTES = 24
+_AWAKE_SECONDS = 3e-4
 
 
 def _die_with(parent: int) -> None:
@@ -87,6 +88,7 @@ def serve(channel: Channel, ledger: Ledger) -> None:
     store = ProgramStore(_PROGRAM_MEGABYTES)
     channel.send(None)
     while True:
+        channel.stay_awake(_AWAKE_SECONDS)
         message = channel.receive_bytes()
         try:
             jobs = store.unpack(pickle.loads(message))
