@@ -19,6 +19,7 @@ from passlab.experiments.policies import find_policy, read_policy
 from passlab.measure.replay import Proposal, confirm
 from passlab.measure.scores import score
 from passlab.sandbox.metered_pool import MeteredPool
+from steps import begun, trained
 
 MINER = {"name": "macros", "macros": 4, "steps": 5, "candidates": 9, "length": 6, "panel": 3}
 TEACHER = {"name": "teacher", "episodes": 12, "exploration": 0.5}
@@ -28,16 +29,8 @@ MERGING = ["-simplifycfg", "-gvn"]
 LIBRARY = Library(tuple(map(actions_of, (CLEANING, SPOILING, MERGING))), steps=3, order=(0, 1, 2))
 
 
-def begun(options, pool, inheritance, splits):
-    agent = AgentSpec.parse(options).build(MeteredPool(pool), 0)
-    agent.begin(inheritance, splits)
-    return agent
-
-
 def handed_on(options, pool, inheritance, splits):
-    agent = begun(options, pool, inheritance, splits)
-    while not agent.finished:
-        agent.train(splits["train"])
+    agent = trained(options, pool, inheritance, splits)
     return inheritance | Inheritance({options["name"]: agent.weights()}, tuple(getattr(agent, "tables", ())))
 
 

@@ -27,23 +27,11 @@ from passlab.experiments.sweeps.runner import run_sweep
 from passlab.measure.replay import Proposal, confirm
 from passlab.measure.scores import score
 from passlab.sandbox.metered_pool import MeteredPool
+from steps import begun, trained
 
 ACTIONS = ["sroa", "mem2reg", "instcombine", "simplifycfg", "reg2mem", "gvn", "inline", "dce", "lowerinvoke"]
 SAMPLES = {"name": "o4-samples", "actions": ACTIONS, "episodes": 32, "steps": 5, "instructions": [1, 9999]}
 TINY = {"encoder": {"width": 16, "layers": 1}, "window": 32, "windows": 2, "batch": 8, "learning_rate": 0.01}
-
-
-def begun(options, pool, inheritance, splits):
-    agent = AgentSpec.parse(options).build(MeteredPool(pool), 0)
-    agent.begin(inheritance, splits)
-    return agent
-
-
-def trained(options, pool, inheritance, splits):
-    agent = begun(options, pool, inheritance, splits)
-    while not agent.finished:
-        agent.train(splits["train"])
-    return agent
 
 
 @pytest.fixture(scope="module")

@@ -22,12 +22,16 @@ class Channel:
         self._poll = select.poll()
         self._poll.register(connection, select.POLLIN)
 
+    def has_message(self, milliseconds: float) -> bool:
+        """Waits at most this long for a message, or for the other side to go."""
+        return bool(self._poll.poll(milliseconds))
+
     def stay_awake(self, seconds: float) -> None:
         """Watches for a message for a moment without sleeping, since waking a core takes as long as a small pass."""
         if not has_core_to_spare():
             return
         end = perf_counter() + seconds
-        while not self._poll.poll(0) and perf_counter() < end:
+        while not self.has_message(0) and perf_counter() < end:
             os.sched_yield()
 
     def send(self, message: object) -> None:

@@ -4,7 +4,6 @@ import contextlib
 import math
 import os
 import pickle
-import select
 import signal
 import socket
 import subprocess
@@ -40,8 +39,6 @@ class Process:
         ours, theirs = socket.socketpair()
         self._channel = Channel(ours)
         weakref.finalize(self, ours.close)
-        self._poll = select.poll()
-        self._poll.register(ours, select.POLLIN)
         self._log = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
         environment = os.environ | {
             "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path)),
@@ -103,7 +100,7 @@ class Process:
         beats = ledger.beats
         since = time.monotonic()
         cpu_since = math.inf
-        while not self._poll.poll(min(deadline * 250, 500)):
+        while not self._channel.has_message(min(deadline * 250, 500)):
             if beats != ledger.beats or ledger.starting:
                 beats = ledger.beats
                 since = time.monotonic()

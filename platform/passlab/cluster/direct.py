@@ -3,7 +3,6 @@
 A call to a Ray actor takes over a millisecond, which is more than an environment's step on a small program does.
 """
 
-import select
 import socket
 import tempfile
 import threading
@@ -70,9 +69,7 @@ class DirectClient:
         channel = self._connection()
         try:
             channel.send(message)
-            poll = select.poll()
-            poll.register(channel.socket, select.POLLIN)
-            while not poll.poll(_POLL_MILLISECONDS):
+            while not channel.has_message(_POLL_MILLISECONDS):
                 if not still_wanted():
                     raise TimeoutError
             reply = channel.receive()
