@@ -1,4 +1,6 @@
 import math
+import random
+from dataclasses import replace
 from functools import partial
 from operator import methodcaller
 
@@ -11,7 +13,7 @@ import tasks
 from passlab.agents import storage
 from passlab.agents.registry import AgentSpec
 from passlab.agents.search.climb import Climb, ascend
-from passlab.agents.search.island import Allowance
+from passlab.agents.search.island import Allowance, Island, refine
 from passlab.agents.search.knowledge import Knowledge, cover, describe
 from passlab.agents.search.minimiser import minimise
 from passlab.compilers import views
@@ -75,6 +77,20 @@ def test_the_search_beats_oz_and_accounts_for_its_time(pool, built_in):
     assert [result.cost for result in results] == [min(cost for _, cost in p.trace) for p in proposals]
     loading = sum(program.load_seconds for program in programs)
     assert sum(proposal.cpu_seconds for proposal in proposals) >= agent.pool.cpu_seconds + loading
+
+
+def test_what_a_sweep_finds_at_the_start_of_a_slice_is_traced_within_that_slice(pool, small):
+    knowledge = Knowledge.shipped(find_toolchain())
+
+    def one_try(island):
+        job = Job(partial(refine, knowledge, island, Allowance(pause_at=0)), small[0])
+        return pool.run([job])[0].unwrap()
+
+    before = one_try(Island(random.Random(0), suggestions=[actions_of(["dce"])]))
+    after = one_try(replace(before, sweep=list(actions_of(["sroa"]))))
+    found_at, cost = after.trace[-1]
+    assert cost == after.best.cost < before.best.cost
+    assert before.seconds < found_at <= after.seconds
 
 
 def test_a_guide_is_never_lost(pool, small):

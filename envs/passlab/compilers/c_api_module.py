@@ -6,6 +6,7 @@ from types import ModuleType
 from passlab.compilers.actions import ActionTable
 from passlab.compilers.function_sample import Sampler
 from passlab.compilers.modules import InvalidModuleError, Module
+from passlab.compilers.symbols import PRUNING_PASSES
 
 _RETURN_STATUS = 2  # LLVMVerifierFailureAction
 
@@ -29,7 +30,7 @@ class CApiModule(Module):
 
     def cut_to_sample(self, instructions: int) -> bool:
         Sampler(self.llvm.LIBRARY, self.address).mark(instructions)
-        for action in self.actions.numbers_of(["elim-avail-extern", "globaldce"]):
+        for action in self.actions.numbers_of(PRUNING_PASSES):
             self.run(action)
         return True
 

@@ -4,9 +4,8 @@ import copy
 import dataclasses
 import logging
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from functools import partial
 from typing import Any, Self
 
@@ -21,68 +20,26 @@ from passlab.compilers.episodes import Episode, Rules, split_names
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.ir_graph import IrGraph
 from passlab.compilers.jobs import Job, Outcome, Pool, T
-from passlab.compilers.lazy_programs import LazyPrograms, entries_of, is_large
-from passlab.compilers.loading import load_groups
+from passlab.compilers.lazy_programs import LazyPrograms, entries_of
 from passlab.compilers.rewards import RUN_TIME
 from passlab.compilers.setups import SetupConfig
 from passlab.compilers.toolchains import find_toolchain
+from passlab.envs.loading import ProgramSpecs, listed, load, own_sandbox
 from passlab.envs.pooled import Info, PooledEnv, PooledVectorEnv, Transition, Work
 from passlab.envs.spaces import action_space, observation_space
 from passlab.errors import InputError, PasslabError, unknown
 from passlab.measure.scores import reward_scale
 from passlab.programs.dataset import Source
-from passlab.programs.invocations import InvocationConfig, invoked
 from passlab.programs.program import DEFAULT_TOOLCHAIN, Program
-from passlab.programs.sources import ProgramName, find_sources
 from passlab.sandbox.local_pool import LocalPool
 from passlab.sandbox.metered_pool import MeteredPool
-from passlab.sandbox.sandbox import Limits, Sandbox
+from passlab.sandbox.sandbox import Limits
 from passlab.system.cores import core_count
 
-ProgramSpec = ProgramName | Program
-
-_PROGRAMS_WORTH_A_SANDBOX = 200
-_PROGRAMS_TRIED_FIRST = 8
 _RESET_OPTIONS = ("program", "benchmark")
 """`benchmark` is CompilerGym's word for a program."""
 
 logger = logging.getLogger(__name__)
-
-
-def _listed(programs: ProgramSpec | Sequence[ProgramSpec]) -> Sequence[ProgramSpec]:
-    return [programs] if isinstance(programs, str | os.PathLike | Program) else programs
-
-
-def _own_sandbox(toolchain: str, owned: ExitStack) -> Sandbox:
-    return owned.enter_context(Sandbox(Limits(toolchains=(toolchain,))))
-
-
-def _load(
-    programs: ProgramSpec | Sequence[ProgramSpec],
-    flags: Sequence[str],
-    invocation: Mapping[str, Any] | None,
-    pool: Pool,
-    toolchain: str,
-    owned: ExitStack,
-) -> Sequence[Program]:
-    """The programs. Those of a large folder are loaded later, as they are drawn, by `pool` or a sandbox in `owned`."""
-    if isinstance(programs, LazyPrograms) and invocation is None:
-        return programs
-    invocations = {} if invocation is None else {"*": InvocationConfig.parse(invocation).read()}
-    specs = _listed(programs)
-    loaded = [invoked(spec, invocations) for spec in specs if isinstance(spec, Program)]
-    if loaded and len(loaded) == len(specs):
-        return loaded
-    sources = find_sources([spec for spec in specs if not isinstance(spec, Program)], flags, toolchain)
-    sees_files = isinstance(pool, Sandbox | LocalPool)  # A cluster cannot see this machine's files.
-    if is_large(sources):
-        lazy = LazyPrograms([*loaded, *sources], invocations, pool if sees_files else _own_sandbox(toolchain, owned))
-        lazy.load_named()
-        lazy.sample(_PROGRAMS_TRIED_FIRST)  # so that wrong flags are reported now, and not by a reset
-        return lazy
-    cores = core_count(most=math.ceil(len(sources) / _PROGRAMS_WORTH_A_SANDBOX))
-    with nullcontext(pool) if sees_files and pool.size >= cores else LocalPool(cores) as local:
-        return loaded + [invoked(program, invocations) for program in load_groups([sources], local)[0]]
 
 
 def _handed_out(observation: Any) -> Any:
@@ -102,7 +59,7 @@ class PhaseOrderingEnv(PooledEnv):
 
     def __init__(
         self,
-        programs: ProgramSpec | Sequence[ProgramSpec] = "builtin-train",
+        programs: ProgramSpecs = "builtin-train",
         *,
         flags: Sequence[str] = (),
         invocation: Mapping[str, Any] | None = None,
@@ -116,7 +73,7 @@ class PhaseOrderingEnv(PooledEnv):
         for key in options.keys() - known:
             raise unknown("key", key, known)
         setup_options = {key: value for key, value in options.items() if key in SetupConfig.model_fields}
-        for first in entries_of(_listed(programs))[:1]:
+        for first in entries_of(listed(programs))[:1]:
             if isinstance(first, Program | Source):
                 setup_options["toolchain"] = first.toolchain
         config = SetupConfig.parse(setup_options)
@@ -130,8 +87,8 @@ class PhaseOrderingEnv(PooledEnv):
         self._toolchain = config.toolchain
         observations.check_offered(name, find_toolchain(config.toolchain, setup.sandbox))
         with ExitStack() as owned:
-            pool = pool or _own_sandbox(config.toolchain, owned)
-            self.programs = _load(programs, flags, invocation, pool, config.toolchain, owned)
+            pool = pool or own_sandbox(config.toolchain, owned)
+            self.programs = load(programs, flags, invocation, pool, config.toolchain, owned)
             super().__init__(pool, owned.pop_all())
         self.action_space = action_space(self.rules)
         self.action_names = tuple(self.rules.table.names_of(self.rules.choices))
@@ -179,7 +136,7 @@ class PhaseOrderingEnv(PooledEnv):
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         owned = ExitStack()
-        super().__init__(_own_sandbox(self._toolchain, owned), owned)
+        super().__init__(own_sandbox(self._toolchain, owned), owned)
         if isinstance(self.programs, LazyPrograms):
             self.programs.pool = self.pool
 
@@ -338,7 +295,7 @@ class PhaseOrderingEnv(PooledEnv):
 
 def make_vector_env(
     num_envs: int = 1,
-    programs: ProgramSpec | Sequence[ProgramSpec] = "builtin-train",
+    programs: ProgramSpecs = "builtin-train",
     *,
     flags: Sequence[str] = (),
     invocation: Mapping[str, Any] | None = None,
@@ -349,6 +306,6 @@ def make_vector_env(
     with ExitStack() as owned:
         toolchain = options.get("toolchain", DEFAULT_TOOLCHAIN)
         pool = pool or owned.enter_context(LocalPool(core_count(most=num_envs), Limits(toolchains=(toolchain,))))
-        loaded = _load(programs, flags, invocation, pool, toolchain, owned)
+        loaded = load(programs, flags, invocation, pool, toolchain, owned)
         envs = [PhaseOrderingEnv(loaded, pool=pool, **options) for _ in range(num_envs)]
         return PooledVectorEnv(envs, owned.pop_all())

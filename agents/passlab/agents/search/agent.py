@@ -136,6 +136,7 @@ class Search(Agent[SearchConfig]):
             while not self.stop.is_set() and not island.finished and island.seconds < seconds:
                 began = time.thread_time()
                 before = island.seconds
+                reported = len(island.trace)
                 island.visitors = [
                     other.best.sequence for other in search.islands if other is not island and other.best
                 ]
@@ -147,7 +148,7 @@ class Search(Agent[SearchConfig]):
                 search.islands[index] = island = outcome.value
                 island.seconds = before + outcome.cpu_seconds + time.thread_time() - began
                 with self._lock:
-                    search.trace += [(search.seconds + at - before, cost) for at, cost in island.trace if at > before]
+                    search.trace += [(search.seconds + at - before, cost) for at, cost in island.trace[reported:]]
                     search.seconds += island.seconds - before
                     search.passes += outcome.passes
         finally:

@@ -8,7 +8,6 @@ end of its best sequence, which finds the rare passes that breeding seldom draws
 import math
 import random
 from bisect import insort
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -107,6 +106,14 @@ class Allowance(NamedTuple):
         return max(island.seconds / self.seconds, island.candidates / self.candidates)
 
 
+def _found_at(state: State[Any], graph: Graph[Any]) -> Found | None:
+    """None if the state's cost cannot be measured."""
+    try:
+        return Found(int(graph.cost(state)), len(state.sequence), state.sequence)
+    except PassError:
+        return None
+
+
 def _admit(island: Island, found: Found) -> None:
     """Adds a sequence to the population, which then drops its worst."""
     population = island.population
@@ -155,13 +162,25 @@ def _is_time_to_sweep(island: Island, budget: Allowance) -> bool:
     return is_overdue or island.candidates - island.improved_at > SWEEP_AFTER
 
 
-def _sweep_once(island: Island, graph: Graph[Any], until: float) -> None:
+def _sweep_once(island: Island, graph: Graph[Any], until: float) -> Found | None:
+    """Tries the sweep's next pass at the end of the best sequence. Gives None if that does not help."""
     best = island.population[0]
     move = (island.sweep.pop(0), *graph.actions.numbers_of(graph.actions.clean_up))
     state = graph.best_prefix(best.sequence + move, until=until)
-    if state.instructions < best.cost:
-        _admit(island, Found(state.instructions, len(state.sequence), state.sequence))
-    island.swept = island.population[0].cost
+    island.swept = min(state.instructions, best.cost)
+    return _found_at(state, graph) if state.instructions < best.cost else None
+
+
+def _try_candidate(island: Island, sequence: ActionSequence, graph: Graph[Any], until: float) -> Found | None:
+    """The sequence's best prefix, as far as there is time for it."""
+    if not island.candidates:  # The first is always finished, or a small budget would give a large program nothing.
+        until = math.inf
+    best = graph.best_prefix(sequence, first_state(graph), until)
+    if cpu_seconds() > until:  # The graph remembers the prefix, so the next slice resumes it for nothing.
+        island.suggestions.insert(0, sequence)
+    else:
+        island.candidates += 1
+    return _found_at(best, graph)
 
 
 def _hopeless(island: Island, budget: Allowance) -> bool:
@@ -187,27 +206,17 @@ def refine(knowledge: Knowledge, island: Island, budget: Allowance, graph: Graph
         island.portfolio = [*graph.openings, *knowledge.ranked(graph.start.features, graph.actions)]
     usual = Breeder(knowledge.transitions(EXPLORATION, graph.actions), island.rng)
     bold = Breeder(knowledge.transitions(BOLD_EXPLORATION, graph.actions), island.rng)
-    start = first_state(graph)
     can_sweep = graph.by_count and bool(graph.actions.clean_up)
     while True:
         if can_sweep and _is_time_to_sweep(island, budget):
             island.sweep = knowledge.promising(graph.actions)
         if island.sweep:
-            _sweep_once(island, graph, origin + budget.seconds)
+            found = _sweep_once(island, graph, origin + budget.seconds)
         else:
-            sequence = _next_candidate(island, usual, bold, budget)
-            # The first sequence is always finished, or a small budget would give a large program nothing.
-            until = end if island.candidates else math.inf
-            best = graph.best_prefix(sequence, start, until)
-            if cpu_seconds() > until:  # The graph remembers the prefix, so the next slice resumes it for nothing.
-                island.suggestions.insert(0, sequence)
-            else:
-                island.candidates += 1
-            with suppress(PassError):
-                found = Found(int(graph.cost(best)), len(best.sequence), best.sequence)
-                island.seconds = cpu_seconds() - origin
-                _admit(island, found)
+            found = _try_candidate(island, _next_candidate(island, usual, bold, budget), graph, end)
         island.seconds = cpu_seconds() - origin
+        if found:
+            _admit(island, found)
         island.finished = budget.used(island) >= 1 or _hopeless(island, budget)
         if island.finished or island.seconds >= budget.pause_at:
             return island

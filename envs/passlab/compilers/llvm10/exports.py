@@ -4,6 +4,7 @@ import ctypes
 from ctypes import POINTER, c_char_p, c_int, c_uint, c_ulonglong, c_void_p
 
 from passlab.compilers.llvm10 import library as llvm
+from passlab.compilers.symbols import Linkage
 
 ModuleFlags = tuple[tuple[int, bytes, int], ...]
 """The merging behaviour, the key and the value of each integer flag, such as that for -fcf-protection."""
@@ -47,7 +48,7 @@ def _allow_any_image(module: int) -> None:
     """Clang 10 assumes by default that every symbol ends up in one executable at a fixed address."""
     for kind in ("Function", "Global", "GlobalAlias"):
         for value in llvm.members(kind, module):
-            if llvm.linkage(value) not in (llvm.INTERNAL, llvm.PRIVATE) and not _visibility(value):
+            if llvm.linkage(value) not in (Linkage.INTERNAL, Linkage.PRIVATE) and not _visibility(value):
                 ctypes.c_uint32.from_address(value + _GLOBAL_BITS).value &= ~_DSO_LOCAL
 
 

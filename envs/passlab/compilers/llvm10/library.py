@@ -45,12 +45,7 @@ is_declaration = bind("LLVMIsDeclaration", c_int, _P)
 module_context = bind("LLVMGetModuleContext", _P, _P)
 operand = bind("LLVMGetOperand", _P, _P, c_uint)
 value_name = bind("LLVMGetValueName2", _P, _P, POINTER(c_size_t))
-is_constant = bind("LLVMIsGlobalConstant", c_int, _P)
 linkage = bind("LLVMGetLinkage", c_int, _P)
-set_linkage = bind("LLVMSetLinkage", None, _P, c_int)
-set_comdat = bind("LLVMSetComdat", None, _P, _P)
-aliasee = bind("LLVMAliasGetAliasee", _P, _P)
-replace_uses = bind("LLVMReplaceAllUsesWith", None, _P, _P)
 type_of = bind("LLVMTypeOf", _P, _P)
 add_global = bind("LLVMAddGlobal", _P, _P, _P, c_char_p)
 last_global = bind("LLVMGetLastGlobal", _P, _P)
@@ -74,7 +69,6 @@ builder_inliner = bind("LLVMPassManagerBuilderUseInlinerWithThreshold", None, _P
 builder_populate_functions = bind("LLVMPassManagerBuilderPopulateFunctionPassManager", None, _P, _P)
 builder_populate_module = bind("LLVMPassManagerBuilderPopulateModulePassManager", None, _P, _P)
 
-instruction_count = bind("_ZNK4llvm8Function19getInstructionCountEv", c_uint, _P)
 erase_named_metadata = bind("_ZN4llvm6Module18eraseNamedMetadataEPNS_11NamedMDNodeE", None, _P, _P)
 reset_options = bind("_ZN4llvm2cl25ResetAllOptionOccurrencesEv", None)
 _add_pass = bind("_ZN4llvm6legacy11PassManager3addEPNS_4PassE", None, _P, _P)
@@ -109,13 +103,6 @@ NATIVE = {
 _OBJECT_BYTES = 1000  # more than any C++ object that is constructed here
 _PASS_INFO_CONSTRUCTOR = 72  # offsetof(PassInfo, NormalCtor)
 _OPTION_VALUE = 128  # sizeof(cl::Option), after which its value lies
-# LLVMLinkage
-EXTERNAL = 0
-AVAILABLE_EXTERNALLY = 1
-LINK_ONCE_ODR = 3
-APPENDING = 7
-INTERNAL = 8
-PRIVATE = 9
 
 
 def _pass_constructors() -> list[Any]:
