@@ -66,6 +66,13 @@ def test_a_graph_does_not_take_a_step_that_miscompiles(pool, lu):
     assert last > 100
 
 
+def test_only_the_first_refusal_of_a_pass_costs_a_replay(pool, lu):
+    sequence = actions_of(["gvn", "newgvn", "lcssa", "newgvn", "instcombine"])
+    task = partial(tasks.with_small_caches, partial(tasks.passes_run_by, sequence))
+    passes_run, _ = pool.run([Job(task, lu, Setup(max_growth=48))])[0].unwrap()
+    assert passes_run == len(sequence) + 1
+
+
 def test_a_proposal_loses_the_step_that_miscompiles(pool, lu):
     [result] = confirm(pool, [lu], [Proposal(actions_of(DELETES_THE_LOOP))], run=True)
     assert result.passes == ["-gvn", "-simplifycfg", "-instcombine"]

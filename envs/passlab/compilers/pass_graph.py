@@ -33,6 +33,8 @@ class ModuleNode:
     instructions: int
     idle: int
     """A bit for each pass that is not run here, since it is sure to change nothing or is forbidden."""
+    pass_seconds: float = 0.0
+    """The time of the pass that first led here."""
     snapshot: bytes | None = None
     debt: float | None = 0.0
     """Seconds spent replaying passes to get back here; None once a snapshot has been tried."""
@@ -46,6 +48,15 @@ class _Edge(NamedTuple):
 
 
 ModuleState = State[ModuleNode]
+
+
+def _replay_seconds(state: ModuleState) -> float:
+    """About how long it would take to replay the passes since the state's last snapshot."""
+    seconds = 0.0
+    while state.parent is not None and not state.node.snapshot:
+        seconds += state.node.pass_seconds
+        state = state.parent
+    return seconds
 
 
 class PassGraph(Graph[ModuleNode]):
@@ -63,6 +74,8 @@ class PassGraph(Graph[ModuleNode]):
         skipped = inert if setup.exact else inert | actions.forbidden(setup.no_exceptions)
         self._always_idle = sum(1 << action for action in skipped)
         self._most_instructions = setup.max_growth * max(program.instructions, _LEAST_INSTRUCTIONS)
+        self._refused: set[int] = set()
+        """The passes that have miscompiled this program."""
         module = self._open(program.ir)
         root = self._node_of(module, self._key(module, 0))
         self._nodes = {root.key: root}
@@ -198,16 +211,22 @@ class PassGraph(Graph[ModuleNode]):
 
     def _explore(self, state: ModuleState, action: int) -> _Edge:
         module = self._reach(state)
+        if action in self._refused and self.setup.skip:  # Another refusal would lose the open module.
+            self._pay_off(state.node, module, _replay_seconds(state), branching=True)
+        began = perf_counter()
         try:
             fault = self._run(module, state.node.key, action, judge=True)
         except PassError as error:
             return _Edge(None, str(error))
         if fault and not self.setup.exact:
+            self._refused.add(action)
             return _Edge(state.node)
+        seconds = perf_counter() - began
         key = self._key(module, hash((state.node.key, action)))
         node = state.node if key == state.node.key else self._nodes.get(key)
         if node is None:
             node = self._node_of(module, key)
+            node.pass_seconds = seconds
             if node.instructions > self._most_instructions:
                 name = self.actions.name(action)
                 return _Edge(None, f"{name} grew the module to {node.instructions} instructions, past the limit")

@@ -146,7 +146,6 @@ def _describe_global(walk: Walk, value: int) -> None:
             _mention_attachments(walk, value)
     if kind == m.FUNCTION:
         _mention(walk, word(value + 112), _ATTRIBUTE_LIST)
-        _mention_list(walk, value, m.BLOCKS)
     elif kind == m.VARIABLE:
         _mention(walk, word(value + 72), _ATTRIBUTE_SET)
         _mix(walk, u8(value + 80) & 3)  # constant, externally initialised
@@ -245,6 +244,36 @@ def _describe_attribute(walk: Walk, attribute: int) -> None:
 
 
 @kernel
+def _describe(walk: Walk, number: int) -> None:
+    entry = walk[_TABLE + walk[_SLOTS] + number]
+    address = entry & ~7
+    sort = entry & 7
+    if sort == _VALUE:
+        _describe_value(walk, address)
+    elif sort == _TYPE:
+        _describe_type(walk, address)
+    elif sort == _METADATA:
+        _describe_metadata(walk, address)
+    elif sort == _ATTRIBUTE:
+        _describe_attribute(walk, address)
+    elif sort == _ATTRIBUTE_LIST:
+        walk[_REPLY] = address  # LLVM's handles are a pointer and nothing else
+        _mention_array(walk, _sets_begin(_reply(walk)), _sets_end(_reply(walk)), _ATTRIBUTE_SET)
+    elif sort == _ATTRIBUTE_SET:
+        walk[_REPLY] = address
+        _mention_array(walk, _attributes_begin(_reply(walk)), _attributes_end(_reply(walk)), _ATTRIBUTE)
+
+
+@kernel
+def _describe_after(walk: Walk, described: int) -> int:
+    """Describes every object with a higher number, those that this mentions included. Gives the last number."""
+    while described < walk[_COUNT] < walk[_SLOTS] // 2:
+        described += 1
+        _describe(walk, described)
+    return described
+
+
+@kernel
 def _walk(module: int, walk: Walk, slots: int) -> bool:
     """Leaves the fingerprint in the walk. False if the table was too small."""
     walk[_HASH] = 1
@@ -255,26 +284,16 @@ def _walk(module: int, walk: Walk, slots: int) -> bool:
     for ring in (m.VARIABLES, m.FUNCTIONS, m.ALIASES, m.IFUNCS):
         _mention_list(walk, module, ring)
     _mix(walk, m.first(module, m.NAMED_METADATA) != 0)
-    described = 0
-    while described < walk[_COUNT] < slots // 2:
-        described += 1
-        entry = walk[_TABLE + slots + described]
-        address = entry & ~7
-        sort = entry & 7
-        if sort == _VALUE:
-            _describe_value(walk, address)
-        elif sort == _TYPE:
-            _describe_type(walk, address)
-        elif sort == _METADATA:
-            _describe_metadata(walk, address)
-        elif sort == _ATTRIBUTE:
-            _describe_attribute(walk, address)
-        elif sort == _ATTRIBUTE_LIST:
-            walk[_REPLY] = address  # LLVM's handles are a pointer and nothing else
-            _mention_array(walk, _sets_begin(_reply(walk)), _sets_end(_reply(walk)), _ATTRIBUTE_SET)
-        elif sort == _ATTRIBUTE_SET:
-            walk[_REPLY] = address
-            _mention_array(walk, _attributes_begin(_reply(walk)), _attributes_end(_reply(walk)), _ATTRIBUTE)
+    # One body at a time stays in the CPU's cache. The globals come last, since their uses lead into every body.
+    described = global_count = walk[_COUNT]
+    function = m.first(module, m.FUNCTIONS)
+    while function:
+        _mention_list(walk, function, m.BLOCKS)
+        described = _describe_after(walk, described)
+        function = m.following(function, module, m.FUNCTIONS)
+    for number in range(1, global_count + 1):
+        _describe(walk, number)
+    _describe_after(walk, described)
     return walk[_COUNT] < slots // 2
 
 
