@@ -68,9 +68,18 @@ def passes_alone(bitcode, actions):
     return time.perf_counter() - began
 
 
+def warm_up(sandbox, rival, program):
+    """Runs every pass once on each side, which loads the code that only some passes need."""
+    env = gymnasium.make(ID, programs=[program], pool=uncached(sandbox))
+    env.reset()
+    env.step(range(len(PASSES)))
+    rival.call("episode", program.ir, list(range(len(PASSES))))
+
+
 def steps(programs):
     rng, ours, theirs, limits = random.Random(0), [], [], []
     with Sandbox() as sandbox, closing(CompilerGym()) as rival:
+        warm_up(sandbox, rival, programs[0])
         for program in programs:
             episodes, seconds = min(40, max(1, 30_000 // program.instructions)), np.zeros(3)
             for _ in range(episodes):

@@ -192,3 +192,16 @@ def test_the_weights_behind_the_observation_never_change():
         hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
         == "908a716b96e44109"
     )
+
+
+def test_a_huge_program_is_predicted_from_a_sample_of_its_functions(tmp_path, monkeypatch):
+    body = "int s = 0; for (int i = 0; i < n; i++) s += a[i] * NUMBER; return s;"
+    functions = [f"int f{n}(int *a, int n) {{ {body.replace('NUMBER', str(n + 3))} }}" for n in range(60)]
+    (tmp_path / "many.c").write_text("\n".join(functions))
+    [whole] = predict(tmp_path / "many.c")
+    monkeypatch.setattr("passlab.apps.predict._LARGEST_WHOLE", 1000)
+    monkeypatch.setattr("passlab.apps.predict._SAMPLE_INSTRUCTIONS", 400)
+    [sampled] = predict(tmp_path / "many.c")
+    assert not np.array_equal(sampled.embedding, whole.embedding)
+    assert sampled.program == whole.program
+    assert sampled.oz_benefit == pytest.approx(whole.oz_benefit, abs=3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from operator import methodcaller
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,17 +11,22 @@ from passlab import progress
 from passlab.agents.embeddings import spectra
 from passlab.agents.embeddings.model import Model
 from passlab.cluster.pools import widest_pool
+from passlab.compilers.jobs import Job, Pool
 from passlab.compilers.loading import load_and_report
 from passlab.compilers.passes import names_of
 from passlab.compilers.setups import SetupConfig
 from passlab.errors import InputError, PasslabError
 from passlab.experiments.policies import find_weights
+from passlab.programs.program import Program
 from passlab.programs.sources import ProgramNames, find_sources
 from passlab.sandbox.local_pool import LocalPool
 
 SHIPPED = "pq-bert"
 _SECONDS_PER_INSTRUCTION = 2e-4
 _FIRST_PROGRAMS = 64  # for each sandbox
+_LARGEST_WHOLE = 100_000
+"""A program of more instructions is probed on a sample of its functions."""
+_SAMPLE_INSTRUCTIONS = 20_000
 
 
 @dataclass(frozen=True)
@@ -45,6 +51,14 @@ def _model(name: str) -> Model:
     return Model(weights)
 
 
+def _to_probe(program: Program, pool: Pool) -> Program:
+    """The program, or a sample of it. Reactions are relative, so a sample has much the same as the whole."""
+    if program.instructions <= _LARGEST_WHOLE:
+        return program
+    [sample] = pool.run([Job(methodcaller("sample", _SAMPLE_INSTRUCTIONS), program)])
+    return sample.value or program
+
+
 def predict(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str] = ()) -> list[Prediction]:
     """A prediction for each program, in order. It runs the probes, and neither -Oz nor any pass alone.
 
@@ -54,6 +68,7 @@ def predict(programs: ProgramNames, *, model: str = SHIPPED, flags: Sequence[str
     with LocalPool(expected_jobs=len(sources)) as local:
         trained = _model(model)
         loaded, faults = load_and_report(sources, local)
+        loaded = [_to_probe(program, local) for program in loaded]
         found = {source.uri: Prediction(source.name, error=fault) for source, fault in faults.items()}
         instructions = sum(program.instructions for program in loaded)
         with widest_pool(local, SetupConfig(), _SECONDS_PER_INSTRUCTION * instructions) as pool:
