@@ -133,7 +133,8 @@ def test_a_climb_takes_only_moves_that_help_and_replays_to_its_count(pool, large
     assert result.cost == counts[-1] <= result.oz
 
 
-def test_with_no_time_for_the_whole_a_large_program_gets_its_samples_answer(pool, large):
+def test_with_no_time_for_the_whole_a_large_program_gets_its_samples_answer(pool, large, monkeypatch):
+    monkeypatch.setattr("passlab.agents.search.climber._LEAST_SECONDS", 1e-6)
     agent = AgentSpec.parse({"name": "search", "budget": 1e-3}, large.toolchain).build(MeteredPool(pool), 0)
     [proposal] = agent.solve([large])
     [result] = confirm(pool, [large], [proposal], run=False)

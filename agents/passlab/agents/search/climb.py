@@ -28,7 +28,7 @@ class Climb:
     """The state of the search. It travels between the driver and a sandbox."""
 
     advice: deque[ActionSequence] = field(default_factory=deque)
-    """The moves that helped on a sample of the program. They are tried first."""
+    """The moves that helped on a sample of the program, or else the opening. They are tried first."""
     waiting: deque[ActionSequence] = field(default_factory=deque)
     """The other moves to try, in order."""
     is_on_sample: bool = False
@@ -54,6 +54,10 @@ class Climb:
         return self.planned and not self.waiting
 
     def is_out_of_time(self, budget: float) -> bool:
+        """A sample always gets through its opening, or a small budget would give a large program nothing."""
+        has_opened = (self.planned or self.moves) and not self.advice
+        if self.is_on_sample and not has_opened:
+            return False
         return self.seconds + self.reserve >= budget
 
 
@@ -72,16 +76,18 @@ def _opening(climb: Climb, single_passes: ActionSequence, graph: Graph[Any]) -> 
     return moves
 
 
-def _plan(knowledge: Knowledge, climb: Climb, graph: Graph[Any]) -> list[ActionSequence]:
-    """Moves for every pass, with the likeliest gains first."""
+def _plan(knowledge: Knowledge, climb: Climb, graph: Graph[Any]) -> None:
+    """Adds moves for every pass, with the likeliest gains first, and the opening if no move has been taken."""
     table = graph.actions
     barred = table.numbers_of(table.often_refused) if climb.is_on_sample else ()
     actions = [action for action in knowledge.promising(table) if action not in barred]
     safe = set(table.numbers_of(table.useful)) - set(table.numbers_of(table.risky))
     single_passes = tuple(action for action in actions if action in safe)
-    moves = [] if climb.moves else _opening(climb, single_passes, graph)
-    moves += [(action,) for action in single_passes]
-    return moves + [(action, *table.numbers_of(table.clean_up)) for action in actions]
+    if not climb.moves:
+        climb.advice += _opening(climb, single_passes, graph)
+    climb.waiting += [(action,) for action in single_passes]
+    climb.waiting += [(action, *table.numbers_of(table.clean_up)) for action in actions]
+    climb.planned = True
 
 
 def _try(move: ActionSequence, state: State[Any], graph: Graph[Any]) -> State[Any]:
@@ -104,8 +110,7 @@ def ascend(knowledge: Knowledge, climb: Climb, budget: Allowance, graph: Graph[A
         climb.trace.append((climb.seconds, state.instructions))
     while not climb.finished and not climb.is_out_of_time(budget.seconds) and climb.seconds < budget.pause_at:
         if not climb.advice and not climb.waiting:
-            climb.waiting += _plan(knowledge, climb, graph)
-            climb.planned = True
+            _plan(knowledge, climb, graph)
             climb.seconds = cpu_seconds() - origin
             continue
         after = _try((climb.advice or climb.waiting).popleft(), state, graph)
