@@ -81,7 +81,8 @@ def recorder(folder: Path) -> Path:
 
 def write_database(project: Project, root: Path, log: Path, path: Path) -> None:
     """With the last compile of each file, which is the shared library's where there are two."""
-    wanted, entries = {file for pattern in project.files.split() for file in root.glob(pattern)}, {}
+    wanted = {file for pattern in project.files.split() for file in root.glob(pattern)}
+    entries = {}
     for folder, *words in map(shlex.split, log.read_text().splitlines()):
         for file in (word for word in words if "-c" in words and Path(folder, word) in wanted):
             if Path(folder, file) not in entries or "-fPIC" in words:

@@ -82,7 +82,7 @@ def _nevergrad(unit, seconds):
     baseline = read_image(built.object)
     if not text:
         return baseline.size, baseline.size, cpu_seconds() - began
-    builder = ClangBuilder(text, sized, option_toolchain(CURRENT).menu(sized))
+    builder = ClangBuilder(text, sized.compile, option_toolchain(CURRENT).menu(sized.compile))
     choices = builder.menu
     space = nevergrad.p.Array(init=[0] * len(choices), lower=0, upper=1).set_integer_casting()
     space.random_state.seed(0)

@@ -12,14 +12,21 @@ from types import SimpleNamespace
 import pytest
 from elftools.elf.elffile import ELFFile
 
+from passlab.agents import storage
+from passlab.agents.registry import AgentSpec
+from passlab.agents.search.priors import MINER, Priors
 from passlab.builds.plans import plan
 from passlab.builds.recipes import Recipe
 from passlab.compilers.clang.installation import CURRENT, path_of
+from passlab.compilers.jobs import Setup
+from passlab.sandbox.metered_pool import MeteredPool
 
 LAUNCHER = str(Path(sys.executable).with_name("passlab-cc"))
 SOURCES = Path(__file__).with_name("shrinking") / "sources"
 GOOD_CHOICES = "codegen:disable-lsr opt:enable-pre=false pass:function(sink)"
 """They make `rec.c` smaller than -Oz does."""
+ONE_TRY = 1e-6
+"""With this budget a search tries only its start, and then tests each choice of it, so no clock decides the outcome."""
 
 
 def clang():
@@ -33,7 +40,7 @@ def needs(*programs):
 
 def words(command):
     """CLANG stands for the pinned clang."""
-    return [word.replace("CLANG", clang()) for word in shlex.split(command)]
+    return [word.replace("CLANG", clang()) if "CLANG" in word else word for word in shlex.split(command)]
 
 
 def run(command, cwd=None, **variables):
@@ -61,6 +68,15 @@ def write_recipe(command, choices, **changes):
     own = plan(words(command)).compiles[0]
     entry = {"file": own.source, own.FAMILY: own.version, "target": own.target, "level": own.mode, "choices": choices}
     Path("recipe.json").write_text(Recipe([entry | changes], root=str(Path.cwd())).dumps("."))
+
+
+def write_start(path, toolchain, choices):
+    """Writes weights for `--agent`, with which the search starts from these choices. A short start is quick to test."""
+    spec = AgentSpec.parse(MINER, toolchain)
+    miner = spec.build(MeteredPool(None, Setup(reward="size")), 0)
+    miner.priors = Priors((tuple(choices.split()),))
+    storage.save_agent(Path(path), spec, miner)
+    return str(path)
 
 
 def write_database(*commands, folder="."):

@@ -12,6 +12,7 @@ import passlab.envs  # noqa: F401
 from commands import passlab as run_passlab
 from commands import records, refusal
 from passlab.agents import storage
+from passlab.builds.acceptance import symbol_fault
 from passlab.builds.elf import read_image
 from passlab.compilers.features import named
 from passlab.compilers.jobs import Job, Setup
@@ -209,7 +210,7 @@ def test_the_baseline_is_what_clang_oz_gives(pool, load, tmp_path, flags):
     assert call(pool, tasks.baselines, program, SIZE)[0] == read_image(from_clang).size
     written = call(pool, tasks.baseline_object, program, SIZE)
     assert read_image(written).size == read_image(from_clang).size
-    assert read_image(written).links_like(read_image(from_clang))
+    assert not symbol_fault(read_image(from_clang), read_image(written))
     assert b".init_array" in written
     abi_flags = slice(48, 52) if written[4] == 2 else slice(36, 40)
     assert written[abi_flags] == from_clang[abi_flags]

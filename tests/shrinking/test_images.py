@@ -1,18 +1,33 @@
 """`passlab shrink` with the linked image as the measure."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
-from builds import LAUNCHER, copy_sources, launch, measure, needs, succeed, tree, words, write_database
+from builds import (
+    LAUNCHER,
+    ONE_TRY,
+    copy_sources,
+    launch,
+    measure,
+    needs,
+    succeed,
+    tree,
+    words,
+    write_database,
+    write_start,
+)
 from commands import passlab, records
 from passlab.api import shrink
+from passlab.apps.shrink.cluster_links import ClusterLinks
 from passlab.builds.choices import SAVE_RESTORE
 from passlab.builds.elf import read_image
-from passlab.builds.linking import KEEP_RELOCATIONS, Link
+from passlab.builds.linking import Link
 from passlab.builds.liveness import Placement
 from passlab.builds.plans import plan
+from passlab.compilers.modules import PassError
 from passlab.compilers.options.image_builder import LtoBuild
 from passlab.compilers.options.toolchain import option_toolchain
 from passlab.errors import InputError, PasslabError
@@ -23,6 +38,7 @@ int printf(const char *, ...);
 int main(int count, char **words) {
     rec_sort(r, count + 2); printf("%u %d", rec_sum(r, count + 2), rec_find(r, count + 2, 4)); }"""
 SECTIONS = "-ffunction-sections -fdata-sections"
+STARTS = {"gcc": "level:z flag:no-ssa-phiopt", "clang-19": "codegen:disable-lsr codegen:disable-machine-licm"}
 
 
 @pytest.fixture
@@ -56,9 +72,17 @@ def test_the_image_is_smaller_than_the_users_and_the_launcher_builds_it(compiler
     database = write_database(*compiles)
     before = tree(here)
 
-    *files, image = shrink(database, here.parent / "out", 0.3, link=f"{link} && strip app")
+    family = "gcc" if "gcc" in compiler else "clang-19"
+    options = {
+        "link": f"{link} && strip app",
+        "agent": write_start(here.parent / "start.safetensors", family, STARTS[family]),
+    }
+    *files, image = shrink(database, here.parent / "out", ONE_TRY, **options)
     assert tree(here) == before
     assert image.baseline_bytes == own.size > image.bytes
+    written = tree(here.parent / "out")
+    shrink(database, here.parent / "out", ONE_TRY, **options)
+    assert tree(here.parent / "out") == written
     assert [file.status for file in files] == ["lto"] * 3 or "the linker drops all of it" in files[2].note
 
     recipe = here.parent / "out/recipe.json"
@@ -70,12 +94,12 @@ def test_the_image_is_smaller_than_the_users_and_the_launcher_builds_it(compiler
 
 
 def lto_builder(compiler, linking, *names):
-    compiles = [plan(words(f"{compiler} {SECTIONS} -c {name}.c"), ".").compiles[0] for name in names]
+    compiles = [plan(words(f"{compiler} {SECTIONS} -c {name}.c"), str(Path.cwd())).compiles[0] for name in names]
     files = {Path(each.output).absolute(): each for each in compiles}
     objects = {path: each.build(()).object for path, each in files.items()}
     link = Link.parse(f"{compiler} {linking} {' '.join(map(str, files))} -o app", Path.cwd())
     toolchain = option_toolchain(compiler.split()[0])
-    build = LtoBuild(link, files, objects, link.run(objects, [KEEP_RELOCATIONS]))
+    build = LtoBuild(link, files, objects, link.examine(objects).image, {})
     return toolchain.image_builder(build, toolchain.menu(compiles[0]))
 
 
@@ -121,7 +145,7 @@ def test_under_clangs_lto_calls_across_files_are_decided_and_passes_are_added(lt
 def test_the_frames_of_lto_code_are_measured(compiler, linking, here):
     Path("main.c").write_text("int puts(char *);\nint main(void) { char line[1000] = {1}; return puts(line); }")
     build = lto_builder(f"{compiler} -Os -flto", linking, "main").build
-    assert 1000 <= build.link.lto_frames(build.objects, [])["main"] < 1100
+    assert 1000 <= replace(build.link, reports_frames=True).examine(build.objects).frames["main"] < 1100
     assert [path.name for path in here.iterdir()] == ["main.c"]
 
 
@@ -139,10 +163,28 @@ def test_riscv_saves_registers_by_calls_only_if_the_routines_are_near_and_pay(li
     compiler = "riscv64-unknown-elf-gcc -march=rv32imac -mabi=ilp32 -Os"
     compiles = [f"{compiler} -c {name}.c" for name in ("flash", "ram")]
     link = f"{compiler} -nostdlib -T board.ld flash.o ram.o {libraries} -o fw.elf"
-    *files, image = shrink(write_database(*compiles), "out", 0.01, link=link)
+    agent = write_start("start.safetensors", "riscv64-unknown-elf-gcc", SAVE_RESTORE)
+    *files, image = shrink(write_database(*compiles), "out", ONE_TRY, agent=agent, link=link)
     assert [Path(file.file).name for file in files if SAVE_RESTORE in file.choices] == users
     build([*compiles, link], "out/recipe.json")
     assert measure("fw.elf").size == image.bytes
+
+
+def test_a_cluster_builds_lto_candidates_only_if_it_builds_the_same_image(sources, pool):
+    builder = lto_builder("gcc -Os -flto -fPIC", "-shared", "rec")
+    candidates = [("level:z",), ("flag:no-such-option",)]
+    links = ClusterLinks(builder, "gcc", pool)
+    builder.widen(2, links)
+    received = links(candidates)
+    assert list(received) == candidates[:1]
+    builder.build_ahead(candidates)
+    assert builder.cost(candidates[0]) == received[candidates[0]].image.size < builder.cost(())
+    with pytest.raises(PassError, match="no-such-option"):
+        builder.cost(candidates[1])
+
+    other_links = ClusterLinks(builder, "gcc", pool)
+    Path("rec.c").write_text("int differs;")
+    assert not other_links(candidates[:1])
 
 
 def test_dropped_functions_cost_nothing(sources):
@@ -164,7 +206,9 @@ def test_objects_stay_where_the_linker_script_puts_them(sources):
     compiler = "arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -O2"
     compiles = [f"{compiler} -c {name}.c -o obj/{name}.o" for name in ("start", "rec", "steps")]
     link = f"{compiler} -nostdlib -T board.ld obj/start.o obj/rec.o obj/steps.o -o fw.elf"
-    done = passlab("shrink", write_database(*compiles), "--link", link, "--budget", 0.2, "-o", "out", "--json")
+    agent = write_start("start.safetensors", "arm-none-eabi-gcc", "flag:no-early-inlining")
+    options = ["--link", link, "--budget", ONE_TRY, "--agent", agent]
+    done = passlab("shrink", write_database(*compiles), *options, "-o", "out", "--json")
     image = records(done)[-1]
     assert not list(Path("obj").iterdir())
     build([*compiles, link], "out/recipe.json")
@@ -182,7 +226,7 @@ def test_objects_stay_where_the_linker_script_puts_them(sources):
         pytest.param("meson setup build --buildtype=minsize", marks=needs("meson", "ninja")),
     ],
 )
-def test_a_target_is_found_in_a_build_folder(configure, sources):
+def test_a_target_is_found_in_a_build_folder(configure, gcc_start, sources):
     Path("CMakeLists.txt").write_text(
         """cmake_minimum_required(VERSION 3.16)\nproject(p C)\nset(CMAKE_EXPORT_COMPILE_COMMANDS ON)
         set(CMAKE_C_FLAGS -Os)\nadd_library(rec rec.c)\nadd_library(unused steps.c)
@@ -197,7 +241,7 @@ def test_a_target_is_found_in_a_build_folder(configure, sources):
     before = tree("build")
     with pytest.raises(InputError, match="unknown target 'ap': did you mean 'app'"):
         shrink("build", "out", target="ap")
-    *files, image = shrink("build", "out", 0.01, target="app", export="flags.cmake")
+    *files, image = shrink("build", "out", ONE_TRY, agent=gcc_start, target="app", export="flags.cmake")
     assert tree("build") == before
     assert image.baseline_bytes == measure("build/app").size > image.bytes
     assert [Path(file.file).name for file in files if file.status == "skipped"] == ["steps.c"]
@@ -209,11 +253,11 @@ def test_a_target_is_found_in_a_build_folder(configure, sources):
 
 
 @needs("make")
-def test_a_make_build_is_recorded_and_its_flags_exported(sources):
+def test_a_make_build_is_recorded_and_its_flags_exported(gcc_start, sources):
     Path("Makefile").write_text(
         "CFLAGS = -Os\n-include flags.mk\napp: main.c rec.o\n\t$(CC) $(CFLAGS) $(LDFLAGS) $^ -o $@\n"
     )
-    *files, image = shrink([], "out", 0.01, record_build="make CC=gcc", export="flags.mk")
+    *files, image = shrink([], "out", ONE_TRY, agent=gcc_start, record_build="make CC=gcc", export="flags.mk")
     assert [Path(file.file).name for file in files] == ["rec.c", "main.c"]
     assert image.baseline_bytes == measure("app").size > image.bytes
     succeed("make -B CC=gcc")
@@ -221,15 +265,17 @@ def test_a_make_build_is_recorded_and_its_flags_exported(sources):
     Path("flags.mk").unlink()
     succeed(["make", "-B", f"CC={LAUNCHER} out/recipe.json gcc"], PASSLAB_STRICT="1")
     assert measure("app").size == image.bytes
-    *_, again = shrink([], "out", 0.01, record_build=f"make -B CC='{LAUNCHER} out/recipe.json gcc'")
+    rebuild = f"make -B CC='{LAUNCHER} out/recipe.json gcc'"
+    *_, again = shrink([], "out", ONE_TRY, agent=gcc_start, record_build=rebuild)
     assert again.baseline_bytes == image.baseline_bytes
-    assert again.bytes <= image.bytes
+    assert again.bytes == image.bytes
 
 
-def test_a_build_that_nothing_beats_is_left(here):
+def test_a_build_that_nothing_beats_is_left(gcc_start, here):
     Path("a.c").write_text("void _start(void) {}")
     compiler = "gcc -Os -fno-asynchronous-unwind-tables"
-    file, image = shrink(write_database(f"{compiler} -c a.c"), "out", 0.01, link="gcc -nostdlib -static a.o -o app")
+    database = write_database(f"{compiler} -c a.c")
+    file, image = shrink(database, "out", ONE_TRY, agent=gcc_start, link="gcc -nostdlib -static a.o -o app")
     assert (image.status, image.bytes, file.choices) == ("kept", image.baseline_bytes, ())
     assert "nothing beats your own build" in image.note
 
@@ -257,5 +303,5 @@ def test_a_soname_that_links_to_the_library_stays_a_name(sources, here):
     link = "gcc -shared -Wl,-soname,librec.so.1 rec.o -o librec.so.1.0"
     build([compiling, link])
     Path("librec.so.1").symlink_to("librec.so.1.0")
-    *_, image = shrink(write_database(compiling), "out", 0.1, link=link)
-    assert image.baseline_bytes == measure("librec.so.1.0").size
+    image = Link.parse(link, here).run({here / "rec.o": Path("rec.o").read_bytes()})
+    assert image.data == Path("librec.so.1.0").read_bytes()

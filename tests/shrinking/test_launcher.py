@@ -123,6 +123,14 @@ def test_the_users_own_object_is_the_result_when_the_recipe_fails(source, option
     assert (strict.returncode, reason in strict.stderr, Path("a.o").exists()) == (1, True, False)
 
 
+def test_a_symbol_that_the_choices_remove_is_named_with_the_fix(here):
+    body = "p[1] = p[2] * 7 + p[3] / p[4];" * 20
+    Path("a.cpp").write_text(f"inline void big(volatile int *p) {{ {body} }}\nvoid f(int *p) {{ big(p); }}")
+    write_recipe("CLANG -Oz -c a.cpp", "inline:_Z3bigPVi")
+    said = "remove the symbol _Z3bigPVi, which the plain object defines. Run `passlab shrink` again"
+    assert launched_size("CLANG -Oz -c a.cpp", "a.o", said) == size_of("CLANG -Oz -c a.cpp")
+
+
 def test_an_old_recipe_still_builds_without_its_unsafe_choices(here):
     copy_sources("rec.c", "ram.c", "steps.c")
     write_format_1("rec.c", "common opt:enable-gvn-hoist")

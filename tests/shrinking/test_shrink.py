@@ -1,6 +1,7 @@
 """`passlab shrink` on files, with the pinned clang and this machine's GCC."""
 
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -13,6 +14,7 @@ import pytest
 
 from builds import (
     LAUNCHER,
+    ONE_TRY,
     clang,
     copy_sources,
     launch,
@@ -23,6 +25,7 @@ from builds import (
     succeed,
     tree,
     write_database,
+    write_start,
 )
 from commands import alive, passlab, records, refusal, start, wait_until
 from passlab.api import shrink
@@ -45,13 +48,16 @@ struct Guard { int n; ~Guard() { std::printf("%d ", n); } };
 template <class T> T risky(T n) { Guard g{int(n)}; if (n > 2) throw n; return risky(n + 1) + 1; }
 int main(int count, char **) { int unused; try { risky(count); } catch (int n) { std::printf("caught %d", n); } }
 """
-ONE_TRY = 0.01
-"""With this budget a file gets only the mined start, so the outcome is the same on any machine."""
 
 
 def choices_by_file(path="out/recipe.json"):
     recipe = Recipe.read(path)
     return {entry["file"]: recipe.choices_of(entry) for entry in recipe.files}
+
+
+def earnings(report):
+    rows = re.findall(r"\| `(.*)` \| \d+ \| (\d*) \|", report.partition("## By choice")[2].partition("## ")[0])
+    return {choice: int(figure or 0) for choice, figure in rows}
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +91,7 @@ def project(tmp_path_factory):
     (root / "build/compile_commands.json").write_text(json.dumps(entries))
     before = tree(root)
     output = tmp_path_factory.mktemp("shrunk")
-    done = passlab("shrink", root / "build/compile_commands.json", "--budget", 1, "-o", output, "--json")
+    done = passlab("shrink", root / "build/compile_commands.json", "--budget", ONE_TRY, "-o", output, "--json")
     assert tree(root) == before
     commands = [shlex.split(entry["command"].removeprefix("ccache ")) for entry in entries]
     return SimpleNamespace(
@@ -133,7 +139,8 @@ def test_the_savings_are_in_mlflow_and_in_a_report_under_the_projects_name(proje
     flow = project.results[0]
     assert f"| `src/flow.c` | {flow['own_bytes']} | {flow['baseline_bytes']} | {flow['bytes']} |" in report
     assert "| `f0` |" in report
-    assert f"| `{flow['choices'][0]}` |" in report
+    assert earnings(report).keys() == {choice for result in project.results for choice in result["choices"]}
+    assert min(earnings(report).values()) > 0
 
 
 def test_the_launcher_makes_the_same_objects_in_a_copy_of_the_tree(project, tmp_path):
@@ -145,13 +152,13 @@ def test_the_launcher_makes_the_same_objects_in_a_copy_of_the_tree(project, tmp_
         assert measure(made).debug or made.read_bytes() == Path(result["object"]).read_bytes()
 
 
-def test_files_that_were_set_apart_are_left_alone(here):
+def test_files_that_were_set_apart_are_left_alone(clang_start, here):
     copy_sources("rec.c")
     for name in ("b.c", "hot.c", "named.c", "excluded.c"):
         shutil.copy("rec.c", name)
     levels = {"rec.c": "-O2", "b.c": "-O2", "excluded.c": "-O2", "hot.c": "-O3", "named.c": "-O3"}
     database = write_database(*(f"CLANG {level} -c {name}" for name, level in levels.items()))
-    results = shrink(database, "out", ONE_TRY, include=["named.c"], exclude=["ex*.c"])
+    results = shrink(database, "out", ONE_TRY, agent=clang_start, include=["named.c"], exclude=["ex*.c"])
     assert [result.status for result in results] == ["smaller", "smaller", "kept", "kept", "smaller"]
     assert "built at -O3 and the rest at -O2" in results[3].note
     done = launch("CLANG -O3 -c hot.c", "out/recipe.json", PASSLAB_STRICT="1")
@@ -160,7 +167,7 @@ def test_files_that_were_set_apart_are_left_alone(here):
         shrink(database, "out", exclude=["absent.c"])
 
 
-def test_a_file_is_kept_with_the_reason_if_the_size_level_would_spoil_it(here):
+def test_a_file_is_kept_with_the_reason_if_the_size_level_would_spoil_it(clang_start, here):
     Path("ram.c").write_text(
         """#ifdef __OPTIMIZE_SIZE__
         __attribute__((noinline))
@@ -169,17 +176,19 @@ def test_a_file_is_kept_with_the_reason_if_the_size_level_would_spoil_it(here):
         __attribute__((section(".ramfunc"))) void erase(volatile int *p) { wait(p); p[5] = 1; wait(p); wait(p + 9); }"""
     )
     Path("fast.c").write_text("#ifdef __OPTIMIZE_SIZE__\n#error too slow\n#endif\nint f(void) { return 1; }")
-    ram, fast = shrink(write_database("CLANG -O2 -c ram.c", "CLANG -O2 -c fast.c"), "out", ONE_TRY)
+    database = write_database("CLANG -O2 -c ram.c", "CLANG -O2 -c fast.c")
+    ram, fast = shrink(database, "out", ONE_TRY, agent=clang_start)
     assert (ram.status, ram.bytes, fast.status) == ("kept", ram.own_bytes, "kept")
     assert "gains a reference to wait" in ram.note
     assert "too slow" in fast.note
 
 
-def test_a_choice_can_mend_what_the_size_level_spoils(here):
+def test_a_choice_can_mend_what_the_size_level_spoils(clang_start, here):
     handler = "volatile int *p = (int *)4096; p[1] = p[2] * 3 + p[3]; p[4] = p[5] ^ p[6];"
     handlers = "".join(f"__attribute__((interrupt)) void {name}(void) {{ {handler} }}" for name in "ab")
     Path("a.c").write_text(FREESTANDING + handlers)
-    [result] = shrink("a.c", "out", ONE_TRY, flags=["--target=riscv32-unknown-elf", "-O2"], clang=CURRENT)
+    flags = ["--target=riscv32-unknown-elf", "-O2"]
+    [result] = shrink("a.c", "out", ONE_TRY, agent=clang_start, flags=flags, clang=CURRENT)
     assert "codegen:enable-machine-outliner=never" in result.choices
     assert result.bytes < result.own_bytes
 
@@ -188,29 +197,46 @@ def test_a_choice_can_mend_what_the_size_level_spoils(here):
 def test_gcc_builds_its_own_entries(here):
     copy_sources("pin.c", "rec.c")
     commands = [f"arm-none-eabi-gcc -mcpu=cortex-m4 -mthumb -Os -c {name}" for name in ("pin.c", "rec.c")]
-    pin, rec = shrink(write_database(*commands), "out", 1)
+    agent = write_start("start.safetensors", "arm-none-eabi-gcc", "flag:no-early-inlining")
+    pin, rec = shrink(write_database(*commands), "out", ONE_TRY, agent=agent)
     assert measure(pin.object).symbols["pins"] == 8  # Its enums are short, and clang's are not.
     assert rec.toolchain.startswith("gcc-")
     assert launch(commands[1], "out/recipe.json", PASSLAB_STRICT="1").returncode == 0
     assert measure("rec.o").size == rec.bytes < rec.own_bytes
 
 
-def test_a_second_run_keeps_other_entries_skips_what_is_unchanged_and_never_regresses(here):
+def test_a_second_run_compiles_nothing_unchanged_keeps_its_figures_and_never_regresses(here, tmp_path, monkeypatch):
+    monkeypatch.setenv("PASSLAB_CACHE", str(tmp_path / "cache"))
     copy_sources("rec.c")
     shutil.copy("rec.c", "other.c")
-    first, _ = shrink(write_database("CLANG -O2 -c rec.c", "CLANG -O2 -c other.c"), "out", 1)
-    before = Path("out/recipe.json").read_text()
-    database = write_database("CLANG -O2 -c rec.c")
-    [again] = shrink(database, "out", 1, agent="descent")
-    assert Path("out/recipe.json").read_text() == before
-    assert (again.bytes, again.baseline_bytes) == (first.bytes, first.baseline_bytes)
+    agent = write_start("start.safetensors", "gcc", "level:z flag:no-move-loop-invariants flag:no-bit-tests")
+    database = write_database("gcc -O2 -c rec.c", "gcc -O2 -c other.c")
+    first, _ = shrink(database, "out", ONE_TRY, agent=agent)
+    assert first.choices == ("flag:no-move-loop-invariants", "level:z")
+    written = tree("out")
+    assert earnings(Path("out/project-report.md").read_text()) == {
+        "level:z": size_of("gcc -Os -fno-move-loop-invariants -c rec.c") - first.bytes,
+        "flag:no-move-loop-invariants": size_of("gcc -Oz -c rec.c") - first.bytes,
+    }
+
+    def cached():
+        return {path: path.stat().st_ino for path in (tmp_path / "cache/objects").iterdir()}
+
+    objects = cached()
+    shrink(database, "out", ONE_TRY, agent=agent)
+    assert len(objects) == 6
+    assert cached() == objects
+    assert tree("out") == written
 
     with Path("rec.c").open("a") as source:
         source.write("char added[3] = {1};")
-    [changed] = shrink(database, "out", ONE_TRY)
-    assert changed.bytes <= first.bytes + 3
-    assert choices_by_file().keys() == {"rec.c", "other.c"}
+    database = write_database("gcc -O2 -c rec.c")
+    worse = write_start("worse.safetensors", "gcc", "flag:no-tree-dce")
+    [changed] = shrink(database, "out", ONE_TRY, agent=worse)
+    assert changed.bytes == first.bytes + 3
+    assert choices_by_file() == {"rec.c": first.choices, "other.c": first.choices}
 
+    before = Path("out/recipe.json").read_text()
     Path("out/recipe.json").write_text(before[:-5])
     with pytest.raises(InputError, match="would be lost"):
         shrink(database, "out")
@@ -231,19 +257,19 @@ def test_a_build_past_the_limit_is_refused_before_anything_is_compiled(here):
         shrink("compile_commands.json", "out")
 
 
-def test_a_check_finds_the_file_whose_choices_break_it(here):
+def test_a_check_finds_the_file_whose_choices_break_it(clang_start, here):
     for name in "abc":
         Path(f"{name}.c").write_text(FREESTANDING)
     flags = ["--target=thumbv7m-none-eabi", "-ffunction-sections"]
     succeed([clang(), *flags, "-Oz", "-c", "b.c", "-o", "expected.o"])
     check = 'cmp expected.o "$PASSLAB_OBJECTS/b.c.o"'
-    results = shrink(["a.c", "b.c", "c.c"], "out", ONE_TRY, check=check, flags=flags, clang=CURRENT)
+    results = shrink(["a.c", "b.c", "c.c"], "out", ONE_TRY, agent=clang_start, check=check, flags=flags, clang=CURRENT)
     assert [result.status for result in results] == ["smaller", "reverted", "smaller"]
     assert results[1].bytes == results[1].baseline_bytes == measure("out/b.c.o").size
     assert [bool(choices) for choices in choices_by_file().values()] == [True, False, True]
 
 
-def test_a_check_must_pass_at_first_and_must_build_from_the_trial(here):
+def test_a_check_must_pass_at_first_and_must_build_from_the_trial(clang_start, here, caplog):
     copy_sources("rec.c")
     database = write_database("CLANG -O2 -c rec.c")
     build = f"{LAUNCHER} out/recipe.json {clang()} -O2 -c rec.c"
@@ -255,14 +281,14 @@ def test_a_check_must_pass_at_first_and_must_build_from_the_trial(here):
         with pytest.raises(PasslabError, match=message):
             shrink(database, "out", ONE_TRY, check=check)
         assert not Path("out/recipe.json").exists()
-    done = passlab("shrink", database, "-o", "out", "--budget", ONE_TRY, "--check", build, "--json")
-    assert "ran and passed" in done.stderr
-    assert measure("rec.o").size == records(done)[0]["bytes"] < size_of("CLANG -Oz -c rec.c")
+    [result] = shrink(database, "out", ONE_TRY, agent=clang_start, check=build)
+    assert "ran and passed" in caplog.text
+    assert measure("rec.o").size == result.bytes < size_of("CLANG -Oz -c rec.c")
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
-def test_a_signal_during_the_check_leaves_the_recipe_and_no_process(number, here):
+def test_a_signal_during_the_check_leaves_the_recipe_and_no_process(number, clang_start, here):
     copy_sources("rec.c")
     Path("out").mkdir()
     Path("out/recipe.json").write_text(before := '{"format": 1, "common": [], "files": []}')
@@ -270,7 +296,8 @@ def test_a_signal_during_the_check_leaves_the_recipe_and_no_process(number, here
     check = """grep -q refuses "$PASSLAB_RECIPE" && exit 1
     grep -q codegen: "$PASSLAB_RECIPE" || exit 0
     echo $$ > pid.new; mv pid.new pid; exec sleep 300"""
-    process = start("shrink", write_database("CLANG -O2 -c rec.c"), "-o", "out", "--budget", ONE_TRY, "--check", check)
+    options = ["--budget", ONE_TRY, "--agent", clang_start, "--check", check]
+    process = start("shrink", write_database("CLANG -O2 -c rec.c"), "-o", "out", *options)
     wait_until(Path("pid").exists, 240)
     sleeper = psutil.Process(int(Path("pid").read_text()))
     process.send_signal(number)
@@ -289,6 +316,7 @@ def test_bad_input_is_refused(here):
         ([], {}, "or else --record"),
         ("a.c", {"agent": "nobody"}, "unknown agent"),
         ("a.c", {"export": "absent/flags.mk"}, "does not exist"),
+        ("a.c", {"export": "."}, "is a folder"),
     ):
         with pytest.raises(InputError, match=message):
             shrink(inputs, ".", **options)

@@ -4,9 +4,10 @@ import gymnasium
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from builds import SOURCES, needs, size_of
+from builds import ONE_TRY, SOURCES, needs, size_of
 from commands import passlab, records, refusal
 from passlab.agents import storage
+from passlab.builds.acceptance import symbol_fault
 from passlab.builds.choices import RETIRED
 from passlab.builds.ir import calls_in, count_instructions
 from passlab.compilers.clang.installation import CURRENT
@@ -39,7 +40,7 @@ def test_the_compiler_takes_every_choice_on_offer_and_none_is_retired(toolchain,
     builder = builder_of(REC, pool, toolchain)
     assert len(builder.menu) > 80
     assert not any(map(builder.offers, RETIRED))
-    assert builder.image(builder.menu).links_like(builder.baseline)
+    assert not symbol_fault(builder.baseline, builder.image(builder.menu))
 
 
 def test_a_programs_digest_is_the_one_that_stored_sweeps_have(pool):
@@ -116,7 +117,7 @@ def test_a_policy_learns_which_choice_helps(agent, toolchain, pool, request):
 @pytest.mark.parametrize("toolchain", [CURRENT, "gcc"])
 @pytest.mark.parametrize("name", ["descent", "search"])
 def test_a_search_beats_the_size_level(name, toolchain, pool):
-    [(_, metrics)] = train({"name": name, "budget": 1}, toolchain, pool, iterations=1).advance().history
+    [(_, metrics)] = train({"name": name, "budget": ONE_TRY}, toolchain, pool, iterations=1).advance().history
     assert metrics["train/failed"] == 0
     assert metrics["train/cost"] < metrics["train/oz_cost"]
 

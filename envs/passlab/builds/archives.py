@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 from passlab.builds.tools import Runner
 
-_REGULAR, _THIN = b"!<arch>\n", b"!<thin>\n"
+_REGULAR = b"!<arch>\n"
+_THIN = b"!<thin>\n"
 _HEADER_BYTES = 60
 _INDEXES = (b"/", b"/SYM64/")
 _LONG_NAMES = b"//"

@@ -1,6 +1,6 @@
 """A choice is one word of a recipe. This module says how choices combine, and which ones are never applied.
 
-`clang` and `gcc` say what each kind of choice means, and `linking` says it for `link:OPTION`.
+`clang` and `gcc` say what each kind of choice means, and `link:OPTION` is an option for the linker.
 """
 
 from collections.abc import Iterable
@@ -22,6 +22,9 @@ RETIRED = {
     "opt:enable-merge-functions": "clang ignores it, and real merging can make one interrupt handler call another",
 }
 """Names that stored results and old recipes may hold, each with the reason why it is no longer used."""
+
+LTO = "lto"
+"""Among an image's choices, this word says that the others also go to the code generator inside the linker."""
 
 SAVE_RESTORE = "machine:save-restore"
 """On RISC-V, functions save their registers by calling the compiler's library, which the link must then have."""

@@ -149,6 +149,9 @@ class ClangCompile(Compile):
         kept = [word for word in self._options if word != "-discard-value-names"]
         return self.runner.run([*kept, *options, "-o", "-", "-x", "ir", "-"], data).stdout
 
+    def preprocessed(self) -> bytes:
+        return self.runner.run([*self._options, "-E", "-dD", "-o", "-", *self.job[-3:]]).stdout
+
     def front_end(self) -> bytes:
         return self._read_source(without(self._options, "-debug-info-kind=.*"))
 

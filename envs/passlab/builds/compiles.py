@@ -172,6 +172,21 @@ class Compile(ABC):
     def link_flags(choices: Choices) -> list[str]:
         """The driver's options that make the choices when the linker generates the code."""
 
+    @property
+    def steady_command(self) -> Words:
+        """The jobs without the files that they write, whose names may differ from one plan to the next."""
+        temporary = (value_of(self.job, "-o"), self.output)
+        return (*self._options, self.source, *(word for word in self.assembler if word not in temporary))
+
+    @property
+    @abstractmethod
+    def _options(self) -> Words:
+        """The job without its input and whatever it writes."""
+
+    @abstractmethod
+    def preprocessed(self) -> bytes:
+        """The source with its headers, as the job would read it."""
+
     @abstractmethod
     def front_end(self) -> bytes:
         """The file without its headers and its debug info, as `back_end` takes it."""

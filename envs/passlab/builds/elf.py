@@ -1,6 +1,5 @@
 """Reads an ELF object or image. The launcher may not import pyelftools, which would also outlast a large compile."""
 
-import re
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -14,14 +13,12 @@ I386, ARM, X86_64, AARCH64, RISCV = 3, 40, 62, 183, 243
 
 _RELOCATABLE = 1
 _SYMTAB, _RELA, _NOBITS, _REL, _DYNSYM, _EXTENDED_INDEXES = 2, 4, 8, 9, 11, 18
-_ALLOC, _EXECUTE = 2, 4
+_ALLOC, _EXECUTE, _GROUP = 2, 4, 0x200
 _OBJECT, _FUNCTION = 1, 2
 _LOCAL, _GLOBAL = 0, 1
 _EXTENDED = 0xFFFF
 # On x86-64 a relative addend is short by the four bytes of its own field.
 _X86_RELATIVE = (2, 4)
-# Only the choice `machine:save-restore` brings calls of these, and it is only offered where the link has them.
-_REGISTER_SAVERS = re.compile(r"__riscv_(save|restore)_\d+")
 
 
 class Section(NamedTuple):
@@ -46,6 +43,11 @@ class Section(NamedTuple):
     @property
     def is_code(self) -> bool:
         return bool(self.flags & _EXECUTE)
+
+    @property
+    def is_in_group(self) -> bool:
+        """Whether a linker keeps only the first of its copies, as it does with an inline function."""
+        return bool(self.flags & _GROUP)
 
 
 class Symbol(NamedTuple):
@@ -190,10 +192,6 @@ class Image:
     @cached_property
     def needed(self) -> frozenset[str]:
         return frozenset(symbol.name for symbol in self.symbols if not symbol.section and not symbol.is_local)
-
-    def links_like(self, other: "Image") -> bool:
-        """Whether it defines every symbol that the other does, and needs none that the other does not."""
-        return self.exported >= other.exported and all(map(_REGISTER_SAVERS.fullmatch, self.needed - other.needed))
 
     @cached_property
     def _functions_by_place(self) -> list[tuple[int, int, Symbol]]:

@@ -70,9 +70,11 @@ class GccCompile(Compile):
 
     @functools.cached_property
     def _options(self) -> Words:
-        """The job without its input and whatever it writes."""
         options = without(self.job, _WRITERS, _WRITERS_WITH_VALUE)
         return (*(word for word in options if word != self.source), *self._quiet())
+
+    def preprocessed(self) -> bytes:
+        return self.runner.run([*self._options, "-E", self.source, "-o", "-"]).stdout
 
     def front_end(self) -> bytes:
         return self.runner.run([*self._options, "-g0", "-E", self.source, "-o", "-"]).stdout

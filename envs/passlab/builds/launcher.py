@@ -5,6 +5,7 @@ It starts for every file of a build, so it imports little until it knows that th
 # Importing pathlib would take longer than all the rest.
 # ruff: noqa: PTH100, PTH113, PTH118, PTH119
 
+import gc
 import os
 import sys
 
@@ -111,6 +112,7 @@ def _check_order(arguments: list[str]) -> None:
 
 
 def main() -> None:
+    gc.disable()  # The process is too short for garbage to matter.
     arguments = sys.argv[1:]
     if first := os.environ.pop(_BEHIND_CCACHE, ""):
         arguments.insert(0, first)
@@ -122,7 +124,9 @@ def main() -> None:
         _check_order(arguments)
         if os.environ.get(RECORDING):
             os.execvp(arguments[1], arguments[1:])
-        sys.exit(start(arguments[0], arguments[1:], behind_ccache=bool(first)))
+        status = start(arguments[0], arguments[1:], behind_ccache=bool(first))
+        sys.stderr.flush()
+        os._exit(status)  # Taking the modules apart would add a tenth to the time.
     except InputError as error:
         print(f"passlab-cc: {error}", file=sys.stderr)
         sys.exit(2)

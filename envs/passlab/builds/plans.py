@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from passlab.builds import gcc
+from passlab.builds.choices import LTO, RETIRED, Choices, values
 from passlab.builds.clang import ClangCompile
 from passlab.builds.commands import Words, assignments, expand, split_words, split_wrappers, value_of, with_options
 from passlab.builds.compiles import Compile
@@ -39,6 +40,11 @@ class Plan(NamedTuple):
     def quiet(self) -> Words:
         return FAMILIES[self.family].QUIET
 
+    @property
+    def image(self) -> str:
+        """The path that the link writes."""
+        return value_of(self.linker, "-o") or "a.out"
+
     def with_options(self, *options: str) -> "Plan":
         return _ask(tuple(with_options(self.command, *options)), self.runner)
 
@@ -46,6 +52,13 @@ class Plan(NamedTuple):
         """The same command at the level that choices are made on top of."""
         level = self.compiles[0].SIZE_LEVEL
         return self if all(each.level == level for each in self.compiles) else self.with_options(level)
+
+
+def link_options(family: str, choices: Choices) -> list[str]:
+    """The driver's options for an image's choices."""
+    choices = tuple(choice for choice in choices if choice not in RETIRED)
+    generated = FAMILIES[family].link_flags(choices) if LTO in choices else []
+    return [*generated, *(f"-Wl,{option}" for option in values(choices, "link"))]
 
 
 def plan(words: Sequence[str], folder: str | None = None) -> Plan:

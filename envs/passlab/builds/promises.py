@@ -14,12 +14,14 @@ from passlab.builds.elf import AARCH64, ARM, I386, RISCV, X86_64, Image, Section
 
 # The sections that a compiler or a linker chooses by itself. Any other was named by the user.
 _USUAL_CODE = re.compile(r"\.(text(\.(unlikely|startup|hot|exit|split|unknown))?\.?|init|fini|i?plt(\.\w+)?)")
-_USUAL_DATA = re.compile(r"\.(s?rodata|data\.rel\.ro|[stl]?data|[stl]?bss|gcc_except_table|got|ARM\.ex\w+)(\..*)?")
+USUAL_DATA = re.compile(r"\.(s?rodata|data\.rel\.ro|[stl]?data|[stl]?bss|gcc_except_table|got|ARM\.ex\w+)(\..*)?")
 # What hardened or instrumented code calls.
 _GUARD = re.compile(
     r"__\w+_chk(_warn)?|__stack_chk_fail\w*|__(open|openat)(64)?_2|__chk_fail|__x86_\w+_thunk\w*|__llvm_\w*(retpoline"
     r"|lvi|slsblr)\w*|_{0,2}(gnu_)?mcount\w*|__fentry__|__cyg_profile_func_\w+|__morestack|__safestack_\w+"
 )
+# Calls that the linker's --wrap has diverted. Inlining decides which calls it gets to see.
+_WRAPPER = "__wrap_"
 # What stands at every entry or return, and so would be missing from code that the outliner moves.
 _AT_EVERY_FUNCTION = re.compile(r"__x86_\w+_thunk\w*|__llvm_\w*(retpoline|lvi)\w*")
 _OUTLINED = "OUTLINED_FUNCTION_"
@@ -77,7 +79,7 @@ class _Facts:
         """The name of the symbol's section if the user chose it, and otherwise an empty string."""
         section = self.image.section_of(symbol)
         name = section.name
-        if not section.is_allocated or _USUAL_DATA.fullmatch(name) or section == self._main_code:
+        if not section.is_allocated or USUAL_DATA.fullmatch(name) or section == self._main_code:
             return ""
         if name.startswith(".text."):
             # -ffunction-sections appends the name of the function, or of another that shares its code.
@@ -91,6 +93,10 @@ class _Facts:
         """The section of each function and variable that the user placed."""
         named = (symbol for symbol in self.image.symbols if symbol.is_function or symbol.is_variable)
         return {_source_name(symbol.name): place for symbol in named if (place := self.placement(symbol))}
+
+    @cached_property
+    def wrappers(self) -> set[str]:
+        return {name for name in self.functions if name.startswith(_WRAPPER) and self.image.is_linked}
 
     @cached_property
     def handlers(self) -> set[str]:
@@ -117,7 +123,7 @@ class _Facts:
         if target.is_function or not target.section:
             return _source_name(target.name)
         name = self.image.section_of(target).name
-        usual = _USUAL_DATA.fullmatch(name)
+        usual = USUAL_DATA.fullmatch(name)
         return f"section .{usual[1]}" if usual else f"section {name}"
 
     @cached_property
@@ -261,8 +267,9 @@ class Promises:
 
     @cached_property
     def _guarded(self) -> dict[str, set[str]]:
-        """For each guard and each function in a named section, the functions that call it."""
+        """For each guard, each wrapper and each function in a named section, the functions that call it."""
         goals = {symbol.name for symbol in self.own.symbols if _GUARD.fullmatch(symbol.name)}
+        goals |= self._own.wrappers
         goals |= self._own.placed.keys() & self._own.functions.keys()
         if not goals:
             return {}
@@ -280,6 +287,12 @@ class Promises:
                 yield f"nothing calls {goal} any more"
             for name in sorted(callers & new.functions.keys() - reaching):
                 yield f"{name} no longer calls {goal}"
+        for wrapper in sorted(new.wrappers):
+            callers = {name for name, targets in new.targets.items() if wrapper in targets}
+            if callers and not self._own.reaching(wrapper):
+                yield f"{min(callers)} gains a call of {wrapper}"
+            for name in sorted(callers & self._own.functions.keys() - self._own.reaching(wrapper)):
+                yield f"{name} gains a call of {wrapper}"
 
     def _tables(self, new: _Facts) -> Iterator[str]:
         # A linker merges entries, and libraries bring functions without any.

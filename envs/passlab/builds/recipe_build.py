@@ -15,14 +15,15 @@ from pathlib import Path
 from passlab.builds import notices
 from passlab.builds.acceptance import build_checked, relink_fault
 from passlab.builds.choices import RETIRED, Choices
-from passlab.builds.commands import value_of, with_options
+from passlab.builds.commands import with_options
 from passlab.builds.compiles import Compile
 from passlab.builds.elf import read_image
-from passlab.builds.linking import link_options
-from passlab.builds.plans import Plan, plan
+from passlab.builds.plans import Plan, link_options, plan
 from passlab.builds.recipes import OWN, Entry, Recipe
 from passlab.builds.tools import CompileError
 from passlab.files import write_whole
+
+_FIX = "Run `passlab shrink` again to renew the recipe."
 
 
 class _RecipeBuild:
@@ -64,9 +65,11 @@ class _RecipeBuild:
         fitting = [entry for entry in in_mode if entry.get("target") in (own.target, self._plan.driver_target)]
         if not fitting and any(entry["choices"] != OWN for entry in entries):
             if in_mode:
-                wanted, found = in_mode[0].get("target"), own.target
+                wanted = in_mode[0].get("target")
+                found = own.target
             else:
-                wanted, found = entries[0].get("level", assumed), own.mode
+                wanted = entries[0].get("level", assumed)
+                found = own.mode
             self._say_once(own.source, f"the recipe is for {wanted}, so it is not applied to {found}")
         exact = [entry for entry in fitting if entry.get("flags") == own.signature]
         return [entry for entry in exact or fitting if entry["choices"] != OWN]
@@ -96,7 +99,7 @@ class _RecipeBuild:
         best = min(objects, key=lambda choices: read_image(objects[choices]).size)
         growth = read_image(objects[best]).size - reference.size
         if growth > 0:
-            raise CompileError(f"the recipe now gives {growth} bytes more: run `passlab shrink` again")
+            raise CompileError(f"the recipe now gives {growth} bytes more")
         return (objects[best], best) if growth else None
 
     def _replace_objects(self, scratch: Path) -> dict[str, str]:
@@ -113,17 +116,19 @@ class _RecipeBuild:
                 sized_plan = sized_plan or self._plan.for_size()
                 sized = sized_plan.compiles[number]
                 own_object = own.build(()).object if self._plan.linker else Path(own.output).read_bytes()
-                if not (smaller := self._smaller(sized, entries, own_object)):
+                smaller = self._smaller(sized, entries, own_object)
+                if not smaller:
                     continue
+                content, choices = smaller
                 if self._plan.linker:
                     replacements[own.source] = str(scratch / f"{number}-{Path(own.source).stem}.o")
-                    Path(replacements[own.source]).write_bytes(smaller[0])
+                    Path(replacements[own.source]).write_bytes(content)
                 elif own.describes_object:
-                    self._compile_in_place(sized, smaller[1])
+                    self._compile_in_place(sized, choices)
                 else:
-                    write_whole(Path(own.output).resolve(), smaller[0])
+                    write_whole(Path(own.output).resolve(), content)
             except CompileError as error:
-                self._say(own.source, f"your own command's object is kept: {error.summary}")
+                self._say(own.source, f"your own command's object is kept: {error.summary}. {_FIX}")
         return replacements
 
     def _compile_in_place(self, sized: Compile, choices: Choices) -> None:
@@ -143,7 +148,7 @@ class _RecipeBuild:
         subprocess.run(self._words, capture_output=True, check=True)
 
     def _link_again(self, replacements: dict[str, str]) -> None:
-        output = Path(value_of(self._plan.linker, "-o") or "a.out")
+        output = Path(self._plan.image)
         entries = self._for_this_compiler(self._recipe.for_image(str(output)), str(output))
         options = link_options(self._plan.family, self._recipe.choices_of(entries[0])) if entries else []
         if not (replacements or options) or not output.is_file():
@@ -160,7 +165,7 @@ class _RecipeBuild:
                 self._restore()
                 raise CompileError(fault or f"the recipe now gives {image.size - own.size} bytes more")
         except CompileError as error:
-            self._say(str(output), f"your own command's image is kept: {error.summary}")
+            self._say(str(output), f"your own command's image is kept: {error.summary}. {_FIX}")
 
     def run(self) -> None:
         with tempfile.TemporaryDirectory(prefix="passlab-") as scratch:
@@ -170,7 +175,7 @@ class _RecipeBuild:
 
     def remove_outputs(self) -> None:
         """So that the next build does not take the outputs of a failed command for up to date."""
-        linked = [value_of(self._plan.linker, "-o")] if self._plan.linker else []
+        linked = [self._plan.image] if self._plan.linker else []
         for output in map(Path, linked or [each.output for each in self._plan.compiles]):
             if output.is_file():
                 output.unlink()

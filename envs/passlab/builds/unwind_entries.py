@@ -20,6 +20,13 @@ def unwind_bytes(image: Image) -> dict[str, int]:
         if table.name != ".eh_frame" or addend is None:
             continue
         if name := names.get((target.section, target.value + addend - correction)):
-            [length] = struct.unpack_from(image.byte_order + "I", image.data, table.offset + offset - _ADDRESS_OFFSET)
+            start = table.offset + offset - table.address - _ADDRESS_OFFSET
+            [length] = struct.unpack_from(image.byte_order + "I", image.data, start)
             sizes[name] = length + 4
     return sizes
+
+
+def function_bytes(image: Image) -> dict[str, int]:
+    """The bytes of each function, with its entry in `.eh_frame`."""
+    entries = unwind_bytes(image)
+    return {name: size + entries.get(name, 0) for name, size in image.functions.items()}

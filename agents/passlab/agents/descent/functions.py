@@ -9,7 +9,11 @@ from typing import NamedTuple
 
 from passlab.builds.elf import Image
 from passlab.builds.ir import Calls
-from passlab.builds.unwind_entries import unwind_bytes
+from passlab.builds.unwind_entries import function_bytes
+
+OF_ONE_FUNCTION = ("optsize", "frame")
+OF_CALLS = ("inline", "noinline")
+"""The kinds of decision."""
 
 # About what a function costs beside its code: an entry in the unwind tables, and alignment.
 _FUNCTION_BYTES = 24
@@ -19,12 +23,7 @@ _MOST_GROWTH = 200
 # A frame pointer that the policy scores lower than this is not tried.
 _LEAST_FRAME_SCORE = -5
 
-
-@lru_cache(maxsize=2)
-def _sizes(image: Image) -> dict[str, int]:
-    """The bytes of each function, with its entry in the unwind tables."""
-    entries = unwind_bytes(image)
-    return {name: size + entries.get(name, _FUNCTION_BYTES) for name, size in image.functions.items()}
+_sizes = lru_cache(maxsize=2)(function_bytes)
 
 
 class Decision(NamedTuple):
@@ -44,38 +43,58 @@ class Decision(NamedTuple):
         return 0 if loses_symbol else size(after) - size(before)
 
 
-def _decisions(first: Calls, last: Calls, image: Image) -> Iterator[Decision]:
-    """Every decision that is worth a try, given the calls before and after optimisation."""
-    hosts: dict[str, set[str]] = {}
+class Inlining:
+    """Where the optimiser has put the code of each function, as the calls before and after it show."""
 
-    def hosts_of(name: str) -> set[str]:
+    def __init__(self, first: Calls, last: Calls) -> None:
+        self.first = first
+        self.last = last
+        self._hosts: dict[str, set[str]] = {}
+
+    def hosts_of(self, name: str) -> set[str]:
         """The functions that now hold a copy of this one's code."""
-        if name not in hosts:
-            hosts[name] = {name} & last.keys()
-            hosts[name] |= set().union(*(hosts_of(caller) for caller in first[name] if is_inlined(name, caller)))
-        return hosts[name]
+        if name not in self._hosts:
+            # The entry is made first, since a function may call itself through others.
+            self._hosts[name] = {name} & self.last.keys()
+            callers = [caller for caller in self.first.get(name, ()) if self.is_inlined(name, caller)]
+            self._hosts[name] |= set().union(*map(self.hosts_of, callers))
+        return self._hosts[name]
 
-    def is_inlined(callee: str, caller: str) -> bool:
-        return callee not in last or not all(host in last[callee] for host in hosts_of(caller))
+    def is_inlined(self, callee: str, caller: str) -> bool:
+        return callee not in self.last or not all(host in self.last[callee] for host in self.hosts_of(caller))
 
-    for callee, callers in first.items():
+    def touched_by(self, choice: str) -> frozenset[str]:
+        """The functions whose size can change if a decision is taken back. It is empty for any other choice."""
+        kind, _, subject = choice.partition(":")
+        callee, _, caller = subject.partition("@")
+        if kind in OF_ONE_FUNCTION:
+            return frozenset([callee, *self.hosts_of(callee)])
+        if kind in OF_CALLS:
+            callers = [caller] if caller else self.first.get(callee, ())
+            return frozenset([callee]).union(*map(self.hosts_of, callers))
+        return frozenset()
+
+
+def _decisions(inlining: Inlining, image: Image) -> Iterator[Decision]:
+    """Every decision that is worth a try."""
+    for callee, callers in inlining.first.items():
         size = image.functions.get(callee, 0)
         if size:
             yield Decision(f"optsize:{callee}", frozenset([callee]), 0.3)
 
-        calls_left = last.get(callee, Counter())
+        calls_left = inlining.last.get(callee, Counter())
         saved = 0 if callee in image.exported else size + _FUNCTION_BYTES
         growth = calls_left.total() * (size - _CALL_BYTES) - saved
         if calls_left and growth < _MOST_GROWTH:
             yield Decision(f"inline:{callee}", frozenset([callee, *calls_left]), 2 - max(growth, 0) / 120)
 
-        inlined_into = [caller for caller in callers if is_inlined(callee, caller)]
+        inlined_into = [caller for caller in callers if inlining.is_inlined(callee, caller)]
         if inlined_into:
-            touched = frozenset([callee]).union(*map(hosts_of, inlined_into))
+            touched = frozenset([callee]).union(*map(inlining.hosts_of, inlined_into))
             yield Decision(f"noinline:{callee}", touched, 2 if callers.total() > 1 else 1)
 
         for caller in callers if len(callers) > 1 else ():
-            touched = frozenset(hosts_of(caller) | ({callee} - last.keys()))
+            touched = frozenset(inlining.hosts_of(caller) | ({callee} - inlining.last.keys()))
             if caller in inlined_into:
                 yield Decision(f"noinline:{callee}@{caller}", touched, 0.5)
             elif size < _MOST_GROWTH / 2:
@@ -97,13 +116,13 @@ def _advised(decisions: Iterable[Decision], scores: Mapping[str, float]) -> Iter
 
 
 def batch(
-    first: Calls, last: Calls, image: Image, scores: Mapping[str, float], tried: Set[str], rng: random.Random
+    inlining: Inlining, image: Image, scores: Mapping[str, float], tried: Set[str], rng: random.Random
 ) -> list[Decision]:
     """Untried decisions that touch no function in common. `scores` are the policy's.
 
     Those that the policy favours are preferred, as are those that touch few functions.
     """
-    decisions = _advised(_decisions(first, last, image), scores)
+    decisions = _advised(_decisions(inlining, image), scores)
     fresh = [decision for decision in decisions if decision.touches and decision.choice not in tried]
     chosen = []
     taken: set[str] = set()

@@ -99,7 +99,7 @@ def _decide_functions(walk: Walk, builder: Builder) -> bool:
         return False
     before = builder.image(start)
     scores = walk.advice.scores if walk.advice else {}
-    batch = functions.batch(*calls, before, scores, walk.decided | set(start), walk.rng)
+    batch = functions.batch(functions.Inlining(*calls), before, scores, walk.decided | set(start), walk.rng)
     walk.decided |= {decision.choice for decision in batch}
     if offered := [decision for decision in batch if builder.offers(decision.choice)]:
         after = builder.image(combined([decision.choice for decision in offered], start))

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from cachetools import LRUCache
 
-from passlab.builds.acceptance import OTHER_SYMBOLS
+from passlab.builds.acceptance import symbol_fault
 from passlab.builds.choices import Choices
 from passlab.builds.compiles import Compile, Stage
 from passlab.builds.elf import Image, read_image
@@ -18,6 +18,7 @@ from passlab.builds.ir import Calls
 from passlab.builds.liveness import Placement
 from passlab.builds.promises import Promises
 from passlab.builds.tools import CompileError
+from passlab.builds.unwind_entries import function_bytes
 from passlab.compilers.features import Features
 from passlab.compilers.modules import PassError
 
@@ -104,8 +105,8 @@ class Builder(ABC):
         """Builds them side by side, so that `cost` finds them ready."""
 
     def function_sizes(self, choices: Choices) -> Mapping[str, int]:
-        """The bytes of each function that counts towards the cost."""
-        return self.image(choices).functions
+        """The bytes of each function that counts towards the cost, with its unwind entry."""
+        return function_bytes(self.image(choices))
 
     def can_confine(self, choice: str) -> bool:
         """Whether the choice can be made for some of the `parts` and not for others."""
@@ -177,12 +178,17 @@ class ObjectBuilder(Builder):
         """The verdict on each object by its hash, since most choices leave the object as it was."""
         return {}
 
+    def _size(self, image: Image) -> int:
+        """The launcher refuses an object that is larger than the user's, so any excess counts even if it is dropped."""
+        excess = max(image.size - self._promises.own.size, 0) if self._placement.is_known else 0
+        return self._placement.size(image) + excess
+
     def measure(self, data: bytes) -> int:
         key = hashlib.sha256(data).digest()
         if key not in self._costs:
             image = read_image(data)
-            fault = self._promises.broken_by(image) if image.links_like(self.baseline) else OTHER_SYMBOLS
-            self._costs[key] = fault or self._placement.size(image)
+            fault = symbol_fault(self.baseline, image) or self._promises.broken_by(image)
+            self._costs[key] = f"{fault}: leave out the choice that does that" if fault else self._size(image)
         if isinstance(verdict := self._costs[key], str):
             raise PassError(verdict)
         return verdict

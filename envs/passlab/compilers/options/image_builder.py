@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import lru_cache
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from passlab.builds.choices import Choices, combined
 from passlab.builds.compiles import Compile
 from passlab.builds.elf import Image
-from passlab.builds.linking import KEEP_RELOCATIONS, Link
+from passlab.builds.linking import Examined, Link
 from passlab.builds.promises import Promises
 from passlab.compilers.modules import PassError
 from passlab.compilers.options.builder import Builder, failing_as_pass
@@ -36,6 +36,12 @@ class LtoBuild(NamedTuple):
     """Every object of the image as it is so far."""
     own: Image
     """The user's image, with its relocations."""
+    built: Mapping[tuple[Path, Choices], bytes]
+    """Objects of the LTO files that need not be compiled again, by their paths and choices."""
+
+
+LinkElsewhere = Callable[[Sequence[Choices]], Mapping[Choices, Examined]]
+"""Builds candidates on other machines, and returns those that it could."""
 
 
 class ImageBuilder(Builder):
@@ -53,17 +59,28 @@ class ImageBuilder(Builder):
         self._promises = Promises(build.own)
         self._numbers = {path: number for number, path in enumerate(build.files)}
         self._object = lru_cache(_OBJECTS_KEPT_PER_FILE * len(build.files))(self._compile_file)
-        self._image = lru_cache(_IMAGES_KEPT + core_count())(self._link)
+        self.examined = lru_cache(_IMAGES_KEPT)(self._link)
+        self._link_elsewhere: LinkElsewhere | None = None
+        self._received: dict[Choices, Examined] = {}
         self._costs: dict[Choices, int | str] = {}
         self._compile_seconds: list[float] = []
         self._link_seconds: list[float] = []
+
+    def widen(self, width: int, link_elsewhere: LinkElsewhere | None = None) -> None:
+        """Has it build this many candidates at once."""
+        self.width = width
+        self._link_elsewhere = link_elsewhere
+        self.examined = lru_cache(_IMAGES_KEPT + width)(self._link)
+
+    def for_file(self, choice: str, path: Path) -> str:
+        return f"{choice}@{self._numbers[path]}"
 
     def offers(self, choice: str) -> bool:
         return without_file(choice) in self.menu
 
     def file_choices(self, path: Path, choices: Choices) -> Choices:
         """What one file is compiled with, which is its entry in a recipe."""
-        suffix = f"@{self._numbers[path]}"
+        suffix = self.for_file("", path)
         shared = tuple(choice for choice in choices if not _FOR_ONE_FILE.search(choice))
         own = (choice.removesuffix(suffix) for choice in choices if choice.endswith(suffix))
         return self.compile.before_link(combined(own, shared))
@@ -76,7 +93,7 @@ class ImageBuilder(Builder):
         """The inverse of `link_choices` and `file_choices`."""
         shared = tuple(filter(self.offers, link_choices))
         extras = (
-            f"{choice}@{self._numbers[path]}"
+            self.for_file(choice, path)
             for path, choices in file_choices.items()
             for choice in choices
             if choice not in shared and self.offers(choice)
@@ -84,6 +101,8 @@ class ImageBuilder(Builder):
         return combined(extras, shared)
 
     def _compile_file(self, path: Path, choices: Choices) -> bytes:
+        if (path, choices) in self.build.built:
+            return self.build.built[path, choices]
         began = time.monotonic()
         built = self.build.files[path].build(choices)
         self._compile_seconds.append(time.monotonic() - began)
@@ -95,17 +114,18 @@ class ImageBuilder(Builder):
             objects = threads.map(lambda path: self._object(path, self.file_choices(path, choices)), self.build.files)
             return dict(zip(self.build.files, objects, strict=True))
 
-    def _link(self, choices: Choices) -> Image:
+    def _link(self, choices: Choices) -> Examined:
+        if choices in self._received:
+            return self._received.pop(choices)
         objects = {**self.build.objects, **self.objects(choices)}
-        options = [*self.compile.link_flags(self.link_choices(choices)), KEEP_RELOCATIONS]
         began = time.monotonic()
         with failing_as_pass():
-            image = self.build.link.run(objects, options)
+            examined = self.build.link.examine(objects, self.compile.link_flags(self.link_choices(choices)))
         self._link_seconds.append(time.monotonic() - began)
-        return image
+        return examined
 
     def image(self, choices: Choices) -> Image:
-        return self._image(choices)
+        return self.examined(choices).image
 
     def cost(self, choices: Choices) -> int:
         if choices not in self._costs:
@@ -122,12 +142,15 @@ class ImageBuilder(Builder):
     def effort(self, choice: str) -> float:
         if not self._link_seconds or not self.compile.before_link((choice,)):
             return 1.0
-        return 1 + len(self.build.files) * fmean(self._compile_seconds[:100]) / fmean(self._link_seconds[:100])
+        link_seconds = fmean(self._link_seconds[:100])
+        return 1 + len(self.build.files) * fmean(self._compile_seconds[:100] or [link_seconds]) / link_seconds
 
     def build_ahead(self, candidates: Sequence[Choices]) -> None:
         def build(choices: Choices) -> None:
             with suppress(PassError):
                 self.cost(choices)
 
-        with ThreadPoolExecutor(self.width) as threads:
+        if self._link_elsewhere:
+            self._received = dict(self._link_elsewhere([each for each in candidates if each not in self._costs]))
+        with ThreadPoolExecutor(core_count(most=self.width)) as threads:
             list(threads.map(build, candidates))

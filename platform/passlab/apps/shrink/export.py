@@ -8,12 +8,11 @@ from pathlib import Path
 
 from passlab.apps.shrink.files import File
 from passlab.apps.shrink.image import LinkedImage
-from passlab.builds.choices import Choices, combined, of_kind
+from passlab.builds.choices import LTO, Choices, combined, of_kind
 from passlab.builds.elf import read_image
-from passlab.builds.linking import LTO, link_options
+from passlab.builds.plans import link_options
 from passlab.builds.promises import Promises
 from passlab.builds.tools import CompileError
-from passlab.errors import PasslabError
 from passlab.files import write_whole
 from passlab.system.cores import core_count
 
@@ -50,11 +49,11 @@ def _text(path: Path, compiling: Sequence[str], linking: Sequence[str], comment:
 
 
 def export(path: Path, files: Sequence[File], image: LinkedImage | None) -> str:
-    """Builds everything with the flags alone, writes them, and returns what they save. Raises PasslabError."""
+    """Builds everything with the flags alone, writes them, and says what they save or why there are none."""
     files = [file for file in files if not file.left_alone]
     families = {file.compile.FAMILY for file in files}
     if len(families) != 1:
-        raise PasslabError(f"{path} was not written, since --export needs files to shrink, and all of one compiler")
+        return f"{path} was not written, since --export needs files to shrink, and all of one compiler."
     own = files[0].compile
     flags = own.flags(_common_choices(files))
     image_choices = of_kind(image.choices, LTO, "link", *own.PLAIN_KINDS) if image else ()
@@ -69,7 +68,7 @@ def export(path: Path, files: Sequence[File], image: LinkedImage | None) -> str:
             before = sum(file.own.size for file in files)
             after = sum(read_image(built).size for built in objects.values())
     except CompileError as error:
-        raise PasslabError(f"{path} was not written, since one set of flags is not safe: {error.summary}") from None
+        return f"{path} was not written, since one set of flags is not safe: {error.summary}"
     subject = "the image" if image else "the objects"
     saving = f"These flags alone take {subject} from {before} to {after} bytes ({after / max(before, 1) - 1:+.1%})."
     if after >= before:

@@ -11,11 +11,12 @@ from typing import Any, NamedTuple
 from passlab import progress
 from passlab.agents.agent import Agent
 from passlab.agents.descent.agent import Descent, DescentConfig
+from passlab.agents.descent.pruning import Evidence, Pruned
 from passlab.agents.search.agent import Search
 from passlab.agents.search.priors import MINER
 from passlab.apps.shrink.files import File, Variant
 from passlab.apps.shrink.objects import build_each, drop_idle_choices, prepare
-from passlab.builds.choices import Choices, combined
+from passlab.builds.choices import combined
 from passlab.cluster.pools import widest_pool
 from passlab.compilers.jobs import Job, Outcome, Pool, T
 from passlab.compilers.options.builder import InBuild
@@ -39,6 +40,8 @@ _LAST_BUILD = 0.5
 _EDITED_SHARE = 0.25
 _FIRST_FILES = 32  # for each sandbox
 _BYTES_PER_INSTRUCTION = 2
+# Files are pruned in waves, each this many times as large as the last, so that the first spare the rest some tests.
+_WAVE_GROWTH = 4
 
 
 class SearchSettings(NamedTuple):
@@ -97,7 +100,7 @@ def prepare_files(files: Sequence[File], pool: Pool, needs_plain: bool) -> dict[
             continue
         file.sized, baseline, fault, text = outcome.value
         if not baseline:
-            result.baseline_bytes = file.entry.get("baseline") if file.entry and not file.sized.lto else None
+            result.baseline_bytes = file.entry.get("baseline") if file.entry and not file.compile.lto else None
             continue
         plain = Variant((), baseline)
         result.baseline_bytes = plain.size
@@ -114,16 +117,44 @@ def prepare_files(files: Sequence[File], pool: Pool, needs_plain: bool) -> dict[
                 text,
                 live // _BYTES_PER_INSTRUCTION + 1,
                 toolchain=toolchain_of(file),
-                options=InBuild(file.sized, file.own.built.object, file.placement, file.earlier_choices),
+                options=InBuild(file.sized.compile, file.own.built.object, file.placement, file.earlier_choices),
             )
         else:
             result.note = "the linker drops all of it"
     return programs
 
 
+def _prune(
+    found: Mapping[File, Pruned], programs: Mapping[File, Program], evidence: Evidence, seconds: float, pool: Pool
+) -> dict[File, Pruned]:
+    """Shares the `seconds` by what each file has cost so far. The cheapest files go first."""
+    waiting = sorted((file for file in found if found[file].choices), key=lambda file: programs[file].instructions)
+    total = len(waiting)
+    pruned = {}
+    wave_size = 1
+    while waiting:
+        progress.report("Pruning", total - len(waiting), total)
+        share = max(seconds, 0) / sum(file.result.cpu_seconds for file in waiting)
+        wave = waiting[:wave_size]
+        del waiting[:wave_size]
+        jobs = []
+        for file in wave:
+            task = partial(drop_idle_choices, found[file].choices, file.live_size(file.plain), evidence)
+            jobs.append(Job(partial(task, share * file.result.cpu_seconds), programs[file]))
+        for file, outcome in zip(wave, pool.run(jobs), strict=True):
+            file.result.cpu_seconds += outcome.cpu_seconds
+            seconds -= outcome.cpu_seconds
+            if outcome.value:
+                pruned[file] = outcome.value
+                evidence = evidence.after(found[file].choices, outcome.value)
+        wave_size *= _WAVE_GROWTH
+    progress.report("Pruning", total, total)
+    return pruned
+
+
 def _search(
-    programs: Mapping[File, Program], budget: float, local: LocalPool, settings: SearchSettings
-) -> dict[File, Choices]:
+    programs: Mapping[File, Program], evidence: Evidence, budget: float, local: LocalPool, settings: SearchSettings
+) -> dict[File, Pruned]:
     """The programs are all of one toolchain, and `budget` is for each."""
     toolchain = next(iter(programs.values())).toolchain
     config = SetupConfig.parse({"toolchain": toolchain})
@@ -131,48 +162,43 @@ def _search(
     # Other machines have none of the build's files.
     needs_no_file = all(file.compile.needs_only(program.ir) for file, program in programs.items())
     can_travel = option_toolchain(toolchain).portable_name and needs_no_file
-    with widest_pool(local, config, budget * len(programs), LIMITS) if can_travel else nullcontext(local) as wide:
+    seconds = budget * len(programs)
+    with widest_pool(local, config, seconds, LIMITS) if can_travel else nullcontext(local) as wide:
         pool = MeteredPool(wide, config.setup)  # The build's compiler is installed, and the descent needs no other.
         proposals = _build_agent(policy, budget * (1 - PRUNING_SHARE), pool, settings).solve(list(programs.values()))
         found = {}
-        jobs = {}
-        for (file, program), proposal in zip(programs.items(), proposals, strict=True):
+        for file, proposal in zip(programs, proposals, strict=True):
             file.result.cpu_seconds += proposal.cpu_seconds
+            seconds -= proposal.cpu_seconds
             if proposal.error:
                 file.result.note = file.result.note or f"it could not be searched: {proposal.error}"
                 continue
             file.seconds_searched = 0.0 if settings.stop.is_set() else settings.budget
-            found[file] = combined(find_toolchain(toolchain).actions.names_of(proposal.sequence))
-            if found[file] and not settings.stop.is_set():
-                share = PRUNING_SHARE / (1 - PRUNING_SHARE)
-                seconds = max(share * proposal.cpu_seconds, min(budget - proposal.cpu_seconds, proposal.cpu_seconds))
-                jobs[file] = Job(partial(drop_idle_choices, found[file], seconds), program)
-        for file, outcome in zip(jobs, run_jobs("Pruning", pool, list(jobs.values())), strict=True):
-            file.result.cpu_seconds += outcome.cpu_seconds
-            if outcome.value:
-                found[file], file.earned = outcome.value
-    return found
+            found[file] = Pruned(combined(find_toolchain(toolchain).actions.names_of(proposal.sequence)), {})
+        return found if settings.stop.is_set() else found | _prune(found, programs, evidence, seconds, pool)
 
 
-def _build_best(files: Sequence[File], found: Mapping[File, Choices], pool: Pool) -> None:
+def _build_best(files: Sequence[File], found: Mapping[File, Pruned], pool: Pool) -> None:
     """Builds what was found and what the existing recipe has, and chooses the smallest."""
     candidates = {}
     jobs = []
     for file in files:
-        if file.sized and (sets := list(dict.fromkeys(filter(None, [found.get(file), file.earlier_choices])))):
-            lacking, _ = file.sized.missing_tool(tuple(choice for choices in sets for choice in choices))
+        sets = [found[file].choices] if file in found else []
+        sets = list(dict.fromkeys(filter(None, [*sets, file.earlier_choices])))
+        if file.sized and sets:
+            lacking, _ = file.compile.missing_tool(tuple(choice for choices in sets for choice in choices))
             candidates[file] = [tuple(choice for choice in choices if choice not in lacking) for choices in sets]
-            jobs.append(
-                Job(partial(build_each, file.sized, candidates[file], file.own.built.object), work=file.own.size)
-            )
+            task = partial(build_each, file.sized, candidates[file], file.own.built.object)
+            jobs.append(Job(task, work=file.own.size))
     for (file, sets), outcome in zip(candidates.items(), run_jobs("Building", pool, jobs), strict=True):
         file.result.cpu_seconds += outcome.cpu_seconds
         for choices, built in zip(sets, outcome.value or [outcome.error] * len(sets), strict=True):
             if isinstance(built, str):
                 file.result.note = file.result.note or f"its choices could not be used: {built}"
                 continue
-            variant = Variant(choices, built)
-            if variant.size >= file.plain.size:
+            measured = found[file].earned if file in found and choices == found[file].choices else {}
+            variant = Variant(choices, built, {**file.earlier_earned, **measured})
+            if variant.size >= file.own.size or file.live_size(variant) >= file.live_size(file.plain):
                 continue
             if choices == file.earlier_choices:
                 file.earlier = variant
@@ -191,7 +217,8 @@ def search_files(
     by_toolchain: dict[str, dict[File, Program]] = defaultdict(dict)
     for file, program in programs.items():
         by_toolchain[program.toolchain][file] = program
-    found: dict[File, Choices] = {}
+    evidence = Evidence(frozenset(choice for file in separate for choice in file.earlier_earned))
+    found: dict[File, Pruned] = {}
     for group in by_toolchain.values():
-        found |= _search(group, max(seconds / len(programs), 1e-3), pool, settings)
+        found |= _search(group, evidence, max(seconds / len(programs), 1e-3), pool, settings)
     _build_best(separate, found, pool)

@@ -3,12 +3,13 @@
 import hashlib
 import os
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 
+from passlab.apps.shrink.build_cache import CachedCompile
 from passlab.apps.shrink.database import Unit
 from passlab.apps.shrink.objects import Inspected
 from passlab.apps.shrink.results import Shrunk
@@ -30,6 +31,8 @@ class Variant:
 
     choices: Choices
     built: Built
+    earned: Mapping[str, int] = field(default_factory=dict)
+    """The bytes that each of its choices saves, as far as that was measured in this file."""
 
     @cached_property
     def size(self) -> int:
@@ -52,6 +55,7 @@ class File:
     entry: Entry | None = None
     """What the existing recipe has for it."""
     earlier_choices: Choices = ()
+    earlier_earned: Mapping[str, int] = field(default_factory=dict)
     was_searched: bool = False
     """Whether that entry came from as long a search, with the same command."""
     is_unchanged: bool = False
@@ -59,10 +63,8 @@ class File:
     seconds_searched: float = 0.0
     """The budget that its entry will record."""
     placement: Placement = field(default_factory=Placement)
-    sized: Compile | None = None
+    sized: CachedCompile | None = None
     """Its command at the size level."""
-    earned: dict[str, int] = field(default_factory=dict)
-    """The bytes that each of its choices saves, as far as that was measured."""
 
     def __post_init__(self) -> None:
         self.own = Variant((OWN,), self.inspected.built)
@@ -78,6 +80,12 @@ class File:
     @property
     def output(self) -> Path:
         return Path(os.path.realpath(Path(self.unit.folder, self.compile.output)))
+
+    def keep_own(self) -> None:
+        """Rules out every variant but the user's own."""
+        self.plain = self.own
+        self.earlier = None
+        self.chosen = self.own
 
     def live_size(self, variant: Variant) -> int:
         """What the variant adds to the image."""

@@ -4,70 +4,95 @@ import os
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import cached_property
+from dataclasses import replace
 from pathlib import Path
 
+from passlab.agents.descent.pruning import Pruned
 from passlab.apps.shrink.bisection import passing_subset
+from passlab.apps.shrink.earnings import earned_field, read_earned
 from passlab.apps.shrink.file_search import SearchSettings
 from passlab.apps.shrink.files import File, Variant
-from passlab.apps.shrink.lto_search import search_lto
+from passlab.apps.shrink.lto_search import LtoSearch
 from passlab.apps.shrink.outputs import OutputFolder
+from passlab.apps.shrink.placements import find_placements
 from passlab.apps.shrink.results import ShrunkImage
 from passlab.builds.acceptance import relink_fault
-from passlab.builds.choices import Choices, of_kind
-from passlab.builds.elf import RISCV, Image, read_image
+from passlab.builds.choices import LTO, Choices, of_kind
+from passlab.builds.elf import Image, read_image
 from passlab.builds.frames import stack_growth
-from passlab.builds.linking import KEEP_RELOCATIONS, LINK_CHOICES, LTO, Link, link_options
-from passlab.builds.liveness import Placement
+from passlab.builds.linking import LINK_CHOICES, Examined, Link
+from passlab.builds.plans import link_options
 from passlab.builds.promises import Promises
 from passlab.builds.recipes import OWN, Entry
 from passlab.builds.tools import CompileError
 from passlab.compilers.modules import PassError
-from passlab.compilers.options.image_builder import LtoBuild
 from passlab.errors import InputError, PasslabError
+from passlab.sandbox.local_pool import LocalPool
 from passlab.system.clock import cpu_seconds
 from passlab.system.cores import core_count
-
-_A_REGISTER_SAVER = "__riscv_save_0"
-# No file's search sees the bytes of those routines, so they must cost less than this share of the image's code.
-_SAVERS_USUAL_GAIN = 0.04
 
 
 class LinkedImage:
     def __init__(self, link: Link, files: Sequence[File], output: OutputFolder) -> None:
         """Links the user's own objects. Raises PasslabError unless that gives the user's own image."""
+        began = cpu_seconds()
         self._link = link
         self._output = output
-        began = cpu_seconds()
         by_path = {path: file for file in files for path in (Path(file.unit.source).resolve(), file.output)}
         self.files = {by_path[path]: path for path in link.inputs_among(by_path)}
         """The files that are in the image, each with the path by which the link knows it."""
         if not self.files:
-            raise InputError("the link command takes none of the objects that the database builds: check its paths")
-        earlier = output.earlier.for_image(str(link.output))
-        self._entry = earlier[0] if earlier and link.plan.family in earlier[0] else {}
-        self._earlier_choices = output.earlier.choices_of(self._entry) if self._entry else ()
+            raise InputError(
+                "the link command takes none of the objects that the database builds: "
+                "check its paths, and build the project first if it names libraries or has a wildcard"
+            )
+        entries = [entry for entry in output.earlier.for_image(str(link.output)) if link.plan.family in entry]
+        self._has_entry = bool(entries)
+        choices = output.earlier.choices_of(entries[0]) if entries else ()
+        self._earlier = Pruned(choices, read_earned(entries[0], choices) if entries else {})
         self.choices: Choices = ()
         """The image's own choices: those for LTO, and the linker's options."""
         self.earned: dict[str, int] = {}
         self.notes: list[str] = []
-        own_objects = self._objects({file: file.own for file in self.files})
+        self._lto_stack_growth: dict[str, int] = {}
+
+        own_objects = self._objects()
         try:
             self.own = link.run(own_objects)
-            self._with_relocations = link.run(own_objects, [KEEP_RELOCATIONS])
+            self._examined = self._examine_own(own_objects)
             content = self.own.stored_content
-            is_same = self._with_relocations.stored_content == content
+            is_same = self._examined.image.stored_content == content
             reproduces = is_same or link.run(own_objects).stored_content == content
         except CompileError as error:
             raise PasslabError(
                 f"the link command fails; build the project first, or correct it: {error.summary}"
             ) from None
         if not reproduces:
-            raise PasslabError(f"{link.output.name} does not reproduce: two links of the same objects differ")
+            raise PasslabError(
+                f"{link.output.name} does not reproduce: two links of the same objects differ.\n"
+                "Leave out whatever puts the time or a random number into it."
+            )
         self._compare_with_users_image()
+        self._promises = Promises(self._examined.image)
         self.final = self.own
-        self._note_placements()
+        lto_paths = {path for file, path in self.files.items() if file.compile.lto}
+        placements = find_placements(link, own_objects, lto_paths, self.own)
+        for file, path in self.files.items():
+            file.placement = placements[path]
         self._cpu_seconds = cpu_seconds() - began
+
+    def _examine_own(self, objects: Mapping[Path, bytes]) -> Examined:
+        """With LTO, this link and the later ones also report stack frames, unless the linker refuses to."""
+        if any(file.compile.lto for file in self.files):
+            reporting = replace(self._link, reports_frames=True)
+            try:
+                examined = reporting.examine(objects)
+            except CompileError as error:
+                self.notes.append(f"its stack frames could not be measured: {error.summary}")
+            else:
+                self._link = reporting
+                return examined
+        return self._link.examine(objects)
 
     def _compare_with_users_image(self) -> None:
         """Once there is a recipe, or a source has been edited, the image on disk is no longer evidence."""
@@ -83,84 +108,63 @@ class LinkedImage:
                     "Build it again without passlab-cc, or correct the link command."
                 )
 
-    def _section_of_register_savers(self) -> str | None:
-        """Where the link puts the routines that RISC-V's -msave-restore calls, if it has them at a fair price."""
-        if self.own.machine != RISCV:
-            return None
-        try:
-            image = self._run((), None, f"-Wl,--undefined={_A_REGISTER_SAVER}")
-        except CompileError:
-            return None
-        if image.size - self.own.size > _SAVERS_USUAL_GAIN * self.own.code_size:
-            return None
-        savers = (symbol for symbol in image.symbols if symbol.name == _A_REGISTER_SAVER and symbol.section)
-        return next((image.section_of(symbol).name for symbol in savers), None)
-
-    def _note_placements(self) -> None:
-        kept = {symbol.name for symbol in self.own.symbols if symbol.section}
-        sections = {name: self.own.section_of(symbol).name for name, symbol in self.own.function_symbols.items()}
-        savers = self._section_of_register_savers()
-        for file in self.files:
-            defined = frozenset() if file.compile.lto else read_image(file.own.built.object).exported
-            # Code that the linker script puts elsewhere, as in RAM, must not come to depend on those routines.
-            is_beside_savers = savers is not None and all(sections.get(name, savers) == savers for name in defined)
-            is_relaxed = "--no-relax" not in self._link.plan.linker
-            file.placement = Placement(tuple(sorted(defined - kept)), is_relaxed, is_beside_savers)
-
     def _objects(self, variants: Mapping[File, Variant] | None = None) -> dict[Path, bytes]:
         """Each file's chosen object, unless `variants` has another."""
         return {path: (variants or {}).get(file, file.chosen).built.object for file, path in self.files.items()}
 
-    def _run(self, choices: Choices, variants: Mapping[File, Variant] | None = None, *options: str) -> Image:
-        return self._link.run(self._objects(variants), [*link_options(self._link.plan.family, choices), *options])
+    def _run(self, choices: Choices) -> Image:
+        return self._link.run(self._objects(), link_options(self._link.plan.family, choices))
+
+    def _fault(self, objects: Mapping[Path, bytes], options: Sequence[str] = ()) -> str:
+        """Why the image of these objects cannot be used, or an empty string."""
+        try:
+            return self._promises.broken_by(self._link.examine(objects, options).image)
+        except CompileError as error:
+            return error.summary
 
     def _revert_what_breaks_the_link(self) -> None:
         """An object can be sound by itself and still need a missing routine, or be placed by the linker script."""
         changed = [file for file in self.files if not file.chosen.is_own]
-        promises = Promises(self._with_relocations)
-        faults = []
+        faults: dict[File, str] = {}
 
         def links(chosen: list[File]) -> bool:
-            try:
-                image = self._run((), {file: file.own for file in changed if file not in chosen}, KEEP_RELOCATIONS)
-            except CompileError as error:
-                faults.append(error.summary)
-                return False
-            faults.extend(filter(None, [fault := promises.broken_by(image)]))
+            fault = self._fault(self._objects({file: file.own for file in set(changed) - set(chosen)}))
+            if fault:
+                faults.update(dict.fromkeys(chosen, fault))
             return not fault
 
-        sound = passing_subset(changed, links)
-        for file in (file for file in changed if file not in sound):
-            file.plain = file.chosen = file.own
-            file.earlier = None
+        for file in set(changed) - set(passing_subset(changed, links)):
+            file.keep_own()
             file.result.status = "reverted"
-            file.result.note = f"it spoils the image: {faults[-1]}"
+            file.result.note = f"it spoils the image: {faults[file]}"
 
-    def _search_lto(self, settings: SearchSettings) -> None:
-        files = {path: file for file, path in self.files.items() if file.compile.lto and not file.left_alone}
-        sized = {path: file.sized for path, file in files.items() if file.sized}
-        files = {path: files[path] for path in sized}
+    def _search_lto(self, settings: SearchSettings, pool: LocalPool) -> None:
+        files = {path: file for file, path in self.files.items() if file.compile.lto and file.sized}
         is_searched = all(file.is_unchanged for file in files.values())
-        if not files or (is_searched and LTO not in self._earlier_choices):
+        if not files or (is_searched and LTO not in self._earlier.choices):
             return
-        build = LtoBuild(self._link, sized, self._objects(), self._with_relocations)
         try:
-            found = search_lto(build, files, self._earlier_choices, settings)
+            search = LtoSearch(self._link, files, self._objects(), self._examined.image, self._earlier)
+            found = search.run(settings, pool)
         except PassError as error:
             self.notes.append(f"no choices for LTO could be used: {error}")
             return
         for file in files.values():
             file.seconds_searched = 0.0 if settings.stop.is_set() else max(settings.budget, file.seconds_searched)
-        if found.size < self._run((), None, KEEP_RELOCATIONS).size:
+        has_own_objects = all(file.chosen.is_own for file in self.files)
+        before = self._examined if has_own_objects else self._link.examine(self._objects())
+        if found.size < before.image.size:
             self.choices = (LTO, *found.link_choices)
             self.earned = found.earned
+            self._lto_stack_growth = stack_growth(self._examined.frames, found.frames)
             for path, file in files.items():
                 file.chosen = found.variants[path]
 
     def _search_link_options(self) -> None:
-        reference = self.final = self._run(self.choices)
-        is_known = bool(self._entry) and any(file.is_unchanged for file in self.files)
-        for choice in of_kind(self._earlier_choices, "link") if is_known else LINK_CHOICES:
+        reference = self._run(self.choices)
+        self.final = reference
+        is_known = self._has_entry and any(file.is_unchanged for file in self.files)
+        for choice in of_kind(self._earlier.choices, "link") if is_known else LINK_CHOICES:
             if self._link.sets(choice.partition(":")[2]):
                 continue
             with suppress(CompileError):  # Each linker takes only some of them.
@@ -180,13 +184,13 @@ class LinkedImage:
             if size < self.own.size:
                 self.notes.append(f"{level} -flto alone would give {change}, and shrink can search that build too")
 
-    def search(self, settings: SearchSettings) -> None:
+    def search(self, settings: SearchSettings, pool: LocalPool) -> None:
         """Call it once the files that are compiled one by one have their variants."""
         began = cpu_seconds()
         self._revert_what_breaks_the_link()
-        self._search_lto(settings)
+        self._search_lto(settings, pool)
         self._search_link_options()
-        if not self._entry and not settings.stop.is_set() and not any(file.compile.lto for file in self.files):
+        if not self._has_entry and not settings.stop.is_set() and not any(file.compile.lto for file in self.files):
             self._estimate_lto()
         self._keep_own_unless_smaller()
         self._cpu_seconds += cpu_seconds() - began
@@ -196,7 +200,7 @@ class LinkedImage:
             self.choices = ()
             self.final = self.own
             for file in self.files:
-                file.plain = file.chosen = file.own
+                file.keep_own()
 
     def measure_again(self) -> None:
         """For after a check has taken choices back."""
@@ -208,30 +212,17 @@ class LinkedImage:
             "image": self._link.output.name,
             self._link.plan.family: self._link.plan.version,
             "choices": " ".join(self.choices or [OWN]),
+            **earned_field(self.choices, self.earned),
         }
 
     def link_with(self, objects: Mapping[File, bytes], options: Sequence[str]) -> Image:
         """The image with these objects in place of the user's own. Raises CompileError if it breaks a promise."""
         contents = {path: objects.get(file, file.own.built.object) for file, path in self.files.items()}
-        if fault := Promises(self._with_relocations).broken_by(self._link.run(contents, [*options, KEEP_RELOCATIONS])):
+        if fault := self._fault(contents, options):
             raise CompileError(fault)
         return self._link.run(contents, options)
 
-    @cached_property
-    def _lto_stack_growth(self) -> dict[str, int]:
-        """It takes two links, so it is read only once the choices are final."""
-        if LTO not in self.choices:
-            return {}
-        try:
-            before = self._link.lto_frames(self._objects({file: file.own for file in self.files}), [])
-            after = self._link.lto_frames(self._objects(), link_options(self._link.plan.family, self.choices))
-        except CompileError as error:
-            self.notes.append(f"its stack frames could not be measured: {error.summary}")
-            return {}
-        return stack_growth(before, after)
-
     def result(self) -> ShrunkImage:
-        grown_frames = self._lto_stack_growth
         is_smaller = self.final.size < self.own.size
         notes = self.notes if is_smaller else ["nothing beats your own build, so it is left as it is", *self.notes]
         return ShrunkImage(
@@ -244,5 +235,5 @@ class LinkedImage:
             status="smaller" if is_smaller else "kept",
             note="; ".join(notes),
             cpu_seconds=self._cpu_seconds,
-            stack_growth=grown_frames,
+            stack_growth=self._lto_stack_growth if LTO in self.choices else {},
         )

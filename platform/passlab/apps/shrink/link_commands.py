@@ -10,11 +10,12 @@ import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from passlab.apps.shrink.database import Unit
 from passlab.builds.commands import value_of
 from passlab.builds.launcher import RECORDING
-from passlab.builds.linking import Link
+from passlab.builds.linking import Link, simple_commands
 from passlab.builds.plans import plan
 from passlab.builds.tools import CompileError, Runner
 from passlab.errors import InputError, PasslabError, unknown
@@ -29,19 +30,42 @@ PATH={path} exec {compiler} "$@"
 """
 
 
-def given_link(command: str, folder: Path) -> Link:
+def given_link(command: str, folder: Path, option: str = "--link") -> Link:
     try:
         return Link.parse(command, folder)
     except CompileError as error:
-        raise InputError(f"--link: {error.summary}") from None
+        raise InputError(f"{option}: {error.summary}") from None
 
 
-def _names(output: str, command: str) -> set[str]:
-    """What a user may call the target that makes this file."""
-    name = Path(output).name
+class _LinkLine(NamedTuple):
+    output: str
+    command: str
+    """For the shell."""
+    folder: Path
+
+
+def _names(link: _LinkLine) -> list[str]:
+    """What a user may call the target that this link makes, from the most to the least exact."""
+    name = Path(link.output).name
     stem = re.sub(r"\.(elf|axf|out|so[.\d]*)$", "", name)
-    cmake_targets = re.findall(r"CMakeFiles/([^/\s]+)\.dir/", command)[:1]
-    return {output, name, stem, stem.removeprefix("lib") if ".so" in name else stem, *cmake_targets}
+    library = stem.removeprefix("lib") if ".so" in name else stem
+    # CMake keeps a target's objects in a folder that is named for it, whatever the image is called.
+    cmake_targets = re.findall(r"CMakeFiles/([^/\s]+)\.dir/", link.command)[:1]
+    return [link.output, name, stem, library, *cmake_targets]
+
+
+def _link_named(target: str, links: Sequence[_LinkLine]) -> _LinkLine:
+    """The first of the links that the name fits best."""
+    fitting = [link for link in links if target in _names(link)]
+    if not fitting:
+        raise unknown("target", target, sorted({Path(link.output).name for link in links}))
+    return min(fitting, key=lambda link: _names(link).index(target))
+
+
+def _output_of(line: str) -> str:
+    with suppress(ValueError):
+        return next(filter(None, (value_of(words, "-o") for words in simple_commands(line))), "")
+    return ""
 
 
 def _link_lines(folder: Path) -> list[tuple[str, Path]]:
@@ -59,22 +83,22 @@ def _link_lines(folder: Path) -> list[tuple[str, Path]]:
 
 def target_link(target: str, folder: Path) -> Link:
     """The link of a target of a CMake, Meson or Ninja build folder."""
-    lines = _link_lines(folder)
-    outputs = [(found[1], line, where) for line, where in lines if (found := re.search(r" -o \"?([^\s\"]+)", line))]
-    if not outputs:
+    links = [_LinkLine(_output_of(line), line, where) for line, where in _link_lines(folder)]
+    links = [link for link in links if link.output]
+    if not links:
         raise InputError(f"{folder} is not a CMake, Meson or Ninja build folder that links anything: use --link")
-    for output, line, where in outputs:
-        if target in _names(output, line):
-            return given_link(line.strip(), where)
-    raise unknown("target", target, sorted({Path(output).name for output, _, _ in outputs}))
+    link = _link_named(target, links)
+    return given_link(link.command, link.folder, "--target")
 
 
 def _watch(command: str) -> list[list[str]]:
     """Runs a build with a shim in front of each compiler on PATH, and returns each call's folder and words."""
     names = {path.name for folder in os.get_exec_path() for path in Path(folder).glob("*")}
     with tempfile.TemporaryDirectory(prefix="passlab-") as scratch:
-        (log := Path(scratch, "log")).mkdir()
-        (shims := Path(scratch, "bin")).mkdir()
+        log = Path(scratch, "log")
+        log.mkdir()
+        shims = Path(scratch, "bin")
+        shims.mkdir()
         for name in names - {"passlab-cc"}:
             if _COMPILER.fullmatch(name) and (compiler := shutil.which(name)):
                 fields = {"compiler": compiler, "log": str(log), "path": os.environ.get("PATH", "")}
@@ -90,7 +114,7 @@ def _watch(command: str) -> list[list[str]]:
 def recorded_build(command: str, target: str | None) -> tuple[list[Unit], Link | None]:
     """The compiles of a build, and its last link or that of the target."""
     units: list[Unit] = []
-    links: list[tuple[str, Sequence[str], str]] = []
+    links: list[_LinkLine] = []
     for folder, *words in _watch(command):
         with suppress(CompileError):  # A probe of the compiler names files that are gone by now.
             asked = plan(words, folder)
@@ -98,15 +122,14 @@ def recorded_build(command: str, target: str | None) -> tuple[list[Unit], Link |
                 each for each in asked.compiles if not each.makes_no_object and Path(folder, each.source).is_file()
             )
             units += [Unit.of(folder, each.source, words) for each in compiles]
-            output = value_of(asked.linker, "-o") or "a.out"
-            if asked.linker and Path(folder, output).is_file():
-                links.append((output, words, folder))
+            if asked.linker and Path(folder, asked.image).is_file():
+                links.insert(0, _LinkLine(asked.image, shlex.join(words), Path(folder)))
     if not units:
         raise InputError(
             "the build compiled nothing through a compiler on PATH: have it start afresh, as `make -B` does, "
             "and call the compiler by its bare name, with its folder on PATH"
         )
-    named = [link for link in links if not target or target in _names(link[0], "")]
-    if target and not named:
-        raise unknown("target", target, [Path(output).name for output, _, _ in links])
-    return units, Link.of(named[-1][1], Path(named[-1][2])) if named else None
+    if not links and not target:
+        return units, None
+    link = _link_named(target, links) if target else links[0]
+    return units, Link.of(shlex.split(link.command), link.folder)

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from passlab.agents.descent.pruning import Pruned, doubted_among, prune
+from passlab.agents.descent.pruning import Evidence, Pruned, prune
 from passlab.agents.search.priors import shipped_priors
+from passlab.apps.shrink.build_cache import CachedCompile
 from passlab.apps.shrink.database import Unit
 from passlab.builds.acceptance import build_checked
 from passlab.builds.choices import Choices
@@ -26,11 +27,12 @@ class Inspected(NamedTuple):
     plan: Plan
     number: int
     """The place of the file among the plan's compiles."""
+    cached: CachedCompile
     built: Built
 
     @property
     def compile(self) -> Compile:
-        return self.plan.compiles[self.number]
+        return self.cached.compile
 
     @property
     def driver(self) -> str:
@@ -43,7 +45,7 @@ class Inspected(NamedTuple):
 
 
 class Prepared(NamedTuple):
-    sized: Compile
+    sized: CachedCompile
     baseline: Built | None
     """At the size level, with no choices."""
     fault: str
@@ -70,28 +72,31 @@ def inspect(unit: Unit) -> Inspected | str:
         return own.makes_no_object
     if own.is_too_old:
         raise CompileError(own.obstacle)
-    built = own.build(())
+    cached = CachedCompile.of(own)
+    built = cached.build(())
     if not own.lto:
         read_image(built.object)
-    return Inspected(asked, numbers[0], built)
+    return Inspected(asked, numbers[0], cached, built)
 
 
 def prepare(own: Inspected, wants_baseline: bool, wants_text: bool) -> Prepared:
-    sized = own.sized()
-    if sized.lto or not wants_baseline:
+    sized = own.cached if own.compile.level == own.compile.SIZE_LEVEL else CachedCompile.of(own.sized())
+    if own.compile.lto or not wants_baseline:
         return Prepared(sized, None, "", b"")
-    baseline = own.built if sized.level == own.compile.level else sized.build(())
+    baseline = own.built if sized is own.cached else sized.build(())
     image = read_image(baseline.object)
     fault = Promises(read_image(own.built.object)).broken_by(image)
-    return Prepared(sized, baseline, fault, sized.front_end() if wants_text and image.functions else b"")
+    return Prepared(sized, baseline, fault, sized.compile.front_end() if wants_text and image.functions else b"")
 
 
-def drop_idle_choices(choices: Choices, seconds: float, graph: ChoiceGraph) -> Pruned:
+def drop_idle_choices(choices: Choices, to_beat: int, evidence: Evidence, seconds: float, graph: ChoiceGraph) -> Pruned:
+    """Choices earn nothing if together they do not beat what the file has without them."""
     priors = shipped_priors(graph.program.toolchain, graph.builder.compile.target)
-    return prune(choices, doubted_among(choices, priors), seconds, graph.builder)
+    pruned = prune(choices, graph.builder, priors, evidence, seconds)
+    return pruned if graph.builder.cost(pruned.choices) < to_beat else Pruned((), {})
 
 
-def build_each(sized: Compile, candidates: Sequence[Choices], own: bytes) -> list[Built | str]:
+def build_each(sized: CachedCompile, candidates: Sequence[Choices], own: bytes) -> list[Built | str]:
     """The objects as the launcher will build and check them, or for each the reason why it would refuse."""
     outcomes: list[Built | str] = []
     for choices in candidates:

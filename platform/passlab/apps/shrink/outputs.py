@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from passlab.apps.shrink.earnings import earned_field, read_earned
 from passlab.apps.shrink.files import File
 from passlab.builds import recipes
 from passlab.builds.recipes import OWN, Entry, Recipe
@@ -41,8 +42,8 @@ class OutputFolder:
         self.root = ""
         self._kept: list[Entry] = []
 
-    def match(self, files: Sequence[File], budget: float) -> None:
-        """Gives each file its entry of the existing recipe, and sets aside the entries that are for other files."""
+    def _earlier_entries(self, files: Sequence[File]) -> dict[str, list[Entry]]:
+        """Settles the root, and returns the existing entries by their sources, each spelled out and named from it."""
         self.root = _project_root(files)
         roots = (self.earlier.root_for(file.unit.source) for file in files if self.earlier.for_file(file.unit.source))
         earlier_root = next(roots, self.earlier.root or self.root) if self.earlier.files else self.root
@@ -55,27 +56,34 @@ class OutputFolder:
                 "choices": " ".join(self.earlier.choices_of(entry)),
             }
             by_source.setdefault(source, []).append(entry | spelled_out)
+        return by_source
 
-        replaced = []
+    def _start_from(self, entry: Entry, file: File, is_same_command: bool, budget: float) -> None:
+        listed = tuple(entry["choices"].split())
+        searched = entry.get("budget", 0)
+        file.entry = entry
+        file.earlier_choices = () if listed == (OWN,) else file.compile.usable(listed)
+        file.earlier_earned = read_earned(entry, listed)
+        file.was_searched = is_same_command and searched >= budget
+        file.is_unchanged = file.was_searched and entry.get("digest") == self.digest(file)
+        file.seconds_searched = searched if file.is_unchanged else 0.0
+
+    def match(self, files: Sequence[File], budget: float) -> None:
+        """Gives each file its entry of the existing recipe, and sets aside the entries that are for other files."""
+        by_source = self._earlier_entries(files)
+        replaced = set()
         for file in files:
             own = file.compile
             targets = (own.target, file.inspected.plan.driver_target)
             entries = [e for e in by_source.get(file.unit.source, ()) if own.FAMILY in e and e.get("target") in targets]
-            # An entry of format 1 has no level, and its checksum of the flags cannot be compared.
             same = [e for e in entries if (e.get("level"), e.get("flags")) == (own.mode, own.signature)]
+            # An entry of format 1 has no level, and its checksum of the flags cannot be compared.
             same = same or [entry for entry in entries if "level" not in entry]
-            replaced += [entry for entry in same if _major(entry[own.FAMILY]) == _major(own.version)]
-            if not entries:
-                continue
-            file.entry = entry = max(same or entries, key=lambda entry: entry[own.FAMILY] == own.version)
-            listed = tuple(entry["choices"].split())
-            file.earlier_choices = () if listed == (OWN,) else own.usable(listed)
-            searched = entry.get("budget", 0)
-            file.was_searched = entry in same and searched >= budget
-            file.is_unchanged = file.was_searched and entry.get("digest") == self.digest(file)
-            file.seconds_searched = searched if file.is_unchanged else 0.0
-        gone = set(map(id, replaced))
-        self._kept = [entry for entries in by_source.values() for entry in entries if id(entry) not in gone]
+            replaced |= {id(entry) for entry in same if _major(entry[own.FAMILY]) == _major(own.version)}
+            if entries:
+                closest = max(same or entries, key=lambda entry: entry[own.FAMILY] == own.version)
+                self._start_from(closest, file, bool(same), budget)
+        self._kept = [entry for entries in by_source.values() for entry in entries if id(entry) not in replaced]
 
     def digest(self, file: File) -> str:
         return file.digest(self._search)
@@ -89,10 +97,12 @@ class OutputFolder:
             "level": own.mode,
             "flags": own.signature,
             "choices": " ".join(file.chosen.choices),
+            **earned_field(file.chosen.choices, file.chosen.earned),
         }
         if file.seconds_searched:
             entry |= {"digest": self.digest(file), "budget": file.seconds_searched}
-            entry |= {"baseline": file.result.baseline_bytes} if file.result.baseline_bytes is not None else {}
+            if file.result.baseline_bytes is not None:
+                entry["baseline"] = file.result.baseline_bytes
         return entry
 
     def write(self, files: Sequence[File], image: Entry | None, folder: Path, refuses: bool = False) -> None:

@@ -45,11 +45,11 @@ def _by_choice(files: Sequence[File], image: LinkedImage | None) -> list[tuple[s
     users = Counter(choice for file in files for choice in file.result.choices)
     earned = Counter[str]()
     for file in files:
-        earned.update({choice: saved for choice, saved in file.earned.items() if choice in file.result.choices})
+        earned.update({choice: saved for choice, saved in file.chosen.earned.items() if choice in file.result.choices})
     if image:
         users.update({choice: len(image.files) for choice in image.choices if ":" in choice and choice not in users})
-        earned.update(image.earned)
-    return [(choice, users[choice], earned.get(choice)) for choice in sorted(users, key=lambda c: (-earned[c], c))]
+        earned.update({choice: saved for choice, saved in image.earned.items() if choice in image.choices})
+    return [(choice, users[choice], earned[choice] or None) for choice in sorted(users, key=lambda c: (-earned[c], c))]
 
 
 def report(project: str, root: str, files: Sequence[File], image: LinkedImage | None) -> str:
@@ -78,7 +78,7 @@ def report(project: str, root: str, files: Sequence[File], image: LinkedImage | 
         ),
         _section(
             "By choice",
-            "A choice earns what leaving it out would add, where this run had time to measure that.",
+            "A choice earns what leaving it out adds, summed over the files in which that was measured.",
             ("Choice", "Files", "Bytes earned"),
             _by_choice(files, image),
         ),

@@ -14,6 +14,7 @@ from typing import Any
 from passlab.agents.descent.agent import DescentConfig
 from passlab.apps.interrupts import stopping_on_ctrl_c
 from passlab.apps.shrink import link_commands
+from passlab.apps.shrink.build_cache import trim_cache
 from passlab.apps.shrink.database import Unit, choose_compilers, database_folder, read_units
 from passlab.apps.shrink.export import export as export_flags
 from passlab.apps.shrink.file_search import (
@@ -85,14 +86,20 @@ def _read_build(
     return units, link_commands.given_link(link, database_folder(inputs)) if link else None
 
 
+def _check_export_path(path: Path, output: Path) -> None:
+    if path.is_dir():
+        raise InputError(f"--export: {path} is a folder: give a file, such as {path / 'flags.mk'}")
+    if not path.absolute().parent.is_dir() and path.parent != output:
+        raise InputError(f"--export: the folder {path.parent} does not exist")
+
+
 def _compile(units: Sequence[Unit], pool: Pool, has_link: bool) -> tuple[list[Shrunk], list[File]]:
     """Runs the user's own commands. Every unit gets a result, and those that make an object are the files."""
     results = {unit: Shrunk(unit.source, note=unit.error) for unit in units}
     usable = [unit for unit in units if not unit.error]
     files = []
-    for unit, outcome in zip(
-        usable, run_jobs("Compiling", pool, [Job(partial(inspect, u)) for u in usable]), strict=True
-    ):
+    outcomes = run_jobs("Compiling", pool, [Job(partial(inspect, unit)) for unit in usable])
+    for unit, outcome in zip(usable, outcomes, strict=True):
         result = results[unit]
         result.cpu_seconds = outcome.cpu_seconds
         if outcome.value is None:
@@ -142,8 +149,8 @@ def shrink(
     """
     DescentConfig.parse({"budget": budget})
     folder = OutputFolder(Path(output), f"{agent} {seed}")
-    if export and not Path(export).absolute().parent.is_dir() and Path(export).parent != Path(output):
-        raise InputError(f"--export: the folder {Path(export).parent} does not exist")
+    if export:
+        _check_export_path(Path(export), Path(output))
     units, link_command = _read_build(inputs, flags, clang, link, target, record_build)
     check_patterns(units, [*include, *exclude])
     settings = SearchSettings(budget, agent, seed, threading.Event())
@@ -167,7 +174,7 @@ def shrink(
             with stopping_on_ctrl_c(settings.stop):
                 search_files(files, programs, pool, settings)
                 if image:
-                    image.search(settings)
+                    image.search(settings, pool)
         if tests:
             reverted = tests.revert_culprits()
             without = f", without the choices of {reverted} that it failed with" if reverted else ""
@@ -175,6 +182,7 @@ def shrink(
         for file in files:
             file.settle_result()
         folder.write(files, image.entry() if image else None, folder.folder)
+    trim_cache()
 
     project = Path(folder.root).name or "build"
     report_path = folder.folder / f"{project}-report.md"
