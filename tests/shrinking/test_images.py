@@ -24,6 +24,7 @@ from passlab.api import shrink
 from passlab.apps.shrink.cluster_links import ClusterLinks
 from passlab.builds.choices import SAVE_RESTORE
 from passlab.builds.elf import read_image
+from passlab.builds.gcc import ONE_PARTITION
 from passlab.builds.linking import Link
 from passlab.builds.liveness import Placement
 from passlab.builds.plans import plan
@@ -119,6 +120,15 @@ def test_under_gccs_lto_a_choice_for_one_file_changes_only_its_object_and_its_fu
     in_recipe = {path: builder.file_choices(path, choices) for path in (rec, steps)}
     assert in_recipe == {rec: ("flag:no-tree-loop-optimize",), steps: ()}
     assert builder.from_recipe(builder.link_choices(choices), in_recipe) == choices
+
+
+def test_gccs_link_is_offered_one_partition_unless_the_user_has_chosen(sources):
+    builder = lto_builder("gcc -Os -flto -fPIC", "-shared --param=lto-min-partition=1", "rec")
+    [rec] = builder.build.files
+    assert builder.opening == (ONE_PARTITION,)
+    assert builder.file_choices(rec, builder.opening) == ()
+    assert builder.cost(builder.opening) < builder.cost(())
+    assert not lto_builder("gcc -Os -flto -fPIC", "-shared -flto-partition=max", "rec").offers(ONE_PARTITION)
 
 
 @needs("clang-19", "ld.lld-19")

@@ -20,6 +20,9 @@ _FIRST_WITH_DUMPDIR = 11
 # The driver adds this to a command for x86 that names no processor.
 _DEFAULT_TUNING = "-mtune=generic"
 
+ONE_PARTITION = "flag:lto-partition=one"
+"""The link generates all the code in one piece, so each caller knows which registers its callees leave alone."""
+
 
 def source_of(job: Words, arguments: Words) -> str:
     """The one of the user's arguments that a job of cc1 compiles. Unlike clang, GCC gives it no fixed place."""
@@ -62,7 +65,7 @@ class GccCompile(Compile):
 
     def before_link(self, choices: Choices) -> Choices:
         """GCC records most options with each function, so a link cannot change them by itself."""
-        return of_kind(choices, *self.PLAIN_KINDS)
+        return tuple(choice for choice in of_kind(choices, *self.PLAIN_KINDS) if choice != ONE_PARTITION)
 
     @classmethod
     def link_flags(cls, choices: Choices) -> list[str]:

@@ -7,11 +7,11 @@ from functools import cached_property
 
 from passlab.builds.choices import Choices
 from passlab.builds.elf import read_image
-from passlab.builds.gcc import GccCompile
+from passlab.builds.gcc import ONE_PARTITION, GccCompile
 from passlab.compilers.features import Features
 from passlab.compilers.gcc.gimple import count_features
 from passlab.compilers.options.builder import ObjectBuilder, Parts, failing_as_pass
-from passlab.compilers.options.image_builder import ImageBuilder
+from passlab.compilers.options.image_builder import ImageBuilder, LtoBuild
 
 _SKIP = "skip:"
 # GCC would read a name with other characters as a list or a range.
@@ -61,11 +61,17 @@ class GccBuilder(ObjectBuilder):
 class GccImageBuilder(ImageBuilder):
     """GCC records a file's options with each of its functions, so files can differ although the link compiles them."""
 
+    def __init__(self, build: LtoBuild, menu: Choices) -> None:
+        if not any(word.startswith("-flto-partition=") for word in build.link.plan.command):
+            self.opening = (ONE_PARTITION,)
+        super().__init__(build, (*menu, *self.opening))
+
     def offers(self, choice: str) -> bool:
         return super().offers(_without_function(choice))
 
     def can_confine(self, choice: str) -> bool:
-        return choice.startswith(_SKIP) or (choice.startswith(("flag:", "param:")) and len(self.build.files) > 1)
+        is_for_files = choice.startswith(("flag:", "param:")) and choice != ONE_PARTITION
+        return choice.startswith(_SKIP) or (is_for_files and len(self.build.files) > 1)
 
     @cached_property
     def _file_numbers(self) -> dict[str, int]:

@@ -50,6 +50,9 @@ class ImageBuilder(Builder):
     A file is compiled again only when its own choices have changed, so most choices need only a link.
     """
 
+    opening: Choices = ()
+    """Choices to add to every start. They act only on an image, so mining on files cannot find them."""
+
     def __init__(self, build: LtoBuild, menu: Choices) -> None:
         self.build = build
         self.compile = next(iter(build.files.values()))

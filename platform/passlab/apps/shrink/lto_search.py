@@ -4,6 +4,7 @@ import logging
 import random
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,7 +23,7 @@ from passlab.apps.shrink.file_search import (
 )
 from passlab.apps.shrink.files import File, Variant
 from passlab.builds.acceptance import relink_fault
-from passlab.builds.choices import Choices
+from passlab.builds.choices import Choices, combined
 from passlab.builds.compiles import Built
 from passlab.builds.elf import Image
 from passlab.builds.frames import Frames
@@ -75,9 +76,11 @@ class LtoSearch:
 
     def _priors(self, agent: str) -> Priors:
         policy = policy_for(agent, self._toolchain)
-        if policy.spec.name == MINER:
-            return Priors.of(policy.weights)
-        return shipped_priors(self._toolchain, self._builder.compile.target)
+        is_mined = policy.spec.name == MINER
+        priors = (
+            Priors.of(policy.weights) if is_mined else shipped_priors(self._toolchain, self._builder.compile.target)
+        )
+        return replace(priors, portfolio=tuple(combined(self._builder.opening, start) for start in priors.portfolio))
 
     @contextmanager
     def _spread(self, seconds: float, local: LocalPool) -> Iterator[None]:
