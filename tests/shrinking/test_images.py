@@ -281,6 +281,16 @@ def test_a_make_build_is_recorded_and_its_flags_exported(gcc_start, sources):
     assert again.bytes == image.bytes
 
 
+def test_what_lto_would_save_is_said_with_what_it_would_break(gcc_start, here):
+    Path("a.c").write_text("volatile int v; __attribute__((noinline)) void fast(void) { v++; } int unused[99] = {1};")
+    Path("b.c").write_text("void fast(void); void _start(void) { fast(); }")
+    Path("board.ld").write_text("ENTRY(_start) SECTIONS { .ram : { *a.o(.text*) } .text : { *(.text*) . += 64; } }")
+    database = write_database("gcc -Os -c a.c", "gcc -Os -c b.c")
+    link = "gcc -nostdlib -static -T board.ld a.o b.o -o app"
+    *_, image = shrink(database, "out", ONE_TRY, agent=gcc_start, link=link)
+    assert "less than yours, but then fast leaves the section .ram" in image.note
+
+
 def test_a_build_that_nothing_beats_is_left(gcc_start, here):
     Path("a.c").write_text("void _start(void) {}")
     compiler = "gcc -Os -fno-asynchronous-unwind-tables"

@@ -120,7 +120,25 @@ def test_an_inline_function_counts_only_in_the_object_whose_copy_is_linked(here)
     succeed("g++ -fPIC -fno-asynchronous-unwind-tables -fno-exceptions -c a.cpp b.cpp")
     objects = contents("a.o", "b.o")
     link = Link.parse("g++ -shared -nostdlib b.o a.o -o both.so", here)
-    placements = find_placements(link, objects, set(), link.run(objects))
+    placements = find_placements(link, objects, set(), link.examine(objects).image)
     a, b = (placements[path].size(read_image(data)) for path, data in objects.items())
     assert b == measure("b.o").size
     assert a == measure("a.o").size - measure("a.o").symbols["_Z4bothi"]
+
+
+@pytest.mark.parametrize(("options", "dropped"), [("-Wl,--gc-sections", ("inner", "unused")), ("", ())])
+def test_a_function_that_only_its_own_file_calls_counts_only_while_it_is_called(options, dropped, here):
+    Path("a.c").write_text(
+        """volatile int v; int inner(void) { return v; } int pointed(void) { return -v; } int unused(void) { return 1; }
+        int (*pointer)(void) = pointed; int outer(void) { return inner() + pointed() + pointer(); }"""
+    )
+    Path("b.c").write_text("int outer(void); void _start(void) { outer(); }")
+    succeed("gcc -Os -fno-inline -ffunction-sections -c a.c b.c")
+    objects = contents("a.o", "b.o")
+    link = Link.parse(f"gcc -nostdlib -static a.o b.o {options} -o app", here)
+    placement = find_placements(link, objects, set(), link.examine(objects).image)[here / "a.o"]
+    assert placement.dropped == dropped
+    for inlining in ("-fno-inline", ""):
+        succeed(f"gcc -Os {inlining} -ffunction-sections -c a.c")
+        linked = link.run(contents("a.o", "b.o")).functions.keys() - {"_start"}
+        assert placement.functions(read_image(Path("a.o").read_bytes())).keys() == linked

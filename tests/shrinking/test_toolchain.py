@@ -1,19 +1,29 @@
 """The environment and the agents, on the current clang and on GCC."""
 
+import math
+import random
+from pathlib import Path
+
 import gymnasium
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from builds import ONE_TRY, SOURCES, needs, size_of
+from builds import ONE_TRY, SOURCES, needs, size_of, words
 from commands import passlab, records, refusal
 from passlab.agents import storage
+from passlab.agents.descent.walk import Walk, descend
+from passlab.agents.search.priors import Priors
 from passlab.builds.acceptance import symbol_fault
 from passlab.builds.choices import RETIRED
 from passlab.builds.ir import calls_in, count_instructions
+from passlab.builds.liveness import Placement
+from passlab.builds.plans import plan
+from passlab.compilers.clang.builder import ClangBuilder
 from passlab.compilers.clang.installation import CURRENT
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.llvm22.installation import VERSION
 from passlab.compilers.loading import load_programs
+from passlab.compilers.options.builder import Advice, InBuild
 from passlab.compilers.toolchains import find_toolchain
 from passlab.errors import InputError
 from passlab.experiments.configs.trial import TrialConfig
@@ -69,6 +79,18 @@ def test_one_call_site_can_be_inlined_but_never_against_the_source(pool, tmp_pat
     )
     found = calls_in(builder_of(tmp_path / "a.c", pool).optimised_text(("inline:big@a", "inline:kept")))
     assert (set(found["big"]), set(found["kept"])) == ({"b", "c"}, {"a", "b", "c"})
+
+
+def test_a_function_that_the_linker_would_collect_is_inlined_and_a_dropped_one_gets_no_decision(here):
+    body = "(volatile int *p) {" + "p[1] = p[2] * 7 + p[3] / p[4];" * 20 + "return p[5]; }"
+    Path("a.c").write_text(f"int once{body}\nint dead{body}\nint top(int *p) {{ return once(p) + p[9]; }}")
+    [compile] = plan(words("CLANG -Oz -ffunction-sections -c a.c")).compiles
+    in_build = InBuild(compile, compile.build(()).object, Placement(dropped=("dead", "once")))
+    builder = ClangBuilder(compile.front_end(), compile, (), in_build)
+    walk = descend(Priors(), Walk(random.Random(0), advice=Advice()), math.inf, builder)
+    assert "inline:once" in walk.best
+    assert builder.function_sizes(walk.best).keys() == {"top"}
+    assert not any("dead" in choice for choice in walk.decided)
 
 
 @pytest.mark.parametrize(

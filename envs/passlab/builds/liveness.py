@@ -16,7 +16,8 @@ _RISCV_CALLS = (18, 19)
 _BYTES_RELAXED = 4
 
 
-def _unwind_tables(image: Image) -> set[int]:
+def unwind_tables(image: Image) -> set[int]:
+    """The numbers of the sections that refer to every function, and keep none of them."""
     return {number for number, each in enumerate(image.sections) if each.name.startswith((".eh_frame", ".ARM.exidx"))}
 
 
@@ -25,7 +26,7 @@ class Placement:
     """What is known about how an object is linked. The default is for an object whose link is unknown."""
 
     dropped: tuple[str, ...] = ()
-    """Its global symbols that the linker leaves out of the image."""
+    """Its global symbols that the linker leaves out of the image, unless the object itself refers to them."""
     is_relaxed: bool = False
     """Whether the linker shortens its calls."""
     has_register_savers: bool = False
@@ -50,8 +51,7 @@ class Placement:
         refers_to = defaultdict(set)
         for relocation in image.relocations():
             refers_to[relocation.section].add(relocation.symbol.section)
-        # An unwind table refers to every function, and keeps none of them.
-        ignored = _unwind_tables(image) | copies
+        ignored = unwind_tables(image) | copies
         dropped = set(self.dropped)
         frontier = {symbol.section for symbol in image.symbols if not symbol.is_local and symbol.name not in dropped}
         frontier |= {number for number, each in enumerate(image.sections) if not _COLLECTABLE.fullmatch(each.name)}
@@ -81,5 +81,5 @@ class Placement:
             return size
         functions = image.function_symbols.values()
         live_share = sum(symbol.section in live for symbol in functions) / max(len(functions), 1)
-        tables = sum(sizes.get(number, 0) for number in _unwind_tables(image) if number not in live)
+        tables = sum(sizes.get(number, 0) for number in unwind_tables(image) if number not in live)
         return size + round(live_share * tables)

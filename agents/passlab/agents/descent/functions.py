@@ -3,13 +3,12 @@
 import math
 import random
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Set
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from typing import NamedTuple
 
-from passlab.builds.elf import Image
+from passlab.builds.choices import Choices, combined
 from passlab.builds.ir import Calls
-from passlab.builds.unwind_entries import function_bytes
+from passlab.compilers.options.builder import Builder
 
 OF_ONE_FUNCTION = ("optsize", "frame")
 OF_CALLS = ("inline", "noinline")
@@ -23,8 +22,6 @@ _MOST_GROWTH = 200
 # A frame pointer that the policy scores lower than this is not tried.
 _LEAST_FRAME_SCORE = -5
 
-_sizes = lru_cache(maxsize=2)(function_bytes)
-
 
 class Decision(NamedTuple):
     choice: str
@@ -32,15 +29,9 @@ class Decision(NamedTuple):
     """The functions whose size it can change."""
     priority: float
 
-    def change(self, before: Image, after: Image) -> int:
-        """The bytes that it adds, given a build with it and with other decisions that touch other functions."""
-
-        def size(image: Image) -> int:
-            sizes = _sizes(image)
-            return sum(sizes.get(name, 0) for name in self.touches)
-
-        loses_symbol = self.touches & before.exported - after.exported
-        return 0 if loses_symbol else size(after) - size(before)
+    def change(self, before: Mapping[str, int], after: Mapping[str, int]) -> int:
+        """The bytes that it adds, given the functions of a build with it and with others that touch other functions."""
+        return sum(after.get(name, 0) - before.get(name, 0) for name in self.touches)
 
 
 class Inlining:
@@ -75,17 +66,17 @@ class Inlining:
         return frozenset()
 
 
-def _decisions(inlining: Inlining, image: Image) -> Iterator[Decision]:
-    """Every decision that is worth a try."""
+def _decisions(inlining: Inlining, sizes: Mapping[str, int], staying: Set[str]) -> Iterator[Decision]:
+    """Every decision that is worth a try. The functions in `staying` take their bytes even if nothing calls them."""
     for callee, callers in inlining.first.items():
-        size = image.functions.get(callee, 0)
+        size = sizes.get(callee, 0)
         if size:
             yield Decision(f"optsize:{callee}", frozenset([callee]), 0.3)
 
         calls_left = inlining.last.get(callee, Counter())
-        saved = 0 if callee in image.exported else size + _FUNCTION_BYTES
+        saved = 0 if callee in staying else size + _FUNCTION_BYTES
         growth = calls_left.total() * (size - _CALL_BYTES) - saved
-        if calls_left and growth < _MOST_GROWTH:
+        if size and calls_left and growth < _MOST_GROWTH:
             yield Decision(f"inline:{callee}", frozenset([callee, *calls_left]), 2 - max(growth, 0) / 120)
 
         inlined_into = [caller for caller in callers if inlining.is_inlined(callee, caller)]
@@ -115,19 +106,35 @@ def _advised(decisions: Iterable[Decision], scores: Mapping[str, float]) -> Iter
             yield Decision(choice, frozenset([name]), priority(choice))
 
 
-def batch(
-    inlining: Inlining, image: Image, scores: Mapping[str, float], tried: Set[str], rng: random.Random
-) -> list[Decision]:
-    """Untried decisions that touch no function in common. `scores` are the policy's.
-
-    Those that the policy favours are preferred, as are those that touch few functions.
-    """
-    decisions = _advised(_decisions(inlining, image), scores)
-    fresh = [decision for decision in decisions if decision.touches and decision.choice not in tried]
+def _batch(decisions: Iterable[Decision], rng: random.Random) -> list[Decision]:
+    """Some that touch no function in common. Those with a high priority are preferred, as are those that touch few."""
     chosen = []
     taken: set[str] = set()
-    for decision in sorted(fresh, key=lambda each: -(each.priority + rng.random()) / len(each.touches) ** 0.3):
+    for decision in sorted(decisions, key=lambda each: -(each.priority + rng.random()) / len(each.touches) ** 0.3):
         if taken.isdisjoint(decision.touches):
             chosen.append(decision)
             taken |= decision.touches
     return chosen
+
+
+def next_batch(
+    start: Choices, builder: Builder, scores: Mapping[str, float], tried: Set[str], rng: random.Random
+) -> list[Decision]:
+    """Untried decisions about functions that are in the image. `scores` are the policy's. Raises PassError."""
+    calls = builder.calls(start)
+    if not calls:
+        return []
+    image = builder.image(start)
+    sizes = {name: image.functions[name] for name in builder.function_sizes(start)}
+    decisions = _advised(_decisions(Inlining(*calls), sizes, image.exported - builder.collectable), scores)
+    fresh = (each for each in decisions if each.choice not in tried and each.choice not in start)
+    return _batch((each for each in fresh if not each.touches.isdisjoint(sizes)), rng)
+
+
+def helpful(batch: Sequence[Decision], start: Choices, builder: Builder) -> list[str]:
+    """The choices of the batch that save bytes and lose no symbol, as one build shows. Raises PassError."""
+    choices = combined((decision.choice for decision in batch), start)
+    lost = builder.image(start).exported - builder.image(choices).exported
+    before = builder.function_sizes(start)
+    after = builder.function_sizes(choices)
+    return [each.choice for each in batch if each.touches.isdisjoint(lost) and each.change(before, after) < 0]

@@ -95,16 +95,12 @@ class Walk:
 def _decide_functions(walk: Walk, builder: Builder) -> bool:
     """Tries a batch of decisions in one build, and then the good ones. Returns False if none was left to try."""
     start = walk.best
-    if not (calls := builder.calls(start)):
-        return False
-    before = builder.image(start)
     scores = walk.advice.scores if walk.advice else {}
-    batch = functions.batch(functions.Inlining(*calls), before, scores, walk.decided | set(start), walk.rng)
+    batch = functions.next_batch(start, builder, scores, walk.decided, walk.rng)
     walk.decided |= {decision.choice for decision in batch}
-    if offered := [decision for decision in batch if builder.offers(decision.choice)]:
-        after = builder.image(combined([decision.choice for decision in offered], start))
-        if good := [decision.choice for decision in offered if decision.change(before, after) < 0]:
-            walk.attempt(combined(good, start), builder)
+    offered = [decision for decision in batch if builder.offers(decision.choice)]
+    if offered:
+        walk.attempt(combined(functions.helpful(offered, start, builder), start), builder)
     return bool(batch)
 
 

@@ -83,6 +83,8 @@ class Builder(ABC):
     """A set to try before any other."""
     remedies: Choices = ()
     """Choices that undo what the size level does to break a promise: outlining, and leaving calls in place."""
+    collectable: frozenset[str] = frozenset()
+    """The global functions that leave the image once nothing in the file calls them."""
     width = 1
     """How many sets of choices `build_ahead` can build at once."""
 
@@ -132,6 +134,7 @@ class ObjectBuilder(Builder):
         self.compile = compile
         self._placement = in_build.placement if in_build else Placement(has_register_savers=True)
         self.menu = self._placement.allowed(compile.usable(menu))
+        self.collectable = frozenset(self._placement.dropped)
         self.earlier = in_build.earlier if in_build else ()
         self.on_run: Callable[[], None] = lambda: None
         """Called whenever a tool really runs."""

@@ -61,8 +61,8 @@ class LinkedImage:
             self.own = link.run(own_objects)
             self._examined = self._examine_own(own_objects)
             content = self.own.stored_content
-            is_same = self._examined.image.stored_content == content
-            reproduces = is_same or link.run(own_objects).stored_content == content
+            self._examining_is_exact = self._examined.image.stored_content == content
+            reproduces = self._examining_is_exact or link.run(own_objects).stored_content == content
         except CompileError as error:
             raise PasslabError(
                 f"the link command fails; build the project first, or correct it: {error.summary}"
@@ -76,7 +76,7 @@ class LinkedImage:
         self._promises = Promises(self._examined.image)
         self.final = self.own
         lto_paths = {path for file, path in self.files.items() if file.compile.lto}
-        placements = find_placements(link, own_objects, lto_paths, self.own)
+        placements = find_placements(link, own_objects, lto_paths, self._examined.image)
         for file, path in self.files.items():
             file.placement = placements[path]
         self._cpu_seconds = cpu_seconds() - began
@@ -138,30 +138,33 @@ class LinkedImage:
             file.result.status = "reverted"
             file.result.note = f"it spoils the image: {faults[file]}"
 
-    def _search_lto(self, settings: SearchSettings, pool: LocalPool) -> None:
+    def _search_lto(self, settings: SearchSettings, pool: LocalPool) -> Image | None:
+        """Returns the image of the choices that it takes, with its relocations."""
         files = {path: file for file, path in self.files.items() if file.compile.lto and file.sized}
         is_searched = all(file.is_unchanged for file in files.values())
         if not files or (is_searched and LTO not in self._earlier.choices):
-            return
+            return None
         try:
             search = LtoSearch(self._link, files, self._objects(), self._examined.image, self._earlier)
             found = search.run(settings, pool)
         except PassError as error:
             self.notes.append(f"no choices for LTO could be used: {error}")
-            return
+            return None
         for file in files.values():
             file.seconds_searched = 0.0 if settings.stop.is_set() else max(settings.budget, file.seconds_searched)
         has_own_objects = all(file.chosen.is_own for file in self.files)
         before = self._examined if has_own_objects else self._link.examine(self._objects())
-        if found.size < before.image.size:
-            self.choices = (LTO, *found.link_choices)
-            self.earned = found.earned
-            self._lto_stack_growth = stack_growth(self._examined.frames, found.frames)
-            for path, file in files.items():
-                file.chosen = found.variants[path]
+        if found.examined.image.size >= before.image.size:
+            return None
+        self.choices = (LTO, *found.link_choices)
+        self.earned = found.earned
+        self._lto_stack_growth = stack_growth(self._examined.frames, found.examined.frames)
+        for path, file in files.items():
+            file.chosen = found.variants[path]
+        return found.examined.image
 
-    def _search_link_options(self) -> None:
-        reference = self._run(self.choices)
+    def _search_link_options(self, reference: Image) -> None:
+        """`reference` is the image with none of them."""
         self.final = reference
         is_known = self._has_entry and any(file.is_unchanged for file in self.files)
         for choice in of_kind(self._earlier.choices, "link") if is_known else LINK_CHOICES:
@@ -179,17 +182,19 @@ class LinkedImage:
         with suppress(CompileError), ThreadPoolExecutor(core_count()) as threads:
             built = threads.map(lambda file: file.inspected.sized("-flto").build(()).object, self.files)
             level = next(iter(self.files)).compile.SIZE_LEVEL
-            size = self._link.run(dict(zip(self.files.values(), built, strict=True)), ["-flto", level]).size
-            change = f"{size} bytes, {1 - size / self.own.size:.1%} less than yours"
-            if size < self.own.size:
-                self.notes.append(f"{level} -flto alone would give {change}, and shrink can search that build too")
+            image = self._link.examine(dict(zip(self.files.values(), built, strict=True)), ["-flto", level]).image
+            if image.size < self.own.size:
+                change = f"{image.size} bytes, {1 - image.size / self.own.size:.1%} less than yours"
+                fault = self._promises.broken_by(image)
+                advice = f"but then {fault}" if fault else "and shrink can search that build too"
+                self.notes.append(f"{level} -flto alone would give {change}, {advice}")
 
     def search(self, settings: SearchSettings, pool: LocalPool) -> None:
         """Call it once the files that are compiled one by one have their variants."""
         began = cpu_seconds()
         self._revert_what_breaks_the_link()
-        self._search_lto(settings, pool)
-        self._search_link_options()
+        examined = self._search_lto(settings, pool)
+        self._search_link_options(examined if examined and self._examining_is_exact else self._run(self.choices))
         if not self._has_entry and not settings.stop.is_set() and not any(file.compile.lto for file in self.files):
             self._estimate_lto()
         self._keep_own_unless_smaller()

@@ -26,8 +26,7 @@ from passlab.builds.acceptance import relink_fault
 from passlab.builds.choices import Choices, combined
 from passlab.builds.compiles import Built
 from passlab.builds.elf import Image
-from passlab.builds.frames import Frames
-from passlab.builds.linking import Link
+from passlab.builds.linking import Examined, Link
 from passlab.cluster.pools import widest_pool
 from passlab.compilers.modules import PassError
 from passlab.compilers.options.image_builder import LtoBuild
@@ -42,12 +41,11 @@ logger = logging.getLogger(__name__)
 
 
 class FoundForLto(NamedTuple):
-    size: int
+    examined: Examined
     link_choices: Choices
     earned: dict[str, int]
     """The bytes that the link's choices save. Each variant has those of the choices that are its file's alone."""
     variants: dict[Path, Variant]
-    frames: Frames
 
 
 class LtoSearch:
@@ -100,10 +98,11 @@ class LtoSearch:
         builder = self._builder
         priors = self._priors(settings.agent)
         seconds = seconds_for(changed, list(self._files.values()), settings.budget)
-        end = cpu_seconds() + seconds
+        began = cpu_seconds()
+        end = began + seconds
 
         def goes_on() -> bool:
-            progress.report("Searching the link", min(int(100 * (1 - (end - cpu_seconds()) / seconds)), 99), 100)
+            progress.report("Searching the link", min(int(100 * (cpu_seconds() - began) / seconds), 99), 100)
             return not settings.stop.is_set()
 
         walk = Walk(random.Random(settings.seed))
@@ -112,6 +111,7 @@ class LtoSearch:
                 # The earlier search has tried the starts, and each of them would compile every file again.
                 walk.attempt(builder.earlier, builder)
                 walk.starts_tried = len(priors.portfolio) if walk.size else 0
+                end -= cpu_seconds() - began  # The last check of the result takes as long again.
             descend(priors, walk, end - cpu_seconds() - seconds * PRUNING_SHARE, builder, goes_on)
         pruned = Pruned(walk.best, {})
         if not settings.stop.is_set():
@@ -140,6 +140,7 @@ class LtoSearch:
         choices, earned = Pruned(builder.earlier, self._earlier_earned)
         if changed:
             choices, earned = self._search(changed, settings, local)
+        builder.cost(choices)  # Choices from the recipe may break a promise that is new.
         variants = {}
         for path, content in builder.objects(choices).items():
             file_choices = builder.file_choices(path, choices)
@@ -149,4 +150,4 @@ class LtoSearch:
             self._sized[path].store(file_choices, variants[path].built)
         link_choices = builder.link_choices(choices)
         link_earned = {choice: earned[choice] for choice in link_choices if choice in earned}
-        return FoundForLto(builder.cost(choices), link_choices, link_earned, variants, builder.examined(choices).frames)
+        return FoundForLto(builder.examined(choices), link_choices, link_earned, variants)
