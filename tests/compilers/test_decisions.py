@@ -1,7 +1,5 @@
 """The toolchain `decisions`: its labels, and the agents that train on it for the launcher."""
 
-from pathlib import Path
-
 import numpy as np
 import pytest
 
@@ -10,6 +8,7 @@ from passlab.agents import storage
 from passlab.agents.agent import Inheritance
 from passlab.agents.registry import AgentSpec
 from passlab.builds.policy.network import ACTIONS, read_policy
+from passlab.compilers.decisions.attribution import bytes_by_function
 from passlab.compilers.decisions.subject import Subject
 from passlab.compilers.decisions.toolchain import compile_for
 from passlab.compilers.loading import load_programs
@@ -63,11 +62,16 @@ def test_the_bytes_of_an_inline_function_count_for_less_than_its_callers(program
     assert subject.build((choice,)).size - subject.size("start") < subject.labels[choice] < 0
 
 
-def test_bitcode_keeps_its_own_target(pool, tmp_path):
-    path = Path(tmp_path, "rec.bc")
-    succeed(f"CLANG --target=thumbv7m-none-eabi -Oz -c -emit-llvm '{SOURCES}/rec.c' -o '{path}'")
+def test_bitcode_keeps_its_target_and_thumb_is_not_charged_for_what_the_linker_drops(pool, tmp_path):
+    path = tmp_path / "ledger.bc"
+    front_end = "-fno-exceptions -Oz -c -emit-llvm -Xclang -disable-llvm-passes"
+    succeed(f"CLANG --target=thumbv7m-none-eabi {front_end} '{SOURCES}/ledger.cpp' -o '{path}'")
     [program] = load_programs([path], pool, toolchain="decisions")
     assert compile_for(program.options).target.startswith("thumbv7m")
+    subject = subject_of(program)
+    image = subject.build((), "-ffunction-sections")
+    assert bytes_by_function(image) == image.functions
+    assert subject.size("start") == subject.build(()).size - 8 * len(image.functions)
 
 
 @pytest.mark.slow
@@ -98,10 +102,15 @@ def test_the_launcher_scores_as_the_network_of_ppo_does(programs, pool, tmp_path
     agent = spec.build(MeteredPool(pool, LABELS), 0)
     envs = agent._phase_ordering([programs[:1]])
     network = agent._policy_for(envs)
+    # A new network scores both actions nearly alike, which would leave only rounding errors to compare.
+    generator = torch.Generator().manual_seed(0)
+    for parameter in network.parameters():
+        parameter.data.normal_(generator=generator)
     agent.load_weights({name: tensor.numpy() for name, tensor in network.state_dict().items()})
     storage.save_agent(tmp_path / "weights", spec, agent)
     observations = torch.from_numpy(np.asarray(envs.reset(seed=0)[0]))
     logits = network.logits(network.embed(observations, None)[0], observations)[0].tolist()
     expected = logits[ACTIONS.index("switch")] - logits[ACTIONS.index("leave")]
     score = read_policy(str(tmp_path / "weights")).score(subject_of(programs[0]).decisions[0].features)
-    assert score == pytest.approx(expected, rel=1e-3)
+    assert abs(expected) > 0.1
+    assert score == pytest.approx(expected, abs=1e-3)

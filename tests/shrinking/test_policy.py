@@ -1,6 +1,8 @@
 """`passlab-cc --policy`, with the shipped policy and with weights that are written here."""
 
+import os
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -10,8 +12,9 @@ import pytest
 from builds import LAUNCHER, clang, copy_sources, measure, needs, run, size_of, succeed, words
 from passlab.agents import storage
 from passlab.builds.elf import read_image
+from passlab.builds.footprint import footprint
 from passlab.builds.plans import plan
-from passlab.builds.policy.decisions import FEATURES
+from passlab.builds.policy.decisions import FEATURES, VERSION
 from passlab.builds.policy.survey import PolicyCompile
 from passlab.builds.standalone import write_launcher
 
@@ -23,6 +26,12 @@ INSTANCE = "_Z7summaryIiET_RK7AccountS0_"
 @pytest.fixture
 def ledger(here):
     copy_sources("ledger.cpp")
+
+
+@pytest.fixture(autouse=True)
+def temporary_folder(tmp_path, monkeypatch):
+    """The launcher marks there what it has said, so no test can silence another."""
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
 
 
 def launch(command, policy="--policy", **variables):
@@ -41,11 +50,12 @@ def plain(command):
     return Path("plain.o").read_bytes()
 
 
-def policy_that_switches(*features, toolchain="decisions-1", inputs=FEATURES):
+def policy_that_switches(*features, inputs=FEATURES, agent="lm-ma-es"):
     """The launcher's argument for a policy that switches the decisions which have any of the features."""
     layer = np.zeros((len(inputs) + 1, 2), np.float32)
     layer[[FEATURES.index(feature) for feature in features], 1] = 1
-    storage.save(Path("own.safetensors"), {"layer0": layer}, {"toolchain": toolchain, "agent": {"name": "lm-ma-es"}})
+    facts = {"toolchain": f"decisions-{VERSION}", "agent": {"name": agent}}
+    storage.save(Path("own.safetensors"), {"layer0": layer}, facts)
     return "--policy=own.safetensors"
 
 
@@ -79,6 +89,44 @@ def test_a_command_that_cannot_write_its_ir_gives_the_same_object(ledger):
     assert b"ir-dump" not in built(f"{COMMAND} -frecord-command-line")
 
 
+def test_a_source_that_cannot_be_read_again_keeps_its_code(here):
+    source = 'int puts(const char *);\n__attribute__((constructor)) static void greet(void) { puts("hello"); }\n'
+    command = [LAUNCHER, "--policy", *words("env A=b CLANG -Oz -x c -c - -o piped.o")]
+    done = subprocess.run(command, input=source, capture_output=True, text=True, check=True)
+    assert "compiled again" in done.stderr
+    assert "greet" in measure("piped.o").symbols
+
+
+def test_the_user_still_gets_the_dumps_that_they_ask_for(ledger):
+    command = f"{COMMAND} -mllvm -print-after=globalopt"
+    assert launch(command).stderr == succeed(command).stderr != ""
+
+
+def test_a_strict_build_leaves_no_object_that_the_policy_could_not_be_applied_to(ledger):
+    done = launch(f"{COMMAND} --target=wasm32", PASSLAB_STRICT="1")
+    assert (done.returncode, "not ELF" in done.stderr, Path("ledger.o").exists()) == (1, True, False)
+
+
+def test_a_chain_of_inlined_functions_does_not_multiply(here):
+    """Inlining every function would make 2 ** 12 copies of the first."""
+    links = (f"static void f{n + 1}(void) {{ f{n}(); f{n}(); }}\n" for n in range(12))
+    Path("chain.c").write_text(f"void f0(void);\n{''.join(links)}void top(void) {{ f12(); f12(); }}\n")
+    command = "CLANG -Oz -c chain.c"
+    assert read_image(built(command, policy_that_switches("inline"), "chain.o")).size < size_of(command)
+
+
+@needs("ld.lld-19")
+@pytest.mark.parametrize("flags", ["-fexceptions", "-fno-exceptions"])
+def test_the_footprint_of_a_thumb_object_is_what_the_linker_keeps(flags, ledger):
+    image = read_image(plain(f"{COMMAND} --target=thumbv7em-none-eabi -ffunction-sections {flags}"))
+    succeed("ld.lld-19 --unresolved-symbols=ignore-all --entry=0 plain.o -o image")
+    index = measure("image").sections[".ARM.exidx"]
+    rest = sum(size for name, size in measure("plain.o").sections.items() if "exidx" not in name)
+    # The linker ends the index with an entry of its own, and a first entry has none before it to repeat.
+    assert footprint(image) - rest == index - (8 if flags == "-fexceptions" else 16)
+    assert footprint(image) < image.size
+
+
 def test_it_applies_with_the_systems_assembler(ledger):
     command = f"{COMMAND} -fno-integrated-as"
     assert read_image(built(command)).size < 0.95 * size_of(command)
@@ -95,11 +143,15 @@ def test_it_applies_with_the_systems_assembler(ledger):
         ("./other -Oz -c ledger.cpp", "neither clang nor GCC"),
     ],
 )
-def test_a_command_that_it_is_not_for_runs_as_it_is_and_that_is_said_once(command, reason, ledger):
+def test_a_command_that_it_is_not_for_runs_as_it_is_and_that_is_said_once(command, reason, ledger, tmp_path):
     for name, edit in (("old", "s/version [0-9]*/version 16/"), ("other", "/version/d")):
         Path(name).write_text(f'#!/bin/sh\n"{clang()}" "$@" 2>&1 | sed "{edit}" >&2\n')
         Path(name).chmod(0o755)
-    assert built(command, said=reason) == built(command) == plain(command)
+    assert built(command, said=reason) == plain(command)
+    # A notice lapses after a minute. This one is dated a year ahead, so that the machine's speed does not matter.
+    [marker] = tmp_path.glob("passlab-cc-*")
+    os.utime(marker, (0, marker.stat().st_mtime + 365 * 86400))
+    assert built(command) == Path("plain.o").read_bytes()
     Path("ledger.o").unlink()
     strict = launch(command, PASSLAB_STRICT="1")
     assert (strict.returncode, reason in strict.stderr, Path("ledger.o").exists()) == (1, True, False)
@@ -147,7 +199,26 @@ def test_an_inline_function_may_go_and_an_explicit_instance_may_not(ledger):
     survey = PolicyCompile.of(plan(words(COMMAND)).compiles[0]).survey()
     Path("ledger.cpp").write_text(Path("ledger.cpp").read_text().replace("template int summary", "// "))
     without_instance = built(COMMAND, policy_that_switches("inline"))
-    assert "drops a symbol" in survey.fault(read_image(without_instance))
+    assert f"remove the symbol {INSTANCE}" in survey.fault(read_image(without_instance))
+
+
+def test_files_that_share_inline_functions_link_whichever_of_them_the_policy_built(here):
+    copy_sources("tally.h", "tally_main.cpp", "tally_part.cpp")
+    for name in ("main", "part"):
+        command = f"CLANG -Oz -fPIC -fno-rtti -c tally_{name}.cpp -o"
+        succeed(f"{command} {name}-plain.o")
+        built(f"{command} {name}-policy.o", policy_that_switches("inline", "frame"), f"{name}-policy.o")
+        assert measure(f"{name}-plain.o").exported - measure(f"{name}-policy.o").exported
+    succeed("CLANG -shared part-policy.o -o part.so")
+    succeed("ar rc part.a part-policy.o")
+    for inputs in (
+        "main-plain.o part-policy.o",
+        "part-plain.o main-policy.o",
+        "main-policy.o part.a",
+        "main-policy.o ./part.so",
+    ):
+        succeed(f"CLANG {inputs} -o tally")
+        assert succeed("./tally").stdout == "3 calls, one address, 30\n"
 
 
 def test_an_object_that_breaks_a_promise_is_not_used(here):
@@ -167,16 +238,21 @@ def test_an_object_that_breaks_a_promise_is_not_used(here):
         ("text", "not a whole file"),
         ("toolchain", "it is for llvm-10"),
         ("inputs", "another observation"),
+        ("cost model", "it is the cost model"),
     ],
 )
 def test_a_policy_that_cannot_be_used_is_an_error(fault, cause, ledger):
-    argument = policy_that_switches(inputs=FEATURES[1:] if fault == "inputs" else FEATURES)
+    argument = policy_that_switches()
     path = Path("own.safetensors")
     if fault == "missing":
         path.unlink()
     elif fault == "toolchain":
         shutil.copy(storage.shipped("lm-ma-es"), path)
-    elif fault != "inputs":
+    elif fault == "inputs":
+        policy_that_switches(inputs=FEATURES[1:])
+    elif fault == "cost model":
+        policy_that_switches(agent="o4-decision-cost")
+    else:
         path.write_bytes(path.read_bytes()[:-9] if fault == "cut" else b"weights\n")
     done = launch(COMMAND, argument)
     assert (done.returncode, len(done.stderr.splitlines()), cause in done.stderr) == (2, 1, True), done.stderr

@@ -11,8 +11,6 @@ from passlab.builds.elf import Image, read_image
 from passlab.builds.promises import USUAL_DATA, Promises
 from passlab.builds.tools import CompileError
 
-OTHER_SYMBOLS = "the object drops a symbol of the baseline's, or needs one that it does not"
-
 # Only the choice `machine:save-restore` brings calls of these, and it is only offered where the link has them.
 _REGISTER_SAVERS = re.compile(r"__riscv_(save|restore)_\d+")
 

@@ -29,21 +29,25 @@ def thumb_flags() -> list[str]:
 
 def _bitcode_files(package: Package, root: Path) -> Iterator[tuple[str, bytes]]:
     """The name and the bitcode of the chosen files. The targets take turns, except where a file needs Linux."""
+    from passlab.compilers.llvm22.module import Llvm22Module
     from passlab.generators.training_set.modules import shuffle_key
 
     paths = [path for path in package.sources(root) if (root / path).stat().st_size in _SOURCE_BYTES]
     paths.sort(key=lambda path: shuffle_key(f"{package.name}/{path}"))
-    targets = {"thumb": thumb_flags(), "x86-64": []}
+    target_flags = {"thumb": thumb_flags(), "x86-64": []}
     for number, path in enumerate(paths[:_FILES_PER_PACKAGE]):
-        for target in list(targets)[(number + 1) % 2 :]:
-            # Firmware does without unwind tables, as does some code for x86-64, and that changes what is smallest.
-            tables = ["-fno-asynchronous-unwind-tables"] if number % 6 == 2 else []
-            command = [path_of(CURRENT), *targets[target], *tables, *package.flags, *_FRONT_END, str(path), "-o", "-"]
+        targets = ("thumb", "x86-64") if number % 2 else ("x86-64",)
+        # Some code for x86-64 does without unwind tables, which changes what is smallest. So does a third of it here.
+        tables = ["-fno-asynchronous-unwind-tables"] if number % 6 == 2 else []
+        for target in targets:
+            flags = [*target_flags[target], *tables, *package.flags, *_FRONT_END]
             try:
-                bitcode = Runner(str(root)).run(command).stdout
+                bitcode = Runner(str(root)).run([path_of(CURRENT), *flags, str(path), "-o", "-"]).stdout
             except CompileError:
                 continue
-            yield f"{'-'.join(path.parts)}.{target}.bc", bitcode
+            # A file that is meant for another processor has no code.
+            if Llvm22Module(bitcode).instructions:
+                yield f"{'-'.join(path.parts)}.{target}.bc", bitcode
             break
 
 

@@ -13,7 +13,7 @@ from passlab.agents.decisions.examples import gather
 from passlab.agents.encoders.torch_method import TorchMethod
 from passlab.agents.evolution.policy import choose
 from passlab.builds.policy.decisions import FEATURES
-from passlab.builds.policy.network import ACTIONS, TOOLCHAIN
+from passlab.builds.policy.network import ACTIONS, COST_MODEL, TOOLCHAIN
 from passlab.measure.replay import Proposal
 from passlab.programs.program import Program
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     from torch import Tensor, nn
 
     from passlab.agents.encoders.trainer import Rows
-
-_COST_MODEL = "o4-decision-cost"
 
 
 class DecisionPolicyConfig(DecisionTrainingConfig):
@@ -42,14 +40,14 @@ class DecisionPolicy(TorchMethod[DecisionPolicyConfig], Agent[DecisionPolicyConf
 
     Config = DecisionPolicyConfig
     toolchains = (TOOLCHAIN,)
-    builds_on = (_COST_MODEL,)
+    builds_on = (COST_MODEL,)
 
     def begin(self, inheritance: Inheritance, splits: Splits) -> None:
         from passlab.agents.decisions.networks import Perceptron
         from passlab.agents.encoders.trainer import Trainer, device, tensor
 
         config = self.config
-        cost_model = Perceptron.from_weights(inheritance.of(_COST_MODEL)).requires_grad_(False).to(device())
+        cost_model = Perceptron.from_weights(inheritance.of(COST_MODEL)).requires_grad_(False).to(device())
         self._features = tensor(gather(splits["train"], self.pool).features)
         self._switch_costs = cost_model(self._features).mean(0)[:, 0] + config.caution
         self.trainer = Trainer(lambda: Perceptron((len(FEATURES), *config.hidden, len(ACTIONS))), config, self.seed)

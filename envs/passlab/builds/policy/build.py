@@ -2,14 +2,13 @@
 
 The user's own command runs first, so the diagnostics, the dependency files and the exit status are the compiler's.
 The policy's object then takes the place of its output, if it is smaller and passes the checks. A command that the
-policy is not for runs as it is, and the user is told why. With `strict`, such a command fails and does not run.
+policy is not for runs as it is, and the user is told why. With `strict`, such a command fails instead.
 """
 
 import re
 import subprocess
 import tempfile
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from passlab.builds import notices
@@ -17,7 +16,7 @@ from passlab.builds.choices import Choices
 from passlab.builds.clang import ClangCompile
 from passlab.builds.commands import split_wrappers, with_options
 from passlab.builds.compiles import Compile
-from passlab.builds.elf import read_image
+from passlab.builds.elf import Image, read_image
 from passlab.builds.plans import Plan, plan
 from passlab.builds.policy.decisions import find_decisions
 from passlab.builds.policy.network import Policy, read_policy
@@ -26,9 +25,12 @@ from passlab.builds.policy.survey import OLDEST, PolicyCompile, Survey, dump_fla
 from passlab.builds.tools import CompileError
 from passlab.files import write_whole
 
+_KEPT = "your own command's object is kept"
 _WRITES_NOTHING = ("-###", "-fdriver-only")
 # With these the compiler shows or stores its own command line, which must then be the user's.
-_SHOWS_COMMAND = re.compile(r"-MJ|-gen-cdb|-v$|--?save-temps|-dwarf-debug-flags|-record-command-line|-ir-dump-dir")
+_SHOWS_COMMAND = re.compile(r"-MJ|-gen-cdb|-v$|--?save-temps|-dwarf-debug-flags|-record-command-line")
+# With these the user asks for dumps of their own, which would go into the launcher's folder.
+_DUMPS_IR = re.compile(r"--?(print-(before|after)|ir-dump-directory)")
 
 
 def choose(policy: Policy, compile: PolicyCompile, survey: Survey) -> Choices:
@@ -58,6 +60,11 @@ def _say_once(subject: str, reason: str) -> None:
         notices.say(subject, reason)
 
 
+def _refuse(subject: str, reason: str) -> int:
+    notices.say(subject, f"the policy cannot be applied: {reason}")
+    return 1
+
+
 def _run(words: Sequence[str]) -> int:
     status = subprocess.call(words)
     return status if status >= 0 else 128 - status
@@ -66,29 +73,36 @@ def _run(words: Sequence[str]) -> int:
 def _run_without_policy(words: Sequence[str], subject: str, reason: str, strict: bool) -> int:
     """The notice comes only if the command succeeds, since the compiler's own error says more."""
     if strict:
-        notices.say(subject, f"the policy cannot be applied: {reason}")
-        return 1
+        return _refuse(subject, reason)
     status = _run(words)
     if not status:
         _say_once(subject, f"the policy is not applied: {reason}")
     return status
 
 
-def _replace_object(policy: Policy, compile: PolicyCompile, dumps: str) -> None:
+def _survey_again(compile: PolicyCompile, own: Image) -> Survey:
+    """Compiles the file once more, for a command that could not write out its IR."""
+    survey = compile.survey()
+    if survey.image.size != own.size or survey.image.functions != own.functions:
+        raise CompileError("it gives other code when it is compiled again, as a source that comes from a pipe does")
+    return survey
+
+
+def _replace_object(policy: Policy, compile: PolicyCompile, dumps: str | None) -> None:
+    """Raises CompileError if the policy's object cannot be built. One that is built may still fail a check."""
     output = Path(compile.output)
     if compile.output == "-" or not output.is_file():
         return
-    own = output.read_bytes()
-    if not read_image(own).code_size:
+    own = read_image(output.read_bytes())
+    if not own.code_size:
         return
-    try:
-        survey = Survey.read(dumps, own)
-    except CompileError:
-        survey = replace(compile.survey(), object=own)
+    survey = Survey.read(dumps, own.data) if dumps else _survey_again(compile, own)
     image = read_image(compile.rebuild(survey, choose(policy, compile, survey)))
-    if image.size < survey.image.size:
-        if fault := survey.fault(image):
-            raise CompileError(fault)
+    if not survey.is_larger_than(image):
+        return
+    if fault := survey.fault(image):
+        _say_once(compile.source, f"{_KEPT}: {fault}")
+    else:
         write_whole(output.resolve(), image.data)
 
 
@@ -108,14 +122,19 @@ def apply_policy(path: str, words: Sequence[str], strict: bool) -> int:
             return _run_without_policy(words, own.source, obstacle, strict)
 
     # Where the user's command cannot write out its IR, the file is compiled once more for that.
-    shows_command = any(map(_SHOWS_COMMAND.match, (*asked.command, *compiles[0].job)))
-    can_dump = len(asked.compiles) == 1 and not wrappers and not shows_command
+    options = (*asked.command, *compiles[0].job)
+    must_stay = any(_SHOWS_COMMAND.match(word) or _DUMPS_IR.match(word) for word in options)
+    can_dump = len(asked.compiles) == 1 and not wrappers and not must_stay
     with tempfile.TemporaryDirectory(prefix="passlab-") as dumps:
         if status := _run(with_options(words, *dump_flags(dumps)) if can_dump else words):
             return status
         for own in compiles:
             try:
-                _replace_object(policy, PolicyCompile.of(own), dumps)
+                _replace_object(policy, PolicyCompile.of(own), dumps if can_dump else None)
             except CompileError as error:
-                _say_once(own.source, f"your own command's object is kept: {error.summary}")
+                if strict:
+                    # The next build must not take the object of a failed command for up to date.
+                    Path(own.output).unlink()
+                    return _refuse(own.source, error.summary)
+                _say_once(own.source, f"{_KEPT}: {error.summary}")
     return 0

@@ -1,7 +1,7 @@
 """The decisions that a policy makes about a file, and the features by which it judges each.
 
 A decision is whether to switch one choice, starting from the options in `starts`. Trained weights depend on all that
-is in this file and that one, so any change to either needs a new `VERSION`.
+is in this file and that one, and cached labels on how they are measured too, so any such change needs a new `VERSION`.
 """
 
 import math
@@ -11,13 +11,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from passlab.builds.elf import ARM, X86_64
-from passlab.builds.policy.outline import KINDS, Call, Outline
+from passlab.builds.footprint import section_footprints
+from passlab.builds.policy.growth import call_growth
+from passlab.builds.policy.outline import KINDS, Call
 from passlab.builds.policy.stack_use import stack_use
 from passlab.builds.policy.starts import OPTIONS, Start
 from passlab.builds.policy.survey import Survey
 from passlab.builds.unwind_entries import unwind_bytes
 
-VERSION = "1"
+VERSION = "2"
 
 _OF_FILE = ("thumb", "c++", "unwind tables", "file bytes")
 _OF_CODE = ("repeats", "long repeats", "typical function", "functions")
@@ -38,8 +40,6 @@ FEATURES = (*_OF_FILE, *_OF_CODE, *_OF_CALLEE, *_OF_CALLS, *_ESTIMATES, *_OF_STA
 _PLACES = {name: place for place, name in enumerate(FEATURES)}
 
 # Rough sizes in bytes. They only serve to leave out hopeless decisions, and as features that the policy may correct.
-_CALL_BYTES = 4
-_ARGUMENT_BYTES = 2
 _THUMB_UNWIND_BYTES = 8
 _OTHER_UNWIND_BYTES = 24
 _FRAMED_UNWIND_BYTES = 32
@@ -79,19 +79,22 @@ def _mean(values: Sequence[float]) -> float:
 
 
 def _repeated_share(code: bytes, length: int) -> float:
-    """The share of the runs of this length that have occurred before, which is what the outliner lives on."""
+    """The share of the runs of this length that have occurred before, which tells how much the outliner can save."""
     runs = [code[start : start + length] for start in range(0, len(code) - length, 2)]
     return 1 - len(set(runs)) / len(runs) if runs else 0.0
 
 
 class _File:
+    """Finds each kind of decision in one file."""
+
     def __init__(self, survey: Survey) -> None:
         self._survey = survey
         self._image = survey.image
-        self._outline = Outline(survey.optimised)
+        self._outline = survey.outline
         self._mentions = Counter(re.findall(r"@([-\w.$]+)", survey.optimised))
         is_thumb = self._image.machine == ARM
-        has_tables = any(section.name.startswith((".eh_frame", ".ARM.exidx")) for section in self._image.sections)
+        kept = (self._image.sections[number] for number, size in section_footprints(self._image).items() if size)
+        has_tables = any(section.name.startswith((".eh_frame", ".ARM.exidx")) for section in kept)
         entry_bytes = _THUMB_UNWIND_BYTES if is_thumb else _OTHER_UNWIND_BYTES
         self._entry_bytes = entry_bytes if has_tables else 0
         self._common: Features = {
@@ -173,9 +176,11 @@ class _File:
             if not calls or not size or _DECIDED.search(function.header):
                 continue
             may_vanish = name not in self._image.exported or name in self._survey.discardable
+            # The definition is one mention. Any more than the calls would take the function's address.
             vanishes = may_vanish and self._mentions[name] == len(calls) + 1
-            growth = sum(size - _CALL_BYTES - _ARGUMENT_BYTES * call.arguments for call in calls)
-            growth -= size + self._entry_bytes if vanishes else 0
+            growth = sum(call_growth(call, size) for call in calls)
+            if vanishes:
+                growth -= size + self._entry_bytes
             if growth < _MOST_GROWTH:
                 estimates = {"vanishes": vanishes, "growth": _log(growth / 10), "small growth": math.tanh(growth / 30)}
                 features = self._of_callee(name) | self._of_calls(calls) | estimates
@@ -191,13 +196,14 @@ class _File:
             entry = entries.get(name, 0)
             if not (use.pushes or use.frame_bytes or use.near_slots or use.pushed_constants):
                 continue
-            gain = use.near_slots + use.far_slots - _FRAME_BYTES + (entry - _FRAMED_UNWIND_BYTES if entry else 0)
+            entry_gain = entry - _FRAMED_UNWIND_BYTES if entry else 0
+            gain = use.near_slots + use.far_slots - _FRAME_BYTES + entry_gain
             features = {kind: _log(function.counts[kind]) for kind in KINDS} | {
                 "frame": 1,
                 "bytes": _log(self._bytes(name) / 10),
                 "shared": name in self._survey.discardable,
                 "unwind entry": _log(entry / 8),
-                "long unwind entry": math.tanh((entry - _FRAMED_UNWIND_BYTES) / 16) if entry else 0,
+                "long unwind entry": math.tanh(entry_gain / 16),
                 "pushes": use.pushes / 4,
                 "saves rbp": use.saves_rbp,
                 "saves all": use.pushes >= 6,

@@ -14,6 +14,7 @@ from passlab.errors import InputError
 from passlab.files import read_within
 
 TOOLCHAIN = "decisions"
+COST_MODEL = "o4-decision-cost"
 ACTIONS = ("leave", "switch")
 """A network has an output for each."""
 
@@ -22,6 +23,10 @@ _NORM_EPSILON = 1e-5
 _MOST_MEGABYTES = 4
 
 Matrix = list[list[float]]
+
+
+class _UnusableError(Exception):
+    """The file is whole, but the launcher cannot apply it. The message says why."""
 
 
 class _Layer(NamedTuple):
@@ -33,7 +38,8 @@ class _Layer(NamedTuple):
 
     def apply(self, inputs: list[float]) -> list[float]:
         # Sums are exact, so they are the same in every version of Python.
-        outputs = [math.fsum(map(mul, inputs, column)) + bias for column, bias in zip(self.columns, self.biases)]  # noqa: B905
+        sums = (math.fsum(map(mul, inputs, column)) for column in self.columns)
+        outputs = [total + bias for total, bias in zip(sums, self.biases, strict=True)]
         if self.norm is None:
             return outputs
         mean = math.fsum(outputs) / len(outputs)
@@ -49,13 +55,13 @@ def _read_arrays(data: bytes) -> tuple[dict[str, Matrix], dict[str, Any]]:
     header = json.loads(data[8:start])
     facts = json.loads(header.pop("__metadata__")["passlab"])
     if facts["toolchain"] != f"{TOOLCHAIN}-{VERSION}":
-        raise ValueError(f"it is for {facts['toolchain']}, and not for {TOOLCHAIN}-{VERSION}")
+        raise _UnusableError(f"it is for {facts['toolchain']}, and not for {TOOLCHAIN}-{VERSION}")
     arrays = {}
     for name, entry in header.items():
         count = math.prod(entry["shape"])
         values = struct.unpack_from(f"<{count}{_FORMATS[entry['dtype']]}", data, start + entry["data_offsets"][0])
         if not all(map(math.isfinite, values)):
-            raise ValueError("its weights are not finite")
+            raise _UnusableError("its weights are not finite")
         width = entry["shape"][-1]
         arrays[name] = [list(values[first : first + width]) for first in range(0, count, width)]
     return arrays, facts
@@ -70,32 +76,41 @@ def _perceptron(arrays: Mapping[str, Matrix]) -> list[_Layer]:
 def _torch_network(arrays: Mapping[str, Matrix]) -> list[_Layer]:
     """The layout of `ppo`, `reinforce` and `actor-critic`, whose body repeats a linear layer, a norm and a ReLU."""
     if any(not name.startswith(("body.", "policy.", "value.")) for name in arrays):
-        raise ValueError("its network has an LSTM or a module of your own")
+        raise _UnusableError("its network has an LSTM or a module of your own")
     layers: list[_Layer] = []
-    while (linear := f"body.{3 * len(layers)}") + ".weight" in arrays:
+    while f"body.{3 * len(layers)}.weight" in arrays:
+        linear = f"body.{3 * len(layers)}"
         norm = f"body.{3 * len(layers) + 1}"
         scales_and_shifts = arrays[f"{norm}.weight"][0], arrays[f"{norm}.bias"][0]
         layers.append(_Layer(arrays[f"{linear}.weight"], arrays[f"{linear}.bias"][0], scales_and_shifts))
     return [*layers, _Layer(arrays["policy.weight"], arrays["policy.bias"][0])]
 
 
+def _read_network(data: bytes) -> tuple[list[_Layer], list[float]]:
+    """The layers, and the inputs that follow a decision's features."""
+    arrays, facts = _read_arrays(data)
+    if facts["agent"]["name"] == COST_MODEL:
+        raise _UnusableError("it is the cost model, and not the policy that the next step trains through it")
+    if "layer0" not in arrays and "policy.weight" not in arrays:
+        raise _UnusableError("its agent is not lm-ma-es, es, ppo, reinforce, actor-critic or o4-decisions")
+    layers = _perceptron(arrays) if "layer0" in arrays else _torch_network(arrays)
+    agent = facts["agent"]
+    # An agent's mask allows both actions at every decision.
+    mask = [1.0] * len(ACTIONS) if agent.get("mask") else []
+    has_usual_inputs = len(layers[0].columns[0]) == len(FEATURES) + len(mask)
+    has_usual_outputs = tuple(agent.get("actions", ACTIONS)) == ACTIONS and agent.get("top_k", 1) == 1
+    if not (has_usual_inputs and has_usual_outputs):
+        raise _UnusableError("it was trained with another observation, history, actions or top_k")
+    return layers, mask
+
+
 class Policy:
     def __init__(self, data: bytes, name: str) -> None:
         """Raises InputError, which has the file's name, unless the data are weights that can be applied."""
         try:
-            arrays, facts = _read_arrays(data)
-            if "layer0" not in arrays and "policy.weight" not in arrays:
-                raise ValueError("its agent is not lm-ma-es, es, ppo, reinforce, actor-critic or o4-decisions")
-            self._layers = _perceptron(arrays) if "layer0" in arrays else _torch_network(arrays)
-            agent = facts["agent"]
-            # An agent's mask follows the features. It allows both actions at every decision.
-            self._mask = [1.0] * len(ACTIONS) if agent.get("mask") else []
-            has_usual_inputs = len(self._layers[0].columns[0]) == len(FEATURES) + len(self._mask)
-            if not has_usual_inputs or tuple(agent.get("actions", ACTIONS)) != ACTIONS or agent.get("top_k", 1) != 1:
-                raise ValueError("it was trained with another observation, history, actions or top_k")
-        except (ValueError, LookupError, TypeError, AttributeError, struct.error) as error:
-            is_explained = type(error) is ValueError
-            cause = error if is_explained else "it is not a whole file of passlab's weights"
+            self._layers, self._mask = _read_network(data)
+        except (_UnusableError, ValueError, LookupError, TypeError, AttributeError, struct.error) as error:
+            cause = error if isinstance(error, _UnusableError) else "it is not a whole file of passlab's weights"
             fix = f"give the weights.safetensors of a run with `toolchain: {TOOLCHAIN}`"
             raise InputError(f"cannot use the policy {name} ({cause}): {fix}") from None
 

@@ -1,13 +1,12 @@
 """The options that a policy starts from for each target, and those that it may switch for a file.
 
-`benchmarks/policy.py mine` found the sets on `files-train`. They leave the inliner alone, since that is for the policy.
+`benchmarks/policy.py mine` found the sets on `files-train`.
 """
 
 from collections.abc import Iterable
-from functools import reduce
 from typing import NamedTuple
 
-from passlab.builds.choices import Choices, toggled
+from passlab.builds.choices import Choices, combined
 
 _X86 = """
     codegen:apply-ext-tsp-for-size codegen:disable-lsr codegen:disable-machine-licm
@@ -18,13 +17,16 @@ _X86 = """
 """
 _THUMB = """
     codegen:apply-ext-tsp-for-size codegen:disable-lsr codegen:disable-machine-licm codegen:enable-misched=false
-    codegen:enable-shrink-wrap=false codegen:optsize-jump-table-density=70 codegen:outliner-benefit-threshold=8
+    codegen:enable-shrink-wrap=false codegen:optsize-jump-table-density=70
     opt:disable-lftr opt:enable-load-pre=false opt:opt-disable=gvn opt:opt-disable=licm opt:replexitval=never
     opt:simplifycfg-branch-fold-threshold=0 opt:simplifycfg-max-small-block-size=0 opt:slp-threshold=1000
     opt:two-entry-phi-node-folding-threshold=0
 """
 _OUTLINER = "codegen:enable-machine-outliner"
+EAGER_INLINER = "opt:inline-threshold=15"
+"""Mining chose this for both targets too. It helps C++ far more than C, so it is left to the policy."""
 OPTIONS = (
+    EAGER_INLINER,
     "codegen:disable-lsr",
     "opt:opt-disable=licm",
     "opt:opt-disable=gvn",
@@ -40,11 +42,11 @@ class Start(NamedTuple):
 
     def after(self, switched: Iterable[str]) -> Choices:
         """The choices once each of these has been added or, if it is one of the start's, removed."""
-        return reduce(toggled, switched, self.choices)
+        return combined(set(self.choices).symmetric_difference(switched))
 
 
 def start_for(target: str) -> Start:
-    """Any target but x86 starts as Thumb does, whose outliner is on already. Those options are not Arm's alone."""
-    if target.startswith(("x86", "i386", "i686")):
+    """Any target but x86-64 gets Thumb's options, which every target has, and keeps its own setting of the outliner."""
+    if target.startswith("x86_64"):
         return Start(tuple(_X86.split()), OPTIONS)
     return Start(tuple(_THUMB.split()), tuple(option for option in OPTIONS if option != _OUTLINER))

@@ -10,11 +10,14 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
-from passlab.builds.acceptance import OTHER_SYMBOLS
-from passlab.builds.choices import Choices
+from passlab.builds.acceptance import symbol_fault
+from passlab.builds.choices import Choices, values
 from passlab.builds.clang import ClangCompile
 from passlab.builds.compiles import Compile
 from passlab.builds.elf import Image, read_image
+from passlab.builds.footprint import footprint
+from passlab.builds.policy.growth import safe_to_inline
+from passlab.builds.policy.outline import Outline
 from passlab.builds.promises import Promises
 from passlab.builds.tools import CompileError
 
@@ -25,7 +28,8 @@ OLDEST = 19
 _NEW_OPTIONS = ("opt:opt-disable", "codegen:apply-ext-tsp-for-size")
 _NEW_OPTIONS_SINCE = 22
 _DUMP_POINTS = ("-print-before=annotation2metadata", "-print-after=constmerge")
-_DUMPS = ("*-Annotation2MetadataPass-before.ll", "*-ConstantMergePass-after.ll")
+_SOURCE_DUMP = "*-Annotation2MetadataPass-before.ll"
+_OPTIMISED_DUMP = "*-ConstantMergePass-after.ll"
 _DISCARDABLE = re.compile(r"^(?:define linkonce_odr [^@\n]*@([-\w.$]+)\(|@([-\w.$]+) = linkonce_odr )", re.MULTILINE)
 # The code generator defines this weak symbol in each file that handles exceptions.
 _PERSONALITY_POINTER = "DW.ref.__gxx_personality_v0"
@@ -35,6 +39,14 @@ _BORROWED = re.compile(r"^define available_externally [^@\n]*@([-\w.$]+)\(", re.
 def dump_flags(folder: str) -> list[str]:
     """The options with which a compile at -Oz leaves in the folder what `Survey.read` needs. Its object is the same."""
     return [word for option in (*_DUMP_POINTS, f"-ir-dump-directory={folder}") for word in ("-mllvm", option)]
+
+
+def _read_dump(folder: str, pattern: str) -> str:
+    path = next(Path(folder).glob(pattern), None)
+    text = path.read_bytes().decode("latin-1") if path else ""
+    if "\ntarget triple = " not in text:
+        raise CompileError("its command does not run the passes of -Oz, or keeps clang from writing out the whole IR")
+    return text
 
 
 @dataclass(frozen=True)
@@ -49,18 +61,17 @@ class Survey:
 
     @classmethod
     def read(cls, folder: str, built: bytes) -> "Survey":
-        texts = []
-        for pattern in _DUMPS:
-            path = next(Path(folder).glob(pattern), None)
-            if path is None:
-                raise CompileError("its command does not run the passes of -Oz")
-            texts.append(path.read_bytes().decode("latin-1"))
-        source, optimised = texts
-        return cls(source, optimised, built)
+        """Takes the folder that was given to `dump_flags`, and the object of that compile."""
+        return cls(_read_dump(folder, _SOURCE_DUMP), _read_dump(folder, _OPTIMISED_DUMP), built)
 
     @cached_property
     def image(self) -> Image:
         return read_image(self.object)
+
+    @cached_property
+    def outline(self) -> Outline:
+        """The functions that are left after -Oz."""
+        return Outline(self.optimised)
 
     @cached_property
     def discardable(self) -> frozenset[str]:
@@ -71,12 +82,13 @@ class Survey:
         names = (function or variable for function, variable in _DISCARDABLE.findall(self.source))
         return frozenset([*names, _PERSONALITY_POINTER])
 
+    def is_larger_than(self, image: Image) -> bool:
+        """Whether another build of the file takes less of a linked image, and is no larger as an object either."""
+        return footprint(image) < footprint(self.image) and image.size <= self.image.size
+
     def fault(self, image: Image) -> str:
         """Why another build of the file cannot stand in for the plain object, or an empty string."""
-        plain = self.image
-        if not (image.exported >= plain.exported - self.discardable and image.needed <= plain.needed):
-            return OTHER_SYMBOLS
-        return Promises(plain).broken_by(image)
+        return symbol_fault(self.image, image, self.discardable) or Promises(self.image).broken_by(image)
 
     @cached_property
     def borrowed(self) -> Choices:
@@ -110,7 +122,9 @@ class PolicyCompile(ClangCompile):
             return Survey.read(folder, self._assemble(built))
 
     def rebuild(self, survey: Survey, choices: Choices, *options: str) -> bytes:
-        """The object with these choices, unchecked. None of them may be a `pass`."""
-        choices = (*choices, *survey.borrowed)
+        """The object with these choices, less any inlining that would run away, unchecked. None may be a `pass`."""
+        wanted = set(values(choices, "inline"))
+        unsafe = {f"inline:{name}" for name in wanted - safe_to_inline(wanted, survey.outline, survey.image.functions)}
+        choices = (*(choice for choice in choices if choice not in unsafe), *survey.borrowed)
         text = self._edit(survey.source.encode("latin-1"), choices)
         return self._assemble(self._run_on_ir(text, *self.flags(choices), *options, self._action))

@@ -7,7 +7,7 @@ from passlab.builds.choices import Choices
 from passlab.builds.clang import ClangCompile
 from passlab.builds.policy.decisions import find_decisions
 from passlab.builds.policy.network import read_policy
-from passlab.builds.policy.starts import start_for
+from passlab.builds.policy.starts import EAGER_INLINER, start_for
 from passlab.builds.policy.survey import OLDEST, PolicyCompile
 from passlab.compilers.clang.choices import NO_OUTLINING
 from passlab.compilers.features import Features
@@ -53,7 +53,8 @@ class ClangBuilder(ObjectBuilder):
         barred = {f"inline:{name}" for name in survey.discardable}
         decisions = find_decisions(survey, start)
         scores = {each.choice: policy.score(each.features) for each in decisions if each.choice not in barred}
-        options = start.after(option for option in start.switches if scores.pop(option) > 0)
+        switched = [option for option in start.switches if scores.pop(option) > 0]
+        options = start.after(option for option in switched if option != EAGER_INLINER)
         offered = {choice: score for choice, score in scores.items() if self.offers(choice)}
         return Advice(tuple(filter(self.offers, options)), offered)
 

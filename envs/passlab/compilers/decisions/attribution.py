@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from passlab.builds.elf import Image
+from passlab.builds.footprint import section_footprints
 from passlab.builds.unwind_entries import unwind_bytes
 
 _OF_A_FUNCTION = re.compile(
@@ -20,8 +21,9 @@ def bytes_by_function(image: Image) -> dict[str, float]:
         if found and section.is_stored and found[1] in image.functions:
             owners[number] = found[1]
     sizes: dict[str, float] = defaultdict(float, unwind_bytes(image))
+    footprints = section_footprints(image)
     for number, name in owners.items():
-        sizes[name] += image.sections[number].size
+        sizes[name] += footprints[number]
 
     users: dict[str, Counter[str]] = defaultdict(Counter)
     for number, _, _, target, _ in image.relocations():

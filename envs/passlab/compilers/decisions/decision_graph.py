@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from passlab.builds.choices import Choices
+from passlab.builds.footprint import footprint
 from passlab.builds.policy.decisions import FEATURES, Decision, feature_row
 from passlab.builds.policy.network import ACTIONS, TOOLCHAIN
 from passlab.builds.policy.survey import PolicyCompile
@@ -105,7 +106,7 @@ class DecisionGraph(Graph[DecisionNode]):
     def _object(self, switched: Choices) -> tuple[int, bytes]:
         with failing_as_pass():
             image = self.subject.checked(switched)
-        return image.size, image.data
+        return footprint(image), image.data
 
     def artifact(self, state: DecisionState) -> bytes:
         return self._object(state.node.switched)[1]
@@ -118,7 +119,7 @@ class DecisionGraph(Graph[DecisionNode]):
 
     def build_baseline(self) -> Build:
         image = self.subject.survey.image
-        return Build(image.size, self.start.instructions, lambda: image.data)
+        return Build(footprint(image), self.start.instructions, lambda: image.data)
 
     def forget(self) -> None:
         super().forget()

@@ -12,7 +12,8 @@ from passlab.builds.tools import CompileError
 from passlab.compilers.decisions.attribution import bytes_by_function
 
 _MOST_BATCHES = 8
-_LEAST_DECISIONS = 2
+# After this many batches, a build is not spent on one decision alone.
+_MOST_BATCHES_OF_ONE = 4
 
 Label = dict[str, float]
 """The bytes that a decision adds to each function that it changes."""
@@ -34,7 +35,7 @@ def _batches(decisions: Sequence[Decision]) -> Iterator[list[Decision]]:
                 taken |= decision.touches
             else:
                 left.append(decision)
-        if len(batch) < (_LEAST_DECISIONS if number >= _MOST_BATCHES // 2 else 1):
+        if not batch or (len(batch) == 1 and number >= _MOST_BATCHES_OF_ONE):
             return
         yield batch
         waiting = left

@@ -5,13 +5,14 @@ import json
 import zlib
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from passlab import paths
 from passlab.builds.choices import Choices
 from passlab.builds.elf import Image, read_image
+from passlab.builds.footprint import footprint
 from passlab.builds.policy.decisions import VERSION, Decision, find_decisions
 from passlab.builds.policy.outline import Outline
 from passlab.builds.policy.starts import start_for
@@ -21,10 +22,11 @@ from passlab.compilers.features import Features
 from passlab.files import write_whole
 from passlab.programs.program import Program
 
-# An option takes a build of its own to label, which is too dear for a large file.
+# An option takes a build of its own to label, which costs too much for a large file.
 _MOST_BYTES_FOR_OPTIONS = 12_000
 # A linker keeps one copy of an inline function however many files define it, so its bytes count for less in a label.
-_SHARED_WEIGHT = 0.6
+# This is the mean share of one copy in six C++ packages of the training set.
+_SHARED_WEIGHT = 0.7
 
 
 class Subject:
@@ -38,7 +40,7 @@ class Subject:
         self.start = start_for(compile.target)
 
     def _stored(self, name: str, make: Callable[[], Any]) -> Any:
-        """What `make` gives, as JSON has it. It is made once on each machine, and then shared by every trial."""
+        """The result of `make`, through JSON. It is made once on each machine, and then shared by every trial."""
         key = hashlib.sha256(repr((self._program.digest, self._compile.version, self.start)).encode()).hexdigest()
         path = paths.cache() / f"decisions-{VERSION}" / name / key[:32]
         if not path.exists():
@@ -72,17 +74,17 @@ class Subject:
             from passlab.compilers.llvm22.module import Llvm22Module
 
             return {
-                "plain": self.survey.image.size,
-                "start": self.build(()).size,
-                "unoptimised": read_image(self._compile.generate(self._program.ir, ())).size,
+                "plain": footprint(self.survey.image),
+                "start": footprint(self.build(())),
+                "unoptimised": footprint(read_image(self._compile.generate(self._program.ir, ()))),
                 "features": Llvm22Module(self._program.ir, names=False).features().tolist(),
             }
 
         facts: dict[str, Any] = self._stored("sizes", measure)
         return facts
 
-    def size(self, which: str) -> int:
-        """The bytes of the `plain` object at -Oz, of that with the `start` options, or of the `unoptimised` one."""
+    def size(self, which: Literal["plain", "start", "unoptimised"]) -> int:
+        """The footprint of the object at plain -Oz, with the start options, or with no optimisation."""
         return int(self._facts[which])
 
     @cached_property
@@ -100,7 +102,8 @@ class Subject:
 
     def _option_labels(self) -> dict[str, int]:
         def measure() -> dict[str, int]:
-            return {choice: self.build((choice,)).size - self.size("start") for choice in self.start.switches}
+            start = self.size("start")
+            return {choice: footprint(self.build((choice,))) - start for choice in self.start.switches}
 
         return self._stored("options", measure) if self.size("plain") <= _MOST_BYTES_FOR_OPTIONS else {}
 

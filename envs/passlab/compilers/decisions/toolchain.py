@@ -83,8 +83,7 @@ class Decisions(Toolchain):
         from passlab.compilers.llvm22.module import Llvm22Module
 
         compile = compile_for(program.options)
-        has_main = re.search(r"^define [^@\n]*@main\(", Llvm22Module(program.ir).text(), re.MULTILINE)
-        coverage.require_runnable(bool(has_main), compile.target)
+        coverage.require_runnable(Llvm22Module(program.ir).defines("main"), compile.target)
         with failing_as_pass():
             return Probe(compile.generate(program.ir, ()))
 
