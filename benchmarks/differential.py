@@ -49,6 +49,14 @@ def behaviour(target, data, folder, runtime, seconds):
     return done.returncode, done.stdout
 
 
+def write_csmith_program(seed, folder):
+    """The compiler's arguments for the program: where its headers are, and its path."""
+    csmith = package_folder() / "third_party/csmith/csmith"
+    source = folder / "a.c"
+    subprocess.run([csmith / "bin/csmith", "--seed", str(seed), *CSMITH_OPTIONS, "-o", source], cwd=folder, check=True)
+    return [f"-I{csmith}/include/csmith-2.3.0", str(source)]
+
+
 def random_choices(rng, toolchain, sized):
     menu = sized.usable(option_toolchain(toolchain).menu(sized))
     choices = rng.sample(menu, rng.randint(3, 40))
@@ -79,17 +87,12 @@ def verdict(seed, runtimes):
     else:
         compiler = [gcc, *flags.split()]
     label = f"{'clang' if toolchain == CURRENT else 'gcc'} {target} {'hardened' if hardening else 'plain'}"
-    csmith = package_folder() / "third_party/csmith/csmith"
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        if seed % 8 == 0 and not emulator:
-            source = rng.choice(BUILT_IN)
-        else:
-            source = folder / "a.c"
-            generate = [csmith / "bin/csmith", "--seed", str(seed), *CSMITH_OPTIONS, "-o", source]
-            subprocess.run(generate, cwd=folder, check=True)
-        headers = [f"-I{csmith}/include/csmith-2.3.0", *(["-isystem", "/usr/include/newlib"] if emulator else [])]
-        asked = plan([*compiler, *hardening.split(), *headers, "-O1", "-w", "-c", str(source)], name)
+        is_built_in = seed % 8 == 0 and not emulator
+        program = [str(rng.choice(BUILT_IN))] if is_built_in else write_csmith_program(seed, folder)
+        headers = ["-isystem", "/usr/include/newlib"] if emulator else []
+        asked = plan([*compiler, *hardening.split(), *headers, "-O1", "-w", "-c", *program], name)
         own = asked.compiles[0].build(()).object
         expected = behaviour(target, own, folder, runtimes[target], seconds=1)
         if expected[0]:

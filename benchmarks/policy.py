@@ -7,30 +7,40 @@ validate FILE...                       compares trained weights on files-validat
 projects FOLDER TARGET PACKAGE...      held-out projects, for x86-64 or thumb. Targets: twice the fixed set's saving,
                                        5% on C++, and at most twice -Oz's compile time
 test FOLDER PACKAGE...                 builds projects through the launcher, and runs their tests
+differential SEEDS                     runs the built-in programs and Csmith's, for x86-64 and Thumb, as built by the
+                                       shipped policy and with random decisions. Target: 0 differences from -O0
 shrink FOLDER SECONDS on|off PACKAGE...   `shrink` with the policy or without. Target: 5 s with it equals 30 s without
 
-Linked bytes come from `ld.lld-19`, which keeps one copy of each inline function. Thumb needs Debian's Arm headers.
+Linked bytes come from `ld.lld-19`, which keeps one copy of each inline function. Thumb needs Debian's Arm headers,
+and running it needs qemu-user, gcc-arm-none-eabi and picolibc-arm-none-eabi.
 """
 
 import json
+import random
 import subprocess
 import sys
 import tempfile
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 from statistics import geometric_mean, median
 from typing import NamedTuple
 
 import numpy as np
 
+from differential import BUILT_IN, RUNTIME, behaviour, write_csmith_program
+from images import TARGETS as BOARDS
 from passlab import api
 from passlab.agents.descent.agent import Descent
 from passlab.builds.choices import combined
 from passlab.builds.clang import ClangCompile
 from passlab.builds.elf import read_image
+from passlab.builds.footprint import footprint
+from passlab.builds.plans import plan
 from passlab.builds.policy.build import choose
+from passlab.builds.policy.decisions import find_decisions
 from passlab.builds.policy.network import read_policy
-from passlab.builds.policy.starts import start_for
+from passlab.builds.policy.starts import EAGER_INLINER, start_for
+from passlab.builds.policy.survey import PolicyCompile
 from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.compilers.decisions.toolchain import compile_for
 from passlab.compilers.toolchains import find_toolchain
@@ -53,12 +63,12 @@ class Row(NamedTuple):
 
 
 def fixed_set(target):
-    """All that mining chose. The policy starts from the same, but for the inliner's threshold."""
-    return (*start_for(TRIPLES[target]).choices, "opt:inline-threshold=15")
+    """All that mining chose. The policy starts from the same, and decides for each file on the inliner's threshold."""
+    return (*start_for(TRIPLES[target]).choices, EAGER_INLINER)
 
 
 def smaller(plain, other):
-    return min(plain, other, key=lambda data: read_image(data).size)
+    return min(plain, other, key=lambda data: footprint(read_image(data)))
 
 
 def linked_size(objects):
@@ -128,7 +138,7 @@ def mine_step(seconds):
         draws = rng.multivariate_normal(covariance @ evidence, 1.7 * covariance, 8, method="cholesky")
         sets = [best_set(weights, target) for weights in draws]
         inputs = np.array([np.kron(blocks[target], np.isin(names, choices)) for choices in sets], float)
-        sizes = np.log([read_image(compile.rebuild(survey, choices)).size for choices in sets])
+        sizes = np.log([footprint(read_image(compile.rebuild(survey, choices))) for choices in sets])
         # A file's builds are only compared with each other, and no odd one may decide.
         inputs -= inputs.mean(axis=0)
         precision += inputs.T @ inputs / noise**2
@@ -146,8 +156,8 @@ def validate_step(*paths):
         sets |= {path: choose(each, compile, survey) for path, each in policies.items()}
         objects = {"plain": survey.object}
         for way, choices in sets.items():
-            built = compile.rebuild(survey, choices)
-            objects[way] = survey.object if survey.fault(read_image(built)) else smaller(survey.object, built)
+            built = read_image(compile.rebuild(survey, choices))
+            objects[way] = built.data if survey.is_larger_than(built) and not survey.fault(built) else survey.object
         rows.append(Row(f"{member.partition('/')[0]} {target}", ".c." not in member, objects))
     report(rows)
 
@@ -167,7 +177,8 @@ def commands_of(project, folder, target):
 
 def projects_step(folder, target, *packages):
     """The fixed set is helped as the policy is: a file keeps its plain object where that is smaller."""
-    output = (folder := Path(folder).absolute()) / "output.o"
+    folder = Path(folder).absolute()
+    output = folder / "output.o"
 
     def timed(command, root):
         began = cpu_seconds()
@@ -209,6 +220,67 @@ def test_step(folder, *packages):
         print(f"{project.package}: its tests pass", flush=True)
 
 
+def write_thumb_runtime(folder):
+    """A response file with all that a Thumb program must be linked with to run under qemu-user."""
+    board = BOARDS["Cortex-M4"]
+    options = [*board.flags.split(), "-isystem", board.headers, "-Os"]
+    subprocess.run([board.gcc, *options, "-c", RUNTIME, "-o", folder / "runtime.o"], check=True)
+    (folder / "runtime.rsp").write_text(f"runtime.o {board.libc} -Wl,--gc-sections")
+    return "@runtime.rsp"
+
+
+def programs_to_run(seeds, folder):
+    """The name and the compiler's arguments of each built-in program, and then of Csmith's for each seed."""
+    for source in BUILT_IN:
+        yield source.stem, [str(source)]
+    for seed in range(seeds):
+        yield f"Csmith's seed {seed}", write_csmith_program(seed, folder)
+
+
+def verdicts(name, command, target, folder, runtime):
+    """How the program behaves when the launcher builds it, and with a random half of its decisions switched."""
+    # Some of Csmith's programs have an endless loop, which an optimiser may delete. At -O0 they time out.
+    unoptimised = plan([*command, "-O0"]).compiles[0].build(()).object
+    expected = behaviour(target, unoptimised, folder, runtime, seconds=1)
+    if expected[0]:
+        yield "left out, as they do not end"
+        return
+    subprocess.run([LAUNCHER, "--policy", *command, "-o", folder / "policy.o"], check=True)
+    compile = PolicyCompile.of(plan(command).compiles[0])
+    survey = compile.survey()
+    start = start_for(compile.target)
+    rng = random.Random(name)
+    switched = [decision.choice for decision in find_decisions(survey, start) if rng.random() < 0.5]
+    objects = {
+        "shipped policy": (folder / "policy.o").read_bytes(),
+        "random decisions": compile.rebuild(survey, compile.usable(start.after(switched))),
+    }
+    for way, data in objects.items():
+        if data == survey.object or survey.fault(read_image(data)):
+            yield f"{way}: left at -Oz"
+        elif behaviour(target, data, folder, runtime, seconds=10) == expected:
+            yield f"{way}: same"
+        else:
+            print(f"{name}, {target}, {way}: DIFFERS", flush=True)
+            yield f"{way}: DIFFERS"
+
+
+def differential_step(seeds):
+    board = BOARDS["Cortex-M4"]
+    flags = {"x86-64": [], "thumb": [f"--target={board.triple}", *board.flags.split(), "-isystem", board.headers]}
+    counts = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        runtime = write_thumb_runtime(folder)
+        for name, arguments in programs_to_run(int(seeds), folder):
+            for target in TRIPLES:
+                command = [path_of(CURRENT), *flags[target], "-Oz", "-w", "-c", *arguments]
+                counts.update(f"{target}, {verdict}" for verdict in verdicts(name, command, target, folder, runtime))
+    for outcome, count in sorted(counts.items()):
+        print(f"{count:5} {outcome}")
+    sys.exit(any("DIFFERS" in outcome for outcome in counts))
+
+
 class DescentWithoutPolicy(Descent):
     follows_policy = False
 
@@ -221,7 +293,8 @@ def shrink_step(folder, seconds, policy, *packages):
         commands = commands_of(project, folder, "x86-64")
         entries = [{"directory": str(root), "file": words[-1], "arguments": words} for root, words in commands]
         with tempfile.TemporaryDirectory() as scratch:
-            (database := Path(scratch, "compile_commands.json")).write_text(json.dumps(entries))
+            database = Path(scratch, "compile_commands.json")
+            database.write_text(json.dumps(entries))
             results = api.shrink(database, Path(scratch, "shrunk"), float(seconds), agent=agent)
         triples = [(result.baseline_bytes, result.bytes, result.cpu_seconds) for result in results]
         summarise(project.package, triples)
