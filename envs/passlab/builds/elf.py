@@ -202,11 +202,13 @@ class Image:
         function = self._functions_by_place[index - 1][2] if index else None
         return function if function and function.section == section and place < function.value + function.size else None
 
-    def relocations(self) -> Iterator[Relocation]:
-        """Those of the allocated sections."""
+    def relocations(self, section_name: str = "") -> Iterator[Relocation]:
+        """Those of the allocated sections, or only of those with this name."""
         shift = 32 if self._wide else 8
         for table in self.sections:
             if table.kind not in (_REL, _RELA) or table.is_allocated or not self.sections[table.info].is_allocated:
+                continue
+            if section_name and self.sections[table.info].name != section_name:
                 continue
             layout = self._layout("IIi", "QQq") if table.kind == _RELA else self._layout("II", "QQ")
             for offset, info, *addend in layout.iter_unpack(self.content(table)):

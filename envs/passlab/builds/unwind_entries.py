@@ -15,9 +15,9 @@ def unwind_bytes(image: Image) -> dict[str, int]:
     names = {(symbol.section, symbol.value): name for name, symbol in image.function_symbols.items()}
     correction = _X86_CORRECTION if image.machine == X86_64 else 0
     sizes = {}
-    for number, offset, _, target, addend in image.relocations():
+    for number, offset, _, target, addend in image.relocations(".eh_frame"):
         table = image.sections[number]
-        if table.name != ".eh_frame" or addend is None:
+        if addend is None:
             continue
         if name := names.get((target.section, target.value + addend - correction)):
             start = table.offset + offset - table.address - _ADDRESS_OFFSET

@@ -46,14 +46,15 @@ def _functions_touched(choices: Choices, builder: Builder) -> dict[str, frozense
     """The functions that each choice can change, for the choices that are about a part of the build."""
     calls = builder.calls(choices) if of_kind(choices, *OF_ONE_FUNCTION, *OF_CALLS) else None
     inlining = Inlining(*calls) if calls else None
+    functions = builder.function_sizes(choices) if any("@" in choice for choice in choices) else {}
     touched = {}
     for choice in choices:
         whole, _, part = choice.partition("@")
         if part and builder.can_confine(whole):
-            touched[choice] = frozenset(builder.parts(whole, builder.function_sizes(choices)).get(part, ()))
+            touched[choice] = frozenset(builder.parts(whole, functions).get(part, ()))
         elif inlining:
             touched[choice] = inlining.touched_by(choice)
-    return {choice: functions for choice, functions in touched.items() if functions}
+    return {choice: names for choice, names in touched.items() if names}
 
 
 def _disjoint_batches(touched: Mapping[str, frozenset[str]]) -> list[list[str]]:

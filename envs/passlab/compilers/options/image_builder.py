@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
+from passlab.builds.acceptance import relink_fault
 from passlab.builds.choices import Choices, combined
 from passlab.builds.compiles import Compile
 from passlab.builds.elf import Image
@@ -134,7 +135,8 @@ class ImageBuilder(Builder):
         if choices not in self._costs:
             try:
                 image = self.image(choices)
-                self._costs[choices] = self._promises.broken_by(image) or image.size
+                fault = self._promises.broken_by(image) or relink_fault(self.build.own, image)
+                self._costs[choices] = fault or image.size
             except PassError as error:
                 self._costs[choices] = str(error)
         verdict = self._costs[choices]

@@ -74,10 +74,10 @@ class LtoSearch:
 
     def _priors(self, agent: str) -> Priors:
         policy = policy_for(agent, self._toolchain)
-        is_mined = policy.spec.name == MINER
-        priors = (
-            Priors.of(policy.weights) if is_mined else shipped_priors(self._toolchain, self._builder.compile.target)
-        )
+        if policy.spec.name == MINER:
+            priors = Priors.of(policy.weights)
+        else:
+            priors = shipped_priors(self._toolchain, self._builder.compile.target)
         return replace(priors, portfolio=tuple(combined(self._builder.opening, start) for start in priors.portfolio))
 
     @contextmanager
