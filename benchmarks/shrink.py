@@ -41,7 +41,8 @@ def shell(command, folder, prefix=""):
 
 
 def build(project, folder, name, prefix):
-    shutil.rmtree(root := folder / name / project.package, ignore_errors=True)
+    root = folder / name / project.package
+    shutil.rmtree(root, ignore_errors=True)
     shell(project.build, shutil.copytree(fetch(project, folder), root, symlinks=True), prefix)
     return root
 
@@ -68,7 +69,8 @@ def shrink_step(folder, seconds):
         shutil.rmtree(output, ignore_errors=True)  # A recipe that is there would be the start.
         results = shrink(folder / f"{project.package}.json", output, float(seconds))
         (output / "results.json").write_text(json.dumps([vars(result) for result in results], indent=1))
-        summarise(project.package, pairs := [(r.baseline_bytes, r.bytes, r.cpu_seconds) for r in results])
+        pairs = [(result.baseline_bytes, result.bytes, result.cpu_seconds) for result in results]
+        summarise(project.package, pairs)
         everything += pairs
     summarise("all", everything)
 
@@ -112,7 +114,8 @@ def rival_step(folder, seconds):
     for project in PROJECTS:
         ours = json.loads((folder / f"shrunk-{seconds}" / project.package / "results.json").read_text())
         units = read_units([folder / f"{project.package}.json"], (), None)
-        summarise(project.package, pairs := [_nevergrad(u, r["cpu_seconds"]) for u, r in zip(units, ours, strict=True)])
+        pairs = [_nevergrad(unit, result["cpu_seconds"]) for unit, result in zip(units, ours, strict=True)]
+        summarise(project.package, pairs)
         everything += pairs
     summarise("all", everything)
 
@@ -151,7 +154,7 @@ def launcher_step(folder):
     print(f"with a recipe of 2,000 files it adds {1e3 * added:.1f} ms of CPU time")
 
     entry = json.loads((folder / "zlib.json").read_text())[0]
-    recipe = next(folder.glob("shrunk-*/zlib/recipe.json"))
+    recipe = next(folder.glob("shrunk-[0-9]*/zlib/recipe.json"))
 
     def cached(*front):
         """The CPU time of a compile through ccache."""
@@ -196,5 +199,6 @@ def large_step(folder, files="200"):
 
 
 if __name__ == "__main__":
-    (scratch := Path(sys.argv[1]).absolute()).mkdir(exist_ok=True)
+    scratch = Path(sys.argv[1]).absolute()
+    scratch.mkdir(exist_ok=True)
     globals()[f"{sys.argv[2]}_step"](scratch, *sys.argv[3:])

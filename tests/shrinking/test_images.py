@@ -300,6 +300,12 @@ def test_a_build_that_nothing_beats_is_left(gcc_start, here):
     assert "nothing beats your own build" in image.note
 
 
+def test_flags_that_cannot_be_exported_do_not_cost_the_results(sources, caplog):
+    [result] = shrink(write_database("gcc -Os -c rec.c"), "out", ONE_TRY, exclude=["rec.c"], export="flags.mk")
+    assert result.status == "kept"
+    assert "flags.mk was not written" in caplog.text
+
+
 def test_a_link_that_cannot_be_trusted_is_refused(sources, here):
     compiles = ["gcc -Os -c main.c", "gcc -Os -c rec.c"]
     database = write_database(*compiles)

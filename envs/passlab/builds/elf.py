@@ -9,13 +9,32 @@ from typing import NamedTuple
 from passlab.builds.tools import CompileError
 
 MAGIC = b"\x7fELF"
-I386, ARM, X86_64, AARCH64, RISCV = 3, 40, 62, 183, 243
+
+# The machines.
+I386 = 3
+ARM = 40
+X86_64 = 62
+AARCH64 = 183
+RISCV = 243
 
 _RELOCATABLE = 1
-_SYMTAB, _RELA, _NOBITS, _REL, _DYNSYM, _EXTENDED_INDEXES = 2, 4, 8, 9, 11, 18
-_ALLOC, _EXECUTE, _GROUP = 2, 4, 0x200
-_OBJECT, _FUNCTION = 1, 2
-_LOCAL, _GLOBAL = 0, 1
+# The kinds of section.
+_SYMTAB = 2
+_RELA = 4
+_NOBITS = 8
+_REL = 9
+_DYNSYM = 11
+_EXTENDED_INDEXES = 18
+# The flags of a section.
+_ALLOC = 2
+_EXECUTE = 4
+_GROUP = 0x200
+# The kinds and the bindings of a symbol.
+_OBJECT = 1
+_FUNCTION = 2
+_LOCAL = 0
+_GLOBAL = 1
+# In place of a section's index, this says that another table has it.
 _EXTENDED = 0xFFFF
 # On x86-64 a relative addend is short by the four bytes of its own field.
 _X86_RELATIVE = (2, 4)

@@ -48,6 +48,8 @@ def _print_files(results: "list[Shrunk]") -> None:
 
 def _print_image(image: "ShrunkImage") -> None:
     saved = f"{1 - image.bytes / image.baseline_bytes:.2%} less than your build's {image.baseline_bytes}"
+    if image.status == "kept":
+        saved = "as in your build"
     print(f"{Path(image.image).name} takes {image.bytes} bytes of flash, {saved}.")
 
 
@@ -125,7 +127,7 @@ def shrink(
     for image in (image for image in images if image.note):
         say(f"passlab: {image.image}: {image.note}")
     is_built = any(result.object for result in files)
-    if is_built:
+    if is_built and not any(image.status == "kept" for image in images):
         recipe = shlex.quote(str(output.absolute() / "recipe.json"))
         tools = "the compiler and the linker" if images else "the compiler"
         say(f"To use it, put `passlab-cc {recipe}` in front of {tools}, and rebuild everything.")

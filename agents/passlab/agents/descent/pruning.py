@@ -4,7 +4,7 @@ A choice is tested by a build that leaves it out. Every choice is tested, howeve
 been seen to earn bytes in the same project.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -112,8 +112,15 @@ class _Pruning:
         self.test(_without(tuple(batch), self.earned))
 
 
-def prune(choices: Choices, builder: Builder, priors: Priors, evidence: Evidence, seconds: float) -> Pruned:
-    """Tests every choice that is not known to earn bytes, and then the rest while there is CPU time.
+def prune(
+    choices: Choices,
+    builder: Builder,
+    priors: Priors,
+    evidence: Evidence,
+    seconds: float,
+    goes_on: Callable[[], bool] = lambda: True,
+) -> Pruned:
+    """Tests every choice that is not known to earn bytes, and then the rest while there is CPU time and `goes_on`.
 
     The choices that are least likely to matter go first, several at once.
     """
@@ -134,7 +141,7 @@ def prune(choices: Choices, builder: Builder, priors: Priors, evidence: Evidence
         pruning.test_side_by_side(batch, touched)
 
     # Dropping one choice can leave another with nothing to do, so those that have a figure are tested again too.
-    while cpu_seconds() < end and (unsettled := _without(pruning.choices, pruning.settled)):
+    while cpu_seconds() < end and goes_on() and (unsettled := _without(pruning.choices, pruning.settled)):
         pruning.test([min(unsettled, key=lambda choice: (choice in pruning.earned, choice in touched))])
     earned = {choice: pruning.earned[choice] for choice in pruning.choices if choice in pruning.earned}
     return Pruned(pruning.choices, earned)

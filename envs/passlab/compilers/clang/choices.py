@@ -78,6 +78,5 @@ ALL_CHOICES = (*CHOICES, NO_OUTLINING, SAVE_RESTORE)
 
 
 def suits(choice: str, target: str) -> bool:
-    return choice not in _IDLE.split() and target.startswith(
-        "riscv" if choice == SAVE_RESTORE else _TARGETS.get(choice, "")
-    )
+    targets = "riscv" if choice == SAVE_RESTORE else _TARGETS.get(choice, "")
+    return choice not in _IDLE.split() and target.startswith(targets)

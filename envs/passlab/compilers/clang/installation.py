@@ -7,12 +7,13 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
+from passlab.builds.clang import ClangCompile
 from passlab.builds.commands import identify
 from passlab.compilers.llvm22.installation import PINNED, VERSION
 from passlab.errors import InputError
 
 CURRENT = "current"
-OLDEST = 15
+OLDEST = ClangCompile.OLDEST
 
 
 class Compiler(NamedTuple):
@@ -39,11 +40,9 @@ def usable(name: str) -> Compiler | None:
         return Compiler(CURRENT, VERSION)
     path = shutil.which(name)
     version = identify([path])[0] if path else ""
-    return (
-        Compiler(str(Path(path or "").absolute()), version)
-        if version and int(version.split(".")[0]) >= OLDEST
-        else None
-    )
+    if not path or not version or int(version.partition(".")[0]) < OLDEST:
+        return None
+    return Compiler(str(Path(path).absolute()), version)
 
 
 def find_clang(name: str) -> Compiler:

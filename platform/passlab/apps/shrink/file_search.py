@@ -16,7 +16,7 @@ from passlab.agents.search.agent import Search
 from passlab.agents.search.priors import MINER
 from passlab.apps.shrink.files import File, Variant
 from passlab.apps.shrink.objects import build_each, drop_idle_choices, prepare
-from passlab.builds.choices import combined
+from passlab.builds.choices import Choices, combined
 from passlab.cluster.pools import widest_pool
 from passlab.compilers.jobs import Job, Outcome, Pool, T
 from passlab.compilers.options.builder import InBuild
@@ -125,29 +125,36 @@ def prepare_files(files: Sequence[File], pool: Pool, needs_plain: bool) -> dict[
 
 
 def _prune(
-    found: Mapping[File, Pruned], programs: Mapping[File, Program], evidence: Evidence, seconds: float, pool: Pool
+    found: Mapping[File, Choices],
+    programs: Mapping[File, Program],
+    evidence: Evidence,
+    seconds: float,
+    pool: Pool,
+    stop: threading.Event,
 ) -> dict[File, Pruned]:
     """Shares the `seconds` by what each file has cost so far. The cheapest files go first."""
-    waiting = sorted((file for file in found if found[file].choices), key=lambda file: programs[file].instructions)
+    pruned = {file: Pruned(choices, {}) for file, choices in found.items()}
+    waiting = sorted((file for file in found if found[file]), key=lambda file: programs[file].instructions)
     total = len(waiting)
-    pruned = {}
     wave_size = 1
-    while waiting:
+    while waiting and not stop.is_set():
         progress.report("Pruning", total - len(waiting), total)
         share = max(seconds, 0) / sum(file.result.cpu_seconds for file in waiting)
         wave = waiting[:wave_size]
         del waiting[:wave_size]
         jobs = []
         for file in wave:
-            task = partial(drop_idle_choices, found[file].choices, file.live_size(file.plain), evidence)
+            task = partial(drop_idle_choices, found[file], file.live_size(file.plain), evidence)
             jobs.append(Job(partial(task, share * file.result.cpu_seconds), programs[file]))
         for file, outcome in zip(wave, pool.run(jobs), strict=True):
             file.result.cpu_seconds += outcome.cpu_seconds
             seconds -= outcome.cpu_seconds
             if outcome.value:
                 pruned[file] = outcome.value
-                evidence = evidence.after(found[file].choices, outcome.value)
+                evidence = evidence.after(found[file], outcome.value)
         wave_size *= _WAVE_GROWTH
+    for file in waiting:
+        file.seconds_searched = 0.0  # The next run is to test its choices.
     progress.report("Pruning", total, total)
     return pruned
 
@@ -174,8 +181,8 @@ def _search(
                 file.result.note = file.result.note or f"it could not be searched: {proposal.error}"
                 continue
             file.seconds_searched = 0.0 if settings.stop.is_set() else settings.budget
-            found[file] = Pruned(combined(find_toolchain(toolchain).actions.names_of(proposal.sequence)), {})
-        return found if settings.stop.is_set() else found | _prune(found, programs, evidence, seconds, pool)
+            found[file] = combined(find_toolchain(toolchain).actions.names_of(proposal.sequence))
+        return _prune(found, programs, evidence, seconds, pool, settings.stop)
 
 
 def _build_best(files: Sequence[File], found: Mapping[File, Pruned], pool: Pool) -> None:

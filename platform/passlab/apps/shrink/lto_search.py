@@ -115,7 +115,8 @@ class LtoSearch:
             descend(priors, walk, end - cpu_seconds() - seconds * PRUNING_SHARE, builder, goes_on)
         pruned = Pruned(walk.best, {})
         if not settings.stop.is_set():
-            pruned = prune(walk.best, builder, priors, Evidence(frozenset(self._earlier_earned)), end - cpu_seconds())
+            evidence = Evidence(frozenset(self._earlier_earned))
+            pruned = prune(walk.best, builder, priors, evidence, end - cpu_seconds(), goes_on)
         progress.report("Searching the link", 100, 100)
         return self._as_launcher_builds(Pruned(pruned.choices, self._earlier_earned | pruned.earned))
 

@@ -164,7 +164,8 @@ def shrink(
             for toolchain in toolchains:
                 policy_for(agent, toolchain)  # An unknown agent is refused before any time is spent.
             image = LinkedImage(link_command, files, folder) if link_command else None
-            files = _keep_linked(files, image) if image else files
+            if image:
+                files = _keep_linked(files, image)
             decide_what_to_leave(files, include, exclude)
             name_objects(files, folder.folder)
             folder.match(files, budget)

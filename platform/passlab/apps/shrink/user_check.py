@@ -85,11 +85,13 @@ class UsersCheck:
         image_choices = self._image.choices if self._image else ()
         # The files that the linker compiles share one set of choices, so they stand or fall with the image.
         suspects: list[File | LinkedImage] = [f for f in self._files if f.chosen is not f.plain and not f.compile.lto]
-        suspects += [self._image] if self._image and image_choices else []
+        if self._image and image_choices:
+            suspects.append(self._image)
 
         def choose(chosen: Sequence[File | LinkedImage]) -> None:
             for file in self._files:
-                file.chosen = best[file] if (self._image if file.compile.lto else file) in chosen else file.plain
+                suspect = self._image if file.compile.lto else file
+                file.chosen = best[file] if suspect in chosen else file.plain
             if self._image:
                 self._image.choices = image_choices if self._image in chosen else ()
 
@@ -107,7 +109,8 @@ class UsersCheck:
             culprit.result.note = f"the check fails with {' '.join(best[culprit].choices)}"
             if culprit.earlier and culprit.earlier is not best[culprit]:
                 best[culprit] = culprit.earlier
-                sound += [culprit] if passes([*sound, culprit]) else []
+                if passes([*sound, culprit]):
+                    sound.append(culprit)
         choose(sound)
         # The last run may have been one that failed, and the user's build folder is to be left with one that passed.
         if (culprits or not suspects) and not self._passes():
