@@ -142,6 +142,13 @@ def test_baselines_and_ablations_beat_the_majority_answer(options, pool, data, s
     assert ours["train/top1"] > theirs["train/top1"]
 
 
+def test_modules_limits_the_training_set_alone(pool, data, splits):
+    options = {"name": "pq-bert", "heads": {"epochs": 1}}
+    whole, cut = (trained(options | each, pool, data, splits)[0].assess(True) for each in ({}, {"modules": 5}))
+    assert cut["train/programs"] == 5 < whole["train/programs"]
+    assert cut["validation/programs"] == whole["validation/programs"]
+
+
 def test_inst2vec_comes_from_compilergym(pool, data, small, confined):
     splits = {"train": small[:2]}
     weights = trained({"name": "spectra", "variants": 0, "inst2vec": True}, pool, data, splits)[0].weights()

@@ -17,6 +17,7 @@ from passlab.agents.encoders.torch_method import TorchMethod
 from passlab.compilers.features import AUTOPHASE_NAMES
 from passlab.errors import InputError
 from passlab.programs.program import Program
+from passlab.settings import added_option
 
 _NEIGHBOURS = 5
 
@@ -33,6 +34,8 @@ class PredictorConfig(TrainingConfig):
     head: Literal["perceptron", "neighbours", "majority"] = "perceptron"
     probes: PositiveInt | None = None
     """How many of the probes to use, from the first; all if null."""
+    modules: PositiveInt | None = added_option(None)
+    """How many of the training modules to use, from the first; all if null."""
     subvectors: PositiveInt = 8
     centroids: int = Field(256, ge=2)
     relative: bool = True
@@ -66,14 +69,17 @@ class _Examples(NamedTuple):
     inst2vec: Matrix | None
 
     @classmethod
-    def read(cls, measured: Arrays, split: str, probes: int, with_inst2vec: bool) -> "_Examples":
-        counts = measured[f"{split}/{COUNTS}"][:, : 1 + probes]
-        labels = measured[f"{split}/{LABELS}"]
-        if not with_inst2vec:
+    def read(cls, measured: Arrays, split: str, config: PredictorConfig) -> "_Examples":
+        rows = slice(config.modules if split == "train" else None)
+        counts = measured[f"{split}/{COUNTS}"][rows]
+        if config.probes:
+            counts = counts[:, : 1 + config.probes]
+        labels = measured[f"{split}/{LABELS}"][rows]
+        if INST2VEC not in config.parts:
             return cls(Spectra(counts), Labels(labels), None)
         if f"{split}/{INST2VEC}" not in measured:
             raise InputError("the inst2vec input needs the spectra step's `inst2vec` option")
-        vectors = measured[f"{split}/{INST2VEC}"]
+        vectors = measured[f"{split}/{INST2VEC}"][rows]
         loaded = np.isfinite(vectors).all(axis=1)
         return cls(Spectra(counts[loaded]), Labels(labels[loaded]), vectors[loaded])
 
@@ -93,9 +99,7 @@ class Predictor(TorchMethod[PredictorConfig], Step[PredictorConfig]):
         if probes > len(measured[PROBES]):
             raise InputError(f"agent.probes is {probes}, but only {len(measured[PROBES])} were searched")
         self._splits = {
-            split: _Examples.read(measured, split, probes, INST2VEC in config.parts)
-            for split in splits
-            if f"{split}/{COUNTS}" in measured
+            split: _Examples.read(measured, split, config) for split in splits if f"{split}/{COUNTS}" in measured
         }
         self.stored = {
             PROBES: measured[PROBES][:probes],
