@@ -36,7 +36,7 @@ from passlab.builds.clang import ClangCompile
 from passlab.builds.elf import read_image
 from passlab.builds.footprint import footprint
 from passlab.builds.plans import plan
-from passlab.builds.policy.build import choose
+from passlab.builds.policy.build import best_object, choose
 from passlab.builds.policy.decisions import find_decisions
 from passlab.builds.policy.network import read_policy
 from passlab.builds.policy.starts import EAGER_INLINER, start_for
@@ -156,8 +156,7 @@ def validate_step(*paths):
         sets |= {path: choose(each, compile, survey) for path, each in policies.items()}
         objects = {"plain": survey.object}
         for way, choices in sets.items():
-            built = read_image(compile.rebuild(survey, choices))
-            objects[way] = built.data if survey.is_larger_than(built) and not survey.fault(built) else survey.object
+            objects[way] = best_object(compile, survey, choices)[0].data
         rows.append(Row(f"{member.partition('/')[0]} {target}", ".c." not in member, objects))
     report(rows)
 

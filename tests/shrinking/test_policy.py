@@ -221,6 +221,29 @@ def test_files_that_share_inline_functions_link_whichever_of_them_the_policy_bui
         assert succeed("./tally").stdout == "3 calls, one address, 30\n"
 
 
+def test_a_file_whose_inlining_needs_a_new_symbol_still_gets_the_other_choices(here):
+    """Once `take` is inlined, LLVM joins malloc and memset into calloc."""
+    copy_sources("rec.c")
+    with Path("rec.c").open("a") as file:
+        file.write("""
+            __attribute__((noreturn)) void fail(const char *, long, long, long);
+            static void *take(long size) {
+              void *block = __builtin_malloc(size);
+              if (!block) fail("no memory", size, size * size, size / 7);
+              return block;
+            }
+            void *raw(long size) { return take(size); }
+            void *zeroed(long size) { return __builtin_memset(take(size), 0, size); }
+        """)
+    command = "CLANG -Oz -c rec.c"
+    compile = PolicyCompile.of(plan(words(command)).compiles[0])
+    survey = compile.survey()
+    assert "calloc" in survey.fault(read_image(compile.rebuild(survey, ("inline:take",))))
+    image = read_image(built(command, policy_that_switches("inline"), "rec.o"))
+    assert image.size < survey.image.size
+    assert "take" in image.functions
+
+
 def test_an_object_that_breaks_a_promise_is_not_used(here):
     copy_sources("flash.c")
     with Path("flash.c").open("a") as file:

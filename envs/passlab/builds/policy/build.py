@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from passlab.builds import notices
-from passlab.builds.choices import Choices
+from passlab.builds.choices import Choices, of_kind
 from passlab.builds.clang import ClangCompile
 from passlab.builds.commands import split_wrappers, with_options
 from passlab.builds.compiles import Compile
@@ -20,7 +20,7 @@ from passlab.builds.elf import Image, read_image
 from passlab.builds.plans import Plan, plan
 from passlab.builds.policy.decisions import find_decisions
 from passlab.builds.policy.network import Policy, read_policy
-from passlab.builds.policy.starts import start_for
+from passlab.builds.policy.starts import EAGER_INLINER, start_for
 from passlab.builds.policy.survey import OLDEST, PolicyCompile, Survey, dump_flags
 from passlab.builds.tools import CompileError
 from passlab.files import write_whole
@@ -38,6 +38,25 @@ def choose(policy: Policy, compile: PolicyCompile, survey: Survey) -> Choices:
     start = start_for(compile.target)
     switched = [each.choice for each in find_decisions(survey, start) if policy.score(each.features) > 0]
     return compile.usable(start.after(switched))
+
+
+def best_object(compile: PolicyCompile, survey: Survey, choices: Choices) -> tuple[Image, str]:
+    """The object to use, which may be the plain one, and the fault that made it so, if any did.
+
+    A fault nearly always comes either from inlining or from an option, so the choices are then tried without each.
+    """
+    without_inlining = tuple(each for each in choices if not each.startswith("inline:") and each != EAGER_INLINER)
+    without_options = of_kind(choices, "inline", "frame")
+    faults = []
+    for attempt in filter(None, dict.fromkeys([choices, without_inlining, without_options])):
+        image = read_image(compile.rebuild(survey, attempt))
+        if not survey.is_larger_than(image):
+            break
+        fault = survey.fault(image)
+        if not fault:
+            return image, ""
+        faults.append(fault)
+    return survey.image, faults[0] if faults else ""
 
 
 def _obstacle(asked: Plan, own: Compile) -> str:
@@ -97,12 +116,10 @@ def _replace_object(policy: Policy, compile: PolicyCompile, dumps: str | None) -
     if not own.code_size:
         return
     survey = Survey.read(dumps, own.data) if dumps else _survey_again(compile, own)
-    image = read_image(compile.rebuild(survey, choose(policy, compile, survey)))
-    if not survey.is_larger_than(image):
-        return
-    if fault := survey.fault(image):
+    image, fault = best_object(compile, survey, choose(policy, compile, survey))
+    if fault:
         _say_once(compile.source, f"{_KEPT}: {fault}")
-    else:
+    if image is not survey.image:
         write_whole(output.resolve(), image.data)
 
 

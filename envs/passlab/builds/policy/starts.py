@@ -22,7 +22,6 @@ _THUMB = """
     opt:simplifycfg-branch-fold-threshold=0 opt:simplifycfg-max-small-block-size=0 opt:slp-threshold=1000
     opt:two-entry-phi-node-folding-threshold=0
 """
-_OUTLINER = "codegen:enable-machine-outliner"
 EAGER_INLINER = "opt:inline-threshold=15"
 """Mining chose this for both targets too. It helps C++ far more than C, so it is left to the policy."""
 OPTIONS = (
@@ -31,7 +30,7 @@ OPTIONS = (
     "opt:opt-disable=licm",
     "opt:opt-disable=gvn",
     "opt:simplifycfg-branch-fold-threshold=0",
-    _OUTLINER,
+    "codegen:enable-machine-outliner",
 )
 """Their effect differs most from one file to the next."""
 
@@ -49,4 +48,5 @@ def start_for(target: str) -> Start:
     """Any target but x86-64 gets Thumb's options, which every target has, and keeps its own setting of the outliner."""
     if target.startswith("x86_64"):
         return Start(tuple(_X86.split()), OPTIONS)
-    return Start(tuple(_THUMB.split()), tuple(option for option in OPTIONS if option != _OUTLINER))
+    # On Thumb, a policy that could switch the other options too did worse on packages that it had not seen.
+    return Start(tuple(_THUMB.split()), (EAGER_INLINER,))
