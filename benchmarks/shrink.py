@@ -161,7 +161,7 @@ def launcher_step(folder):
         before = cpu_seconds()
         environment = os.environ | {"CCACHE_DIR": str(folder / "ccache")}
         command = [*front, "ccache", *entry["arguments"], "-o", folder / "cached.o"]
-        subprocess.run(command, cwd=entry["directory"], env=environment, check=True)
+        subprocess.run(command, cwd=entry["directory"], env=environment, check=True, capture_output=True)
         return cpu_seconds() - before
 
     alone = median(cached() for _ in range(11))
