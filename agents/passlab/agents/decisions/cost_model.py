@@ -67,6 +67,7 @@ class DecisionCost(TorchMethod[DecisionCostConfig], Step[DecisionCostConfig]):
         """`error` is the mean squared error as a share of the labels' variance.
 
         `share_of_best` is what following the predictions saves, as a share of what following the labels would.
+        It is zero if no decision saves anything.
         """
         from passlab.agents.encoders.trainer import tensor
 
@@ -75,5 +76,6 @@ class DecisionCost(TorchMethod[DecisionCostConfig], Step[DecisionCostConfig]):
         for split, (features, costs) in self._examples.items():
             predicted = self.trainer.module(tensor(features)).mean(0)[:, 0].detach().cpu().numpy()
             metrics[f"{split}/error"] = float(np.square(predicted - costs).mean() / max(costs.var(), 1e-9))
-            metrics[f"{split}/share_of_best"] = float(costs[predicted < 0].sum() / min(costs[costs < 0].sum(), -1e-9))
+            best = costs[costs < 0].sum()
+            metrics[f"{split}/share_of_best"] = float(costs[predicted < 0].sum() / best) if best else 0.0
         return metrics
