@@ -13,10 +13,13 @@ from builds import LAUNCHER, clang, copy_sources, measure, needs, run, size_of, 
 from passlab.agents import storage
 from passlab.builds.elf import read_image
 from passlab.builds.footprint import footprint
+from passlab.builds.liveness import Placement
 from passlab.builds.plans import plan
 from passlab.builds.policy.decisions import FEATURES, VERSION
 from passlab.builds.policy.survey import PolicyCompile
 from passlab.builds.standalone import write_launcher
+from passlab.compilers.clang.builder import ClangBuilder
+from passlab.compilers.options.builder import InBuild
 
 COMMAND = "CLANG -Oz -c ledger.cpp"
 DEPOSIT = "_ZN7Account7depositEl"
@@ -107,12 +110,24 @@ def test_a_strict_build_leaves_no_object_that_the_policy_could_not_be_applied_to
     assert (done.returncode, "not ELF" in done.stderr, Path("ledger.o").exists()) == (1, True, False)
 
 
-def test_a_chain_of_inlined_functions_does_not_multiply(here):
-    """Inlining every function would make 2 ** 12 copies of the first."""
+@pytest.fixture
+def chain(here):
+    """The command for a file in which inlining every function would make 2 ** 12 copies of the first."""
     links = (f"static void f{n + 1}(void) {{ f{n}(); f{n}(); }}\n" for n in range(12))
     Path("chain.c").write_text(f"void f0(void);\n{''.join(links)}void top(void) {{ f12(); f12(); }}\n")
-    command = "CLANG -Oz -c chain.c"
-    assert read_image(built(command, policy_that_switches("inline"), "chain.o")).size < size_of(command)
+    return "CLANG -Oz -c chain.c"
+
+
+def test_a_chain_of_inlined_functions_does_not_multiply(chain):
+    assert read_image(built(chain, policy_that_switches("inline"), "chain.o")).size < size_of(chain)
+
+
+def test_the_advice_for_shrink_does_not_multiply_a_chain(chain):
+    [compile] = plan(words(chain)).compiles
+    builder = ClangBuilder(compile.front_end(), compile, (), InBuild(compile, compile.build(()).object, Placement()))
+    inlined = builder.advice().about_functions
+    assert inlined
+    assert builder.cost(inlined) < builder.cost(())
 
 
 @needs("ld.lld-19")

@@ -82,6 +82,11 @@ class Survey:
         names = (function or variable for function, variable in _DISCARDABLE.findall(self.source))
         return frozenset([*names, _PERSONALITY_POINTER])
 
+    def runaway_inlining(self, choices: Choices) -> set[str]:
+        """Those of the choices that have to be left out, or together they would multiply the code."""
+        wanted = set(values(choices, "inline"))
+        return {f"inline:{name}" for name in wanted - safe_to_inline(wanted, self.outline, self.image.functions)}
+
     def is_larger_than(self, image: Image) -> bool:
         """Whether another build of the file takes less of a linked image, and is no larger as an object either."""
         return footprint(image) < footprint(self.image) and image.size <= self.image.size
@@ -123,8 +128,7 @@ class PolicyCompile(ClangCompile):
 
     def rebuild(self, survey: Survey, choices: Choices, *options: str) -> bytes:
         """The object with these choices, less any inlining that would run away, unchecked. None may be a `pass`."""
-        wanted = set(values(choices, "inline"))
-        unsafe = {f"inline:{name}" for name in wanted - safe_to_inline(wanted, survey.outline, survey.image.functions)}
-        choices = (*(choice for choice in choices if choice not in unsafe), *survey.borrowed)
+        runaway = survey.runaway_inlining(choices)
+        choices = (*(choice for choice in choices if choice not in runaway), *survey.borrowed)
         text = self._edit(survey.source.encode("latin-1"), choices)
         return self._assemble(self._run_on_ir(text, *self.flags(choices), *options, self._action))

@@ -55,7 +55,8 @@ class ClangBuilder(ObjectBuilder):
         scores = {each.choice: policy.score(each.features) for each in decisions if each.choice not in barred}
         switched = [option for option in start.switches if scores.pop(option) > 0]
         options = start.after(option for option in switched if option != EAGER_INLINER)
-        offered = {choice: score for choice, score in scores.items() if self.offers(choice)}
+        runaway = survey.runaway_inlining(tuple(choice for choice, score in scores.items() if score > 0))
+        offered = {choice: score for choice, score in scores.items() if self.offers(choice) and choice not in runaway}
         return Advice(tuple(filter(self.offers, options)), offered)
 
     @cached_property
