@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 from functools import partial
+from itertools import cycle, islice
 
 import pytest
 
@@ -47,7 +48,8 @@ def test_contract_actions_have_names_and_numbers(config):
 
 def test_contract_a_graph_gives_what_a_build_from_scratch_gives(config, program, pool):
     choices = AgentSpec.parse("lm-ma-es", config.toolchain).config.choices
-    [outcome] = pool.run([Job(partial(tasks.walked_and_rebuilt, choices[::-4]), program, config.setup)])
+    sequence = tuple(islice(cycle(choices[::-4]), 8))
+    [outcome] = pool.run([Job(partial(tasks.walked_and_rebuilt, sequence), program, config.setup)])
     facts = outcome.unwrap()
     assert facts["walked"] == facts["again"] == facts["rebuilt"] != facts["first"]
     assert facts["baseline"] > 0

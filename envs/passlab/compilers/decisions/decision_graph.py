@@ -1,6 +1,6 @@
 """The state graph of a file's decisions. Each step answers the next one, with `leave` or `switch`."""
 
-import zlib
+import hashlib
 from abc import abstractmethod
 from collections.abc import Iterable
 from functools import cached_property
@@ -30,6 +30,11 @@ _BOTH_ACTIONS = (1 << len(ACTIONS)) - 1
 _SURVEY_BYTES = 8
 
 
+def _number_of(choices: Choices) -> int:
+    """A hash that is the same in every process, and wide enough that a search's sets do not collide."""
+    return int.from_bytes(hashlib.sha256(" ".join(choices).encode()).digest()[:8])
+
+
 class DecisionNode:
     def __init__(self, subject: Subject, place: int, switched: Choices) -> None:
         self._subject = subject
@@ -39,7 +44,7 @@ class DecisionNode:
 
     @property
     def key(self) -> int:
-        return self.place << 32 | zlib.crc32(" ".join(self.switched).encode())
+        return hash((self.place, _number_of(self.switched)))
 
     @property
     def features(self) -> Features:
@@ -135,8 +140,7 @@ class BuiltGraph(DecisionGraph):
 
     def cost(self, state: DecisionState) -> int:
         switched = state.node.switched
-        key = zlib.crc32(" ".join(switched).encode())
-        return self.remember(key, lambda: self._object(switched)[0], is_step=True)
+        return self.remember(_number_of(switched), lambda: self._object(switched)[0], is_step=True)
 
 
 class LabelledGraph(DecisionGraph):
