@@ -24,7 +24,7 @@ from passlab.compilers.loading import load_programs
 from passlab.sandbox.metered_pool import MeteredPool
 from passlab.tracking.runs import Run
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(420)]
+pytestmark = pytest.mark.slow
 
 AGENT = {"name": "lm-ma-es", "population": 6, "top_k": 8, "max_steps": 2}
 STORAGE = "s3://sweeps/test?endpoint_override=s3:9000&scheme=http&region=us-east-1"

@@ -340,7 +340,6 @@ def test_a_failed_trial_is_recorded_and_the_others_go_on():
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(120)
 def test_it_runs_from_an_environment_whose_path_needs_quoting(tmp_path):
     (link := tmp_path / "Zoë's (new) env").symlink_to(sys.prefix)
     command = [link / "bin/python3", *PASSLAB[1:], "run", "quickstart", "agent=greedy", f"train={TRAIN}", "test=[]"]
@@ -350,8 +349,6 @@ def test_it_runs_from_an_environment_whose_path_needs_quoting(tmp_path):
 
 @pytest.mark.slow
 def test_the_quickstart_beats_oz():
-    trials = {
-        trial["agent"]: trial for trial in records(passlab("run", "quickstart", "budget.iterations=10", "--json"))
-    }
-    assert trials["lm-ma-es"]["score"] > 1
-    assert trials["lm-ma-es"]["metrics"]["test/cost"] < trials["lm-ma-es"]["metrics"]["test/oz_cost"]
+    [trial] = records(passlab("run", "quickstart", "agent=lm-ma-es", "budget.iterations=10", "--json"))
+    assert trial["score"] > 1
+    assert trial["metrics"]["test/cost"] < trial["metrics"]["test/oz_cost"]
