@@ -1,6 +1,6 @@
 # One image for every role: Ray's head and workers, and MLflow's server. Build it from the project's root:
 #   docker build -f docker/Dockerfile -t passlab .
-FROM python:3.12-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # The current clang uses the system's headers and linker, and KubeRay's probes use wget.
 RUN apt-get update \

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -17,9 +18,11 @@ from passlab.agents.registry import AgentSpec
 from passlab.agents.search.priors import MINER, Priors
 from passlab.builds.plans import plan
 from passlab.builds.recipes import Recipe
+from passlab.builds.standalone import write_launcher
 from passlab.compilers.clang.installation import CURRENT, path_of
 from passlab.compilers.jobs import Setup
 from passlab.sandbox.metered_pool import MeteredPool
+from passlab.system.installation import Installation, install_conda_packages
 
 LAUNCHER = str(Path(sys.executable).with_name("passlab-cc"))
 SOURCES = Path(__file__).with_name("shrinking") / "sources"
@@ -27,6 +30,14 @@ GOOD_CHOICES = "codegen:disable-lsr opt:enable-pre=false pass:function(sink)"
 """They make `rec.c` smaller than -Oz does."""
 ONE_TRY = 1e-6
 """With this budget a search tries only its start, and then tests each choice of it, so no clock decides the outcome."""
+OLDEST_PYTHON = Installation(
+    "test-python-3.11", "Python 3.11", partial(install_conda_packages, ["python 3.11.* *_cpython"])
+)
+
+
+def packed_launcher(folder):
+    """The command for the launcher as one file, under the oldest Python that it supports and with no packages."""
+    return [OLDEST_PYTHON.ensure() / "bin/python3", "-I", "-S", write_launcher(folder)]
 
 
 def clang():

@@ -41,7 +41,7 @@ def follow(page, folder, on_a_cluster=False, **variables):
     for language, code in blocks(page):
         if language in ("yaml", "csv") and (name := re.match(rf"# (\S+\.{language})\n", code)):
             (project / name[1]).write_text(code)
-        code = re.sub(r"(?m)^python3 -m venv .*\n", "", code)
+        code = re.sub(r"(?m)^python3\.14 -m venv .*\n", "", code)
         if language in ("sh", "python") and code and "docker " not in code and ("submit" in code) == on_a_cluster:
             command = ["bash", "-ec", code] if language == "sh" else [sys.executable, "-c", code]
             done = subprocess.run(command, cwd=project, env=environment(**variables), capture_output=True, text=True)

@@ -2,9 +2,6 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 _PART_SECONDS = 2.0
 
@@ -17,7 +14,7 @@ def report(title: str, done: int, total: int) -> None:
         listener(title, done, total)
 
 
-def in_parts(title: str, items: Sequence[T], first: int, before: int = 0, total: int = 0) -> Iterator[Sequence[T]]:
+def in_parts[T](title: str, items: Sequence[T], first: int, before: int = 0, total: int = 0) -> Iterator[Sequence[T]]:
     """Yields the items in parts, and reports progress after each part.
 
     A pool idles while it waits for a part's last job, so parts grow from `first` items until one takes a few seconds.

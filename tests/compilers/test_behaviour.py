@@ -1,6 +1,7 @@
 import shutil
 import socket
 import subprocess
+import sys
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -41,6 +42,14 @@ def test_every_built_in_program_checks_itself(pool, built_in):
     assert all(200 <= program.instructions <= 5000 for program in built_in)
     outcomes = pool.run([Job(partial(run_original, program)) for program in built_in])
     assert {outcome.value.behaviour.status for outcome in outcomes} == {0}
+
+
+def test_a_program_runs_where_python_is_reached_through_a_link(main, tmp_path, monkeypatch):
+    (link := tmp_path / "python").symlink_to(sys.base_prefix)
+    monkeypatch.setattr(sys, "base_prefix", str(link))
+    program = main("return 3;")
+    [ran] = execution.execute(program.ir, program)
+    assert ran.behaviour.status == 3
 
 
 def test_copies_of_a_program_keep_their_own_names(pool, c_program):

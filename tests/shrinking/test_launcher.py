@@ -15,6 +15,7 @@ from builds import (
     launch,
     measure,
     needs,
+    packed_launcher,
     run,
     size_of,
     succeed,
@@ -22,7 +23,6 @@ from builds import (
     write_recipe,
 )
 from passlab.builds.recipes import Recipe
-from passlab.builds.standalone import write_launcher
 from passlab.compilers.llvm22.installation import VERSION
 
 COMMAND = "CLANG -O2 -c rec.c"
@@ -221,7 +221,7 @@ def test_a_recipe_that_cannot_be_read_is_an_error(text, here):
 def test_the_packed_launcher_needs_only_the_standard_library(rec, here):
     expected = launched_size(COMMAND)
     Path("rec.o").unlink()
-    succeed([sys.executable, "-I", "-S", write_launcher(here), "recipe.json", *words(COMMAND)])
+    succeed([*packed_launcher(here), "recipe.json", *words(COMMAND)])
     assert measure("rec.o").size == expected
 
 

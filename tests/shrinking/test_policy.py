@@ -3,13 +3,12 @@
 import os
 import shutil
 import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from builds import LAUNCHER, clang, copy_sources, measure, needs, run, size_of, succeed, words
+from builds import LAUNCHER, clang, copy_sources, measure, needs, packed_launcher, run, size_of, succeed, words
 from passlab.agents import storage
 from passlab.builds.elf import read_image
 from passlab.builds.footprint import footprint
@@ -17,7 +16,6 @@ from passlab.builds.liveness import Placement
 from passlab.builds.plans import plan
 from passlab.builds.policy.decisions import FEATURES, VERSION
 from passlab.builds.policy.survey import PolicyCompile
-from passlab.builds.standalone import write_launcher
 from passlab.compilers.clang.builder import ClangBuilder
 from passlab.compilers.options.builder import InBuild
 
@@ -202,7 +200,7 @@ def test_ccache_stores_the_object_of_each_policy(ledger, here):
 def test_the_packed_launcher_has_the_policy_and_needs_only_the_standard_library(ledger, here):
     expected = built(COMMAND)
     Path("ledger.o").unlink()
-    succeed([sys.executable, "-I", "-S", write_launcher(here), "--policy", *words(COMMAND)])
+    succeed([*packed_launcher(here), "--policy", *words(COMMAND)])
     assert Path("ledger.o").read_bytes() == expected
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +23,6 @@ Matrix = NDArray[np.float32]
 Splits = Mapping[str, Sequence[Program]]
 """The programs of `train`, and of `validation` and `test` where the config has them."""
 Task = Callable[[Graph[Any]], Sequence[int | str]]
-C = TypeVar("C", bound=Settings)
 
 
 @dataclass(frozen=True)
@@ -40,11 +39,11 @@ class Inheritance:
             raise InputError(f"this agent builds on {agent}: put it earlier in the pipeline, or its run in `inherit`")
         return self.weights[agent]
 
-    def __or__(self, later: "Inheritance") -> "Inheritance":
+    def __or__(self, later: Inheritance) -> Inheritance:
         return Inheritance({**self.weights, **later.weights}, self.tables + later.tables)
 
 
-class Method(ABC, Generic[C]):
+class Method[C: Settings]:
     """What agents and steps share. Keep heavy imports out of the module's top: checking a config imports it."""
 
     Config: ClassVar[type[Settings]] = Settings
@@ -119,7 +118,7 @@ def _numbered(task: Task, graph: Graph[Any]) -> Sequence[int]:
     return [graph.actions.number(action) if isinstance(action, str) else action for action in task(graph)]
 
 
-class Agent(Method[C]):
+class Agent[C: Settings](Method[C], ABC):
     """Only `solve` is required."""
 
     @abstractmethod
@@ -134,7 +133,7 @@ class Agent(Method[C]):
         return [Proposal.of(outcome) for outcome in self.pool.run(jobs)]
 
 
-class Step(Method[C]):
+class Step[C: Settings](Method[C], ABC):
     """A step of a pipeline that makes data or a model for later ones, and chooses no passes itself."""
 
     learns = ends = True

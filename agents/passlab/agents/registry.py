@@ -56,7 +56,7 @@ class AgentSpec(NamedTuple):
     toolchain: str = DEFAULT_TOOLCHAIN
 
     @classmethod
-    def parse(cls, data: object, toolchain: str = DEFAULT_TOOLCHAIN) -> "AgentSpec":
+    def parse(cls, data: object, toolchain: str = DEFAULT_TOOLCHAIN) -> AgentSpec:
         """From a name, or from a mapping of `name` and options. The defaults are those that suit the toolchain."""
         options = {"name": data} if isinstance(data, str) else data
         if isinstance(options, list):

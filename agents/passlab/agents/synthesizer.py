@@ -12,9 +12,9 @@ if TYPE_CHECKING:
 
 class Synthesizer(ABC):
     @abstractmethod
-    def practise(self, task: "SynthesisTask", memory: "Memory") -> Mapping[str, float]:
+    def practise(self, task: SynthesisTask, memory: Memory) -> Mapping[str, float]:
         """One iteration of training on a task, and its metrics."""
 
     @abstractmethod
-    def assess(self, task: "SynthesisTask", thorough: bool) -> "Assessment":
+    def assess(self, task: SynthesisTask, thorough: bool) -> Assessment:
         """How well it does the task now. Only the last assessment is `thorough`."""

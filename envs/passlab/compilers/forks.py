@@ -4,14 +4,11 @@ import os
 import pickle
 import signal
 from collections.abc import Callable
-from typing import TypeVar
 
 from passlab.compilers.modules import PassError
 
-T = TypeVar("T")
 
-
-def call_apart(function: Callable[[], T], cpu_seconds: float) -> T:
+def call_apart[T](function: Callable[[], T], cpu_seconds: float) -> T:
     """Raises PassError if the function raises any error, crashes, or runs for longer than `cpu_seconds`."""
     reading, writing = os.pipe()
     if not (child := os.fork()):

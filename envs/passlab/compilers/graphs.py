@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import suppress
 from math import ceil, inf
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from passlab.compilers import rewards
 from passlab.compilers.actions import ActionSequence, ActionTable
@@ -34,16 +34,12 @@ class Node(Protocol):
     def instructions(self) -> int: ...
 
 
-N = TypeVar("N", bound=Node)
-T = TypeVar("T")
-
-
-class State(NamedTuple, Generic[N]):
+class State[N: Node](NamedTuple):
     """A node, and the actions that led to it."""
 
     node: N
     action: int = -1
-    parent: "State[N] | None" = None
+    parent: State[N] | None = None
     fault: str = ""
     """How an action on the way here miscompiled the program. Only a graph with an `exact` setup has such states."""
 
@@ -74,7 +70,7 @@ class Build(NamedTuple):
     artifact: Callable[[], bytes]
 
 
-class Graph(ABC, Generic[N]):
+class Graph[N: Node](ABC):
     """A subclass sets `start`, and defines `step`, `cost`, `baseline` and `artifact`."""
 
     start: State[N]
@@ -180,7 +176,7 @@ class Graph(ABC, Generic[N]):
             ordinary = _SLOWEST_PASS_SECONDS * self.program.instructions
             self.workspace.ledger.pass_seconds = ceil(max(budget, ordinary))
 
-    def remember(self, key: Hashable, compute: Callable[..., T], *arguments: Any, is_step: bool = False) -> T:
+    def remember[T](self, key: Hashable, compute: Callable[..., T], *arguments: Any, is_step: bool = False) -> T:
         """The result of `compute`, which is only called the first time. Each trial pays for it once.
 
         With `is_step` it counts as one pass in a trial's cost, and the key must hash alike in every process.

@@ -136,6 +136,6 @@ def graph_of(library: ctypes.CDLL, module: int, room: int = 1 << 14) -> IrGraph:
     counts = np.zeros(len(_FIELD_COUNTS), np.int64)
     _add_module(_addresses(library), tables, counts, module)
     if counts.max() > room:
-        return graph_of(library, module, counts.max())
+        return graph_of(library, module, int(counts.max()))
     filled = (table[:fields, :count] for table, fields, count in zip(tables, _FIELD_COUNTS, counts, strict=True))
     return build_graph(Listing(*filled))

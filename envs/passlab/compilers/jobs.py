@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar, cast
+from typing import Any, NamedTuple, Protocol, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,6 @@ from numpy.typing import NDArray
 from passlab.errors import PasslabError
 from passlab.programs.program import Program
 
-T = TypeVar("T")
 IN_PROCESS = "clang"
 """The usual value of `sandbox`: the toolchain runs in the sandbox's own process, or as its tools."""
 DEATH = "the sandbox"
@@ -34,7 +33,7 @@ class Setup(NamedTuple):
     """The trial that pays for the job. It comes last, since jobs share a graph if the other fields are equal."""
 
 
-class Job(NamedTuple, Generic[T]):
+class Job[T](NamedTuple):
     """A picklable function to call in a sandbox, with its program's `Graph` if it has a program.
 
     A job is run again if its sandbox dies, so it must have no side effects that matter.
@@ -65,7 +64,7 @@ class Rows:
         return np.asarray, (self.array[self.start : self.stop],)
 
 
-class Outcome(NamedTuple, Generic[T]):
+class Outcome[T](NamedTuple):
     value: T | None
     error: str = ""
     cpu_seconds: float = 0.0
@@ -87,5 +86,5 @@ class Pool(Protocol):
     def size(self) -> int:
         """The number of sandboxes."""
 
-    def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+    def run[T](self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         """Each job's outcome, in order. A crash or a hang in LLVM is an outcome, not an exception."""

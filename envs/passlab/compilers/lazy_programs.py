@@ -3,7 +3,7 @@
 import hashlib
 import random
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, overload
 
 from passlab.compilers.jobs import Pool
 from passlab.compilers.loading import load_sources, read_batches, report_skipped
@@ -14,8 +14,6 @@ from passlab.programs.dataset import Source
 from passlab.programs.invocations import invoked
 from passlab.programs.program import Invocation, Program, corpus_hash
 from passlab.system.clock import starting_up
-
-T = TypeVar("T")
 
 MOST_COMPILED_AT_ONCE = 1000
 MOST_READ_AT_ONCE = 10_000
@@ -161,7 +159,7 @@ def _combined(digests: Iterable[str]) -> str:
     return hashlib.sha256(" ".join(digests).encode()).hexdigest()[:16]
 
 
-def entries_of(programs: Sequence[T]) -> Sequence[T | Source | Program]:
+def entries_of[T](programs: Sequence[T]) -> Sequence[T | Source | Program]:
     """Something with the name and the URI of each program, for which nothing has to be compiled."""
     return programs.entries if isinstance(programs, LazyPrograms) else programs
 

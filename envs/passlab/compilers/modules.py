@@ -42,7 +42,7 @@ class Module(Protocol):
 
     def features(self) -> Features: ...
 
-    def optimized(self, level: Level, to_ship: bool = False) -> "Module":
+    def optimized(self, level: Level, to_ship: bool = False) -> Module:
         """The module after a standard pipeline. This one is of no use afterwards.
 
         With `to_ship`, the pipeline is kept from the miscompilations that it is known for.
@@ -56,7 +56,7 @@ class Module(Protocol):
         """Equal for two modules on which every pass acts alike; None if this kind of module cannot tell."""
         return None
 
-    def snapshot(self) -> "tuple[bytes, Module] | None":
+    def snapshot(self) -> tuple[bytes, Module] | None:
         """Bitcode that opens as exactly this module, and a copy opened from it; None if there is none."""
         return None
 

@@ -8,15 +8,13 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Protocol
 
 from cachetools import LRUCache
 
 from passlab.compilers.ledger import Crash, Ledger
 from passlab.compilers.modules import Module
 from passlab.system import clock
-
-T = TypeVar("T")
 
 _GRAPH_BYTES = 40 << 20
 _OPEN_BYTES = 32 << 20
@@ -28,7 +26,7 @@ _PAYERS_KEPT = 32
 
 
 @dataclass(slots=True)
-class Memo(Generic[T]):
+class Memo[T]:
     """A remembered result, the CPU seconds that it took, and the owners that have been charged for it."""
 
     value: T
@@ -52,15 +50,15 @@ class Workspace:
     """Who pays for the job under way. If it is empty, the job pays only for the work that is really done."""
     new_steps: list[int] = field(default_factory=list)
     """A hash of each step that the job has taken and that its owner had not taken in this sandbox before."""
-    baselines: "LRUCache[Hashable, Memo[int]]" = field(default_factory=lambda: LRUCache(20_000))
+    baselines: LRUCache[Hashable, Memo[int]] = field(default_factory=lambda: LRUCache(20_000))
     lanes: dict[int | None, float] = field(default_factory=dict)
     """When each lane last had a job. A busy lane needs its module kept open, or it replays at every step."""
-    _graphs: "OrderedDict[Hashable, Memo[Any]]" = field(default_factory=OrderedDict)
+    _graphs: OrderedDict[Hashable, Memo[Any]] = field(default_factory=OrderedDict)
     _graph_bytes: int = 0
-    _open: "OrderedDict[Hashable, tuple[Module, int]]" = field(default_factory=OrderedDict)
+    _open: OrderedDict[Hashable, tuple[Module, int]] = field(default_factory=OrderedDict)
     _open_bytes: int = 0
 
-    def work_out(self, compute: Callable[..., T], *arguments: Any) -> Memo[T]:
+    def work_out[T](self, compute: Callable[..., T], *arguments: Any) -> Memo[T]:
         """Computes a result now, at the present owner's cost."""
         began = clock.cpu_seconds()
         value = compute(*arguments)
@@ -74,7 +72,7 @@ class Workspace:
         clock.add(memo.seconds)
         return True
 
-    def graph(self, key: Hashable, make: Callable[[], T]) -> T:
+    def graph[T](self, key: Hashable, make: Callable[[], T]) -> T:
         """The graph that is kept under this key, made first if there is none."""
         if key in self._graphs:
             self.pay(self._graphs[key])

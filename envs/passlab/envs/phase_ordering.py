@@ -19,7 +19,7 @@ from passlab.compilers.actions import ActionSequence
 from passlab.compilers.episodes import Episode, Rules, split_names
 from passlab.compilers.features import INSTRUCTIONS
 from passlab.compilers.ir_graph import IrGraph
-from passlab.compilers.jobs import Job, Outcome, Pool, T
+from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.compilers.lazy_programs import LazyPrograms, entries_of
 from passlab.compilers.rewards import RUN_TIME
 from passlab.compilers.setups import SetupConfig
@@ -265,10 +265,10 @@ class PhaseOrderingEnv(PooledEnv):
                 raise InputError(f"the action {each!r} is not in {self.action_space}, nor the name of a pass")
         return [choices.index(number) for number in passes if number in choices], tuple(passes)
 
-    def _job(self, task: Callable[..., T], program: Program) -> Job[T]:
+    def _job[T](self, task: Callable[..., T], program: Program) -> Job[T]:
         return Job(task, program, self._setup, 1.0, self.lane)
 
-    def _charge(self, outcome: Outcome[T]) -> Outcome[T]:
+    def _charge[T](self, outcome: Outcome[T]) -> Outcome[T]:
         self.cpu_seconds += outcome.cpu_seconds
         self.passes_run += outcome.passes
         return outcome

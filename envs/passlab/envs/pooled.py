@@ -6,7 +6,7 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakSet
 
 import gymnasium
@@ -17,16 +17,15 @@ from gymnasium.vector.utils import batch_space, concatenate, create_empty_array,
 from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.errors import PasslabError
 
-R = TypeVar("R")
 # A sandbox keeps a module open for each lane, so those of different processes should differ.
 _lanes = itertools.count(secrets.randbits(48))
 Info = dict[str, Any]
 Transition = tuple[Any, float, bool, bool, Info]
-Work = Generator[Job[Any], Outcome[Any], R]
+type Work[R] = Generator[Job[Any], Outcome[Any], R]
 """Code that yields each job it needs and is sent the outcome, so that many can share one round trip."""
 
 
-def complete(pool: Pool, works: Sequence[Work[R]], lanes: Sequence[int]) -> list[R]:
+def complete[R](pool: Pool, works: Sequence[Work[R]], lanes: Sequence[int]) -> list[R]:
     """Runs the works side by side, each in its own lane, and returns what they return."""
     returned: dict[int, R] = {}
     replies: dict[int, Any] = dict.fromkeys(range(len(works)))
@@ -53,7 +52,7 @@ class _Lease:
         """Forks may step in several threads, but their sandbox serves one at a time."""
         self._owned = owned
 
-    def release(self, holder: "PooledEnv") -> None:
+    def release(self, holder: PooledEnv) -> None:
         self.holders.discard(holder)
         if not self.holders:
             self._owned.close()
@@ -85,7 +84,7 @@ class PooledEnv(gymnasium.Env[Any, Any], ABC):
     def reseed(self, seed: int | None) -> None:
         super().reset(seed=seed)
 
-    def _complete(self, work: Work[R]) -> R:
+    def _complete[R](self, work: Work[R]) -> R:
         with self._lease.lock:
             return complete(self.pool, [work], [self.lane])[0]
 
@@ -119,7 +118,7 @@ class PooledVectorEnv(VectorEnv[Any, Any, Any]):
         self._owned = owned or ExitStack()
         self._ended = np.zeros(self.num_envs, bool)
 
-    def complete(self, works: Sequence[Work[R]]) -> list[R]:
+    def complete[R](self, works: Sequence[Work[R]]) -> list[R]:
         """Runs one piece of work for each environment, in one request."""
         return complete(self.envs[0].pool, works, [env.lane for env in self.envs])
 

@@ -56,7 +56,7 @@ class Behaviour(NamedTuple):
     files: str
     """A hash of the files in its folder afterwards."""
 
-    def difference(self, expected: "Behaviour") -> str:
+    def difference(self, expected: Behaviour) -> str:
         if self.status != expected.status:
             return f"it {self.ending}, where the original {expected.ending}"
         if self.output != expected.output:
@@ -114,7 +114,8 @@ def execute(artifact: bytes, program: Program, times: int = 1, blocks: int = 0) 
             (folder / "inputs" / path).write_bytes(content)
         room = SCRATCH_BYTES + sum(len(content) for _, content in invocation.inputs)
         python = os.path.realpath(vars(sys)["_base_executable"])  # and not a virtual environment's copy
-        command = confinement.confined([sys.base_prefix, python, _SUPERVISOR], room)
+        prefix = os.path.realpath(sys.base_prefix)  # which is where the real interpreter looks for its library
+        command = confinement.confined([prefix, python, _SUPERVISOR], room)
         command += ["--ro-bind", name, "/build"]
         command += ["--remount-ro", "/", "--remount-ro", "/dev", "--", python, "-IS", str(_SUPERVISOR)]
         request = {

@@ -34,7 +34,7 @@ class Proposal(NamedTuple):
     trace: Trace = ()
 
     @classmethod
-    def of(cls, outcome: Outcome[Sequence[int]]) -> "Proposal":
+    def of(cls, outcome: Outcome[Sequence[int]]) -> Proposal:
         sequence = () if outcome.value is None else tuple(map(int, outcome.value))
         return cls(sequence, outcome.cpu_seconds, outcome.passes, outcome.error)
 

@@ -2,6 +2,7 @@
 
 import re
 import sys
+import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -18,7 +19,6 @@ Arrange = Callable[[Path, Path], object]
 
 def _install(name: str, url: str, sha256: str, inner: str, arrange: Arrange, folder: Path) -> None:
     import pooch
-    from backports import tarfile
     from requests import RequestException
 
     pooch.get_logger().setLevel("WARNING")

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple, Self
 
-from passlab.compilers.jobs import Job, Outcome, T
+from passlab.compilers.jobs import Job, Outcome
 from passlab.errors import PasslabError
 from passlab.sandbox.placement import Affinity, JobQueues
 from passlab.sandbox.sandbox import Limits, Sandbox
@@ -21,7 +21,7 @@ class _Request(NamedTuple):
     """Jobs that go to a sandbox in one round trip."""
 
     jobs: list[Job[Any]]
-    future: "Future[list[Outcome[Any]]]"
+    future: Future[list[Outcome[Any]]]
 
 
 @dataclass(eq=False)
@@ -125,7 +125,7 @@ class LocalPool:
         # The smallest jobs end last. They are waited for first, so that the caller's thread is woken seldom.
         return sorted(free, key=lambda pair: (pair[1].jobs[0].size, -pair[0][0])) + pinned[::-1]
 
-    def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+    def run[T](self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         with self._lock:
             if self._closed:
                 raise PasslabError("the pool is closed")

@@ -6,7 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from passlab.compilers.jobs import DEATH, Job, Outcome, Pool, Setup, T
+from passlab.compilers.jobs import DEATH, Job, Outcome, Pool, Setup
 
 _DEATHS_TO_SET_ASIDE = 3
 _STEPS_REMEMBERED = 1_000_000
@@ -38,7 +38,7 @@ class MeteredPool:
     def size(self) -> int:
         return self.pool.size
 
-    def _count_deaths(self, jobs: Sequence[Job[T]], outcomes: Sequence[Outcome[T]]) -> None:
+    def _count_deaths[T](self, jobs: Sequence[Job[T]], outcomes: Sequence[Outcome[T]]) -> None:
         pairs = [(job.program, outcome.error) for job, outcome in zip(jobs, outcomes, strict=True) if job.program]
         survivors = {program.digest for program, error in pairs if not error.startswith(DEATH)}
         for program, error in pairs:
@@ -49,7 +49,7 @@ class MeteredPool:
             if self._deaths[program.digest] >= _DEATHS_TO_SET_ASIDE:
                 self.set_aside[program.digest] = program.name, error
 
-    def _charge(self, outcome: Outcome[T]) -> Outcome[T]:
+    def _charge[T](self, outcome: Outcome[T]) -> Outcome[T]:
         known = len(self._steps)
         self._steps.update(outcome.new_steps)
         passes = len(self._steps) - known
@@ -57,7 +57,7 @@ class MeteredPool:
         self.cpu_seconds += outcome.cpu_seconds
         return Outcome(outcome.value, outcome.error, outcome.cpu_seconds, passes)
 
-    def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+    def run[T](self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         began = time.perf_counter()
         usual = self.setup._replace(owner=self._owner)
         with_names = usual._replace(skip=False)

@@ -3,14 +3,11 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
 from passlab.compilers.jobs import Job
-
-Worker = TypeVar("Worker")
-Ticket = TypeVar("Ticket")
 
 _SLACK = 1.1
 """A worker may get this multiple of its fair share, for the sake of programs that it already has."""
@@ -18,7 +15,7 @@ _FAR_LARGER_FOR_A_SANDBOX = 2.0
 _FAR_LARGER_FOR_A_HOST = 1.5
 
 
-class Affinity(Generic[Worker]):
+class Affinity[Worker]:
     """Remembers which workers have had each program, and so have its graph. Threads may share one."""
 
     def __init__(self) -> None:
@@ -30,14 +27,14 @@ class Affinity(Generic[Worker]):
             return self._workers.setdefault(digest, [])
 
 
-class _Entry(NamedTuple, Generic[Ticket]):
+class _Entry[Ticket](NamedTuple):
     size: float
     digest: str
     batch: int
     ticket: Ticket
 
 
-class JobQueues(Generic[Worker, Ticket]):
+class JobQueues[Worker, Ticket]:
     """A queue of jobs for each worker, largest first. A worker whose own queue is empty steals from the longest.
 
     The caller gives a ticket with each job, and gets it back when a worker takes the job. It does its own locking.

@@ -80,7 +80,7 @@ class Process:
                 self._channel.stay_awake(_AWAKE_SECONDS)
             self._wait(deadline)
             reply = self._channel.receive_bytes()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             raise self._post_mortem() from None
         if self._log.seek(0, os.SEEK_END) > _LOG_BYTES:
             self._log.truncate(0)
@@ -128,7 +128,7 @@ class Process:
         return DiedError(f"stopped with: {last}")
 
 
-def _kill(child: "subprocess.Popen[bytes]", owner: int) -> None:
+def _kill(child: subprocess.Popen[bytes], owner: int) -> None:
     if os.getpid() == owner:  # and not a forked copy of it
         with contextlib.suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
-from passlab.compilers.jobs import DEATH, Job, Outcome, T
+from passlab.compilers.jobs import DEATH, Job, Outcome
 from passlab.compilers.ledger import IDLE, Crash, Ledger
 from passlab.errors import PasslabError
 from passlab.programs.program import DEFAULT_TOOLCHAIN
@@ -47,7 +47,7 @@ class Sandbox:
     def pid(self) -> int | None:
         return self._process.pid if self._process else None
 
-    def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+    def run[T](self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         kills = 0
         crashes = 0
         largest = max((job.program.instructions for job in jobs if job.program), default=0)
@@ -88,7 +88,7 @@ class Sandbox:
             raise reply
         return reply
 
-    def _blame(self, jobs: Sequence[Job[T]], ledger: Ledger, cause: str) -> bool:
+    def _blame[T](self, jobs: Sequence[Job[T]], ledger: Ledger, cause: str) -> bool:
         """Notes the pass that was running when the process died. False if no pass was running."""
         if ledger.action == IDLE or not (program := jobs[ledger.job].program):
             return False

@@ -1,14 +1,13 @@
 """Sends jobs to another process, naming each program by its digest until the receiver asks for it."""
 
 from collections.abc import Callable, Sequence, Set
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from cachetools import LRUCache
 
 from passlab.compilers.jobs import Job, Setup
 from passlab.programs.program import Program
 
-R = TypeVar("R")
 Shipment = tuple[list[tuple[Any, ...]], list[Program]]
 
 
@@ -28,7 +27,7 @@ def pack(jobs: Sequence[Job[Any]], digests: Set[str] = frozenset()) -> Shipment:
     return packed, list(programs.values())
 
 
-def ship(jobs: Sequence[Job[Any]], send: Callable[[Shipment], R | Missing]) -> R:
+def ship[R](jobs: Sequence[Job[Any]], send: Callable[[Shipment], R | Missing]) -> R:
     """Sends the jobs, and sends them again with any programs that the receiver says it lacks."""
     digests: set[str] = set()
     while isinstance(reply := send(pack(jobs, digests)), Missing):

@@ -107,7 +107,7 @@ def main() -> None:
         _loaded(name, IN_PROCESS)
     try:
         serve(Channel(socket.socket(fileno=descriptor)), Ledger.attach(ledger))
-    except (EOFError, ConnectionError):
+    except EOFError, ConnectionError:
         os.killpg(0, signal.SIGKILL)
 
 

@@ -93,7 +93,7 @@ class Cases:
         total = MOST_CHOSEN if has_few_values else MOST_CHOSEN // 2
         hard = self.latest_hard()[: total * _HARD_CASES // MOST_CHOSEN]
         order = np.argsort(random.exponential(size=len(goal)) * sizes[groups])
-        rows = np.concatenate([order[: total - len(hard)], np.array(hard, np.intp)])
+        rows: NDArray[np.intp] = np.concatenate([order[: total - len(hard)], np.array(hard, np.intp)])
         if has_few_values:
             return rows
         # A wrong expression is dropped at its first wrong case, so goals that are hard to hit by chance come first.

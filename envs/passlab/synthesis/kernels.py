@@ -1,27 +1,25 @@
 """The decorators for synthesis's Numba kernels."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numpy.typing import NDArray
 
-F = TypeVar("F", bound=Callable[..., Any])
 
-
-def kernel(function: F) -> F:
+def kernel[F: Callable[..., Any]](function: F) -> F:
     """Compiles a function that allocates nothing, so that Numba need not spend its time counting references."""
     return cast(F, numba.njit(cache=True, error_model="numpy", _nrt=False)(function))
 
 
-def inner_kernel(function: F) -> F:
+def inner_kernel[F: Callable[..., Any]](function: F) -> F:
     """Like `kernel`, for a function that only kernels call, which compiles faster without a wrapper for Python."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     return cast(F, numba.njit(error_model="numpy", **options)(function))
 
 
-def inline_kernel(function: F) -> F:
+def inline_kernel[F: Callable[..., Any]](function: F) -> F:
     """Like `inner_kernel`, and copied into each caller, where constant arguments remove its branches."""
     options = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False, "forceinline": True}
     return cast(F, numba.njit(error_model="numpy", **options)(function))

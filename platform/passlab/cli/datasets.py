@@ -15,7 +15,7 @@ app = typer.Typer(help="List, install and describe datasets.", rich_markup_mode=
 _SAMPLE = 200
 
 
-def _find(name: str) -> "Dataset":
+def _find(name: str) -> Dataset:
     from passlab.programs.catalogue import datasets
 
     known = datasets()
@@ -24,7 +24,7 @@ def _find(name: str) -> "Dataset":
     return known[name]
 
 
-def _record(dataset: "Dataset") -> dict[str, Any]:
+def _record(dataset: Dataset) -> dict[str, Any]:
     return {key: getattr(dataset, key) for key in ("name", "installed", "licence", "description")}
 
 

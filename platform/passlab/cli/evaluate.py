@@ -27,7 +27,7 @@ def _cells(summary: dict[str, Any]) -> list[str]:
     return [*scores, f"{summary['cpu_seconds']:.2f}", f"{summary['passes_run']:.0f}"]
 
 
-def _programs(seeds: "Seeds", scored: bool, toolchain: "Toolchain") -> list[dict[str, Any]]:
+def _programs(seeds: Seeds, scored: bool, toolchain: Toolchain) -> list[dict[str, Any]]:
     from passlab.experiments.scoring.statistics import summarise
 
     records = []

@@ -37,7 +37,7 @@ _UNITS = {"size": "bytes", "runtime": "µs"}
 _LISTED = 10
 
 
-def _row(answer: "Answer") -> list[Any]:
+def _row(answer: Answer) -> list[Any]:
     if answer.checked == "failed":
         return [answer.program, *[""] * 7, answer.checked]
     cost = f"{answer.cost} ±{answer.noise:.1%}" if answer.noise else answer.cost
@@ -55,7 +55,7 @@ def _row(answer: "Answer") -> list[Any]:
     ]
 
 
-def _explain(answers: "list[Answer]", written: bool) -> None:
+def _explain(answers: list[Answer], written: bool) -> None:
     for answer in answers:
         if answer.checked == "failed":
             continue

@@ -50,7 +50,7 @@ def invocation_configs(
     inputs: list[Path] | None,
     libraries: list[str] | None,
     file: Path | None,
-) -> "dict[str, InvocationConfig]":
+) -> dict[str, InvocationConfig]:
     """The file's patterns come first; the other options are for every program that they do not match."""
     from passlab.programs.invocations import InvocationConfig
 

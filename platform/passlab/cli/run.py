@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from passlab.experiments.sweeps.runner import Sweep
 
 
-def _print_records(sweep: "Sweep") -> None:
+def _print_records(sweep: Sweep) -> None:
     print_json(
         {
             "run_id": trial.run_id,
@@ -33,7 +33,7 @@ def _print_records(sweep: "Sweep") -> None:
     )
 
 
-def _print_table(sweep: "Sweep") -> None:
+def _print_table(sweep: Sweep) -> None:
     from passlab.cli import trials
     from passlab.experiments.trials.summaries import SCHEDULE_COLUMNS, STAGE_COLUMNS
 
@@ -74,7 +74,7 @@ def run(
         say(f"Starting {name}")
     with closing(open_display()) as display:
 
-        def show(sweep: "Sweep") -> None:
+        def show(sweep: Sweep) -> None:
             display.close()
             (_print_records if json else _print_table)(sweep)
             for problem in sweep.problems:

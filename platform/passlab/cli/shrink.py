@@ -17,13 +17,13 @@ if TYPE_CHECKING:
 Patterns = list[str] | None
 
 
-def _row(name: str, result: "Shrunk") -> list[object]:
+def _row(name: str, result: Shrunk) -> list[object]:
     sizes = ("" if size is None else size for size in (result.own_bytes, result.baseline_bytes, result.bytes))
     saved = f"{1 - result.bytes / result.bytes_to_beat:.1%}" if result.bytes and result.bytes_to_beat else ""
     return [name, *sizes, saved, f"{result.cpu_seconds:.1f}", result.status]
 
 
-def _print_files(results: "list[Shrunk]") -> None:
+def _print_files(results: list[Shrunk]) -> None:
     from passlab.apps.shrink.results import Shrunk, totals
     from passlab.builds.plans import FAMILIES
 
@@ -46,7 +46,7 @@ def _print_files(results: "list[Shrunk]") -> None:
     print(f"\nThe geometric mean of the files' savings is {total['saving']:.2%}.")
 
 
-def _print_image(image: "ShrunkImage") -> None:
+def _print_image(image: ShrunkImage) -> None:
     saved = f"{1 - image.bytes / image.baseline_bytes:.2%} less than your build's {image.baseline_bytes}"
     if image.status == "kept":
         saved = "as in your build"

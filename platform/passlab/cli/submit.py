@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from passlab.cluster.ray_jobs import Jobs
 
 
-def _send(config: str, overrides: list[str], address: str | None, name: str | None, resume: bool) -> "tuple[Jobs, str]":
+def _send(config: str, overrides: list[str], address: str | None, name: str | None, resume: bool) -> tuple[Jobs, str]:
     from passlab.cluster.ray_jobs import Jobs
     from passlab.experiments.configs.files import read_config
 

@@ -20,11 +20,11 @@ _FEWEST_INPUTS, _MOST_INPUTS = 2, 16
 _FUNCTION_SECONDS, _NETWORK_SECONDS = 60, 240
 
 
-def _announce(proved: "Proved") -> None:
+def _announce(proved: Proved) -> None:
     say(f"Proved a length of {len(proved.function.instructions)}, from {proved.origin}")
 
 
-def _report_function(result: "Synthesis", output: Path, c_file: Path, json: bool) -> None:
+def _report_function(result: Synthesis, output: Path, c_file: Path, json: bool) -> None:
     from passlab.synthesis.printing import to_c
 
     signature = result.definition.signature

@@ -31,7 +31,7 @@ class PoolStatus(NamedTuple):
     """If the pool has just one host, that host's node, and the path of its socket there."""
 
     @classmethod
-    def read(cls, pool: str) -> "PoolStatus":
+    def read(cls, pool: str) -> PoolStatus:
         data = internal_kv._internal_kv_get(pool)
         return cls(*json.loads(data)) if data else cls({}, 0, "the pool is closed")
 

@@ -50,7 +50,7 @@ class Jobs:
             yield
         except AuthenticationError:
             raise PasslabError(f"{self._address} wants the cluster's token: put it in RAY_AUTH_TOKEN") from None
-        except (OSError, ClientError):
+        except OSError, ClientError:
             raise PasslabError(f"cannot reach Ray's Jobs API at {self._address}: check --address") from None
         except RuntimeError as error:
             cause = str(error).strip().splitlines()[-1]

@@ -11,7 +11,7 @@ from passlab.cluster.directory import HostDirectory
 from passlab.cluster.dispatch import Dispatch
 from passlab.cluster.hosts import SandboxConfig
 from passlab.cluster.reservations import PREFIX
-from passlab.compilers.jobs import Job, Outcome, T
+from passlab.compilers.jobs import Job, Outcome
 from passlab.sandbox.placement import Affinity
 from passlab.sandbox.shipments import ship
 
@@ -38,7 +38,7 @@ class RayPool:
         self.directory.hosts()
         return self.directory.pool_size
 
-    def _run_directly(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]] | None:
+    def _run_directly[T](self, jobs: Sequence[Job[T]]) -> list[Outcome[T]] | None:
         """The outcomes, or None if the jobs have to go through Ray, which also deals with a host that has failed."""
         hosts = self.directory.hosts()
         client = self.directory.direct
@@ -46,13 +46,13 @@ class RayPool:
             return None
         try:
             reply = ship(jobs, partial(client.request, still_wanted=lambda: self.directory.hosts() is hosts))
-        except (OSError, EOFError):
+        except OSError, EOFError:
             return None
         if isinstance(reply, Exception):
             raise reply
         return [Outcome(*fields) for fields in reply]
 
-    def run(self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+    def run[T](self, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
         are_steps = all(job.lane is not None for job in jobs)
         if are_steps and (outcomes := self._run_directly(jobs)) is not None:
             return outcomes

@@ -4,17 +4,15 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 from pyarrow import ArrowException, fs
 
 from passlab.errors import InputError, PasslabError
 
-R = TypeVar("R")
 
-
-def _call(method: Callable[..., R], *arguments: Any) -> R | PasslabError:
+def _call[R](method: Callable[..., R], *arguments: Any) -> R | PasslabError:
     """Returns a PasslabError instead of raising it, since Ray would wrap its message in a traceback."""
     try:
         return method(*arguments)
@@ -31,7 +29,7 @@ class SweepFolder:
     """The Ray node whose disk holds it. Other nodes then read and write through that one."""
 
     @classmethod
-    def at(cls, location: str) -> "SweepFolder":
+    def at(cls, location: str) -> SweepFolder:
         """The folder at an absolute path, or at a URI such as s3://bucket/folder."""
         if not urlsplit(location).scheme:
             return cls(fs.LocalFileSystem(), location)
@@ -41,20 +39,20 @@ class SweepFolder:
             raise InputError(f"tune.storage_path: {error}") from None
         return cls(system, root.rstrip("/"))
 
-    def __truediv__(self, name: str) -> "SweepFolder":
+    def __truediv__(self, name: str) -> SweepFolder:
         return replace(self, root=f"{self.root}/{name}")
 
     @property
     def local(self) -> bool:
         return isinstance(self.system, fs.LocalFileSystem)
 
-    def shared(self) -> "SweepFolder":
+    def shared(self) -> SweepFolder:
         """A copy that works on every node of the cluster. Ray must be running."""
         import ray
 
         return replace(self, node=ray.get_runtime_context().get_node_id()) if self.local else self
 
-    def _on_owning_node(self, method: Callable[..., R], *arguments: Any) -> R:
+    def _on_owning_node[R](self, method: Callable[..., R], *arguments: Any) -> R:
         if self.node is None:
             return method(self, *arguments)
         import ray

@@ -18,9 +18,7 @@ _PR_SET_CHILD_SUBREAPER = 36
 
 
 @contextlib.contextmanager
-def watched(
-    command: Sequence[str], environment: Mapping[str, str], **streams: Any
-) -> Iterator["subprocess.Popen[str]"]:
+def watched(command: Sequence[str], environment: Mapping[str, str], **streams: Any) -> Iterator[subprocess.Popen[str]]:
     """Runs the command under a watchdog process for the length of the block, with a TMPDIR that is removed after."""
     watchdog = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, str(os.getpid()), *command],

@@ -34,7 +34,7 @@ class Policy(NamedTuple):
     def takes_budget(self) -> bool:
         return "budget" in type(self.spec.config).model_fields
 
-    def with_options(self, options: Mapping[str, Any]) -> "Policy":
+    def with_options(self, options: Mapping[str, Any]) -> Policy:
         return self._replace(spec=AgentSpec.parse(self.spec.dump() | dict(options), self.spec.toolchain))
 
     def build(self, pool: MeteredPool, seed: int) -> Agent[Any]:

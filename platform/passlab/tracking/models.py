@@ -35,7 +35,7 @@ def register(run: Run, name: str, tags: dict[str, str], description: str) -> str
     return str(run.client.create_model_version(name, source, run.id, tags, description=description).version)
 
 
-def _full_id(client: "MlflowClient", start: str) -> str:
+def _full_id(client: MlflowClient, start: str) -> str:
     if len(start) == _ID_LENGTH:
         return start
     runs = client.search_runs([experiment_id(client)], f"attributes.run_id LIKE '{start}%'", max_results=2)

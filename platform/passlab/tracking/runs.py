@@ -56,7 +56,7 @@ def _versions() -> dict[str, str]:
     return {f"version.{name}": version for name, version in versions.items()}
 
 
-def toolchain_tags(*toolchains: "Toolchain") -> dict[str, str]:
+def toolchain_tags(*toolchains: Toolchain) -> dict[str, str]:
     """The tags that name a run's compilers. A run that used no LLVM has no `version.llvm`."""
     tags = {
         "toolchain": {toolchain.label for toolchain in toolchains},
@@ -65,7 +65,7 @@ def toolchain_tags(*toolchains: "Toolchain") -> dict[str, str]:
     return {name: " ".join(sorted(values)) for name, values in tags.items() if values}
 
 
-def experiment_id(client: "MlflowClient") -> str:
+def experiment_id(client: MlflowClient) -> str:
     """The id of the experiment that holds all of passlab's runs, which is created if need be."""
     from mlflow.exceptions import MlflowException
 
@@ -83,7 +83,7 @@ def experiment_id(client: "MlflowClient") -> str:
     return str(experiment.experiment_id)
 
 
-def search(client: "MlflowClient", condition: str, page_size: int = 1000) -> Iterator[Any]:
+def search(client: MlflowClient, condition: str, page_size: int = 1000) -> Iterator[Any]:
     """The experiment's runs that meet a condition, the latest first."""
     experiment = experiment_id(client)
     token = None
@@ -98,14 +98,14 @@ def search(client: "MlflowClient", condition: str, page_size: int = 1000) -> Ite
 class Run:
     """A handle on one MLflow run. Each method can be repeated after a failure without recording anything twice."""
 
-    client: "MlflowClient"
+    client: MlflowClient
     id: str
     finished: bool = False
     """Whether an earlier attempt at the sweep has recorded all of this trial."""
     _last_steps: dict[str, int] | None = None
 
     @classmethod
-    def open(cls, client: "MlflowClient", key: str, name: str, parent: "Run | None" = None) -> "Run":
+    def open(cls, client: MlflowClient, key: str, name: str, parent: Run | None = None) -> Run:
         """The run that `key` (letters, digits and dashes) names, created unless an earlier attempt did."""
         experiment = experiment_id(client)
         if found := client.search_runs([experiment], f"tags.`{_KEY_TAG}` = '{key}'", max_results=1):

@@ -114,7 +114,7 @@ def _check_server(uri: str) -> None:
         # A server that fails the TLS handshake is there, and MLflow has settings of its own for certificates.
         with suppress(requests.exceptions.SSLError):
             requests.get(f"{uri.rstrip('/')}/health", timeout=_CONNECT_SECONDS, allow_redirects=False)
-    except (requests.ConnectionError, requests.Timeout):
+    except requests.ConnectionError, requests.Timeout:
         raise PasslabError(
             f"the MLflow server {location()} does not answer.\n"
             "Start it, or check MLFLOW_TRACKING_URI. Without that variable, runs are recorded on this machine."
@@ -141,7 +141,7 @@ def _create_own_database() -> None:
         draft.replace(database)
 
 
-def connect() -> "MlflowClient":
+def connect() -> MlflowClient:
     """A client of a store that has just answered. Raises PasslabError within seconds if the store does not."""
     os.environ.update(QUIET)
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")  # MLflow's default of 7 takes four minutes
@@ -170,13 +170,13 @@ def connect() -> "MlflowClient":
     return client
 
 
-def connect_later() -> "Callable[[], MlflowClient]":
+def connect_later() -> Callable[[], MlflowClient]:
     """Imports MLflow in the background, which takes seconds. The function that it returns connects."""
     os.environ.update(QUIET)
     importer = threading.Thread(target=import_module, args=("mlflow",))
     importer.start()
 
-    def finish_connecting() -> "MlflowClient":
+    def finish_connecting() -> MlflowClient:
         importer.join()
         return connect()
 

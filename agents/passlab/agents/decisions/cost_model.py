@@ -56,7 +56,7 @@ class DecisionCost(TorchMethod[DecisionCostConfig], Step[DecisionCostConfig]):
 
         features, costs = self._examples["train"]
 
-        def loss(network: "nn.Module", rows: "Rows", rng: np.random.Generator) -> "Tensor":
+        def loss(network: nn.Module, rows: Rows, rng: np.random.Generator) -> Tensor:
             predicted: Tensor = network(tensor(features[rows]))[..., 0]
             return (predicted - tensor(costs[rows])).square().mean()
 

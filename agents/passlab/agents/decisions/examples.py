@@ -25,7 +25,7 @@ class Examples(NamedTuple):
     """What switching each decision adds, scaled, or NaN if it has no label."""
 
     @property
-    def labelled(self) -> "Examples":
+    def labelled(self) -> Examples:
         has_label = np.isfinite(self.costs)
         return Examples(self.features[has_label], self.costs[has_label])
 

@@ -21,7 +21,7 @@ class Perceptron(nn.Module):
             self.register_parameter(f"layer{number}", nn.Parameter(weights))
 
     @classmethod
-    def from_weights(cls, weights: Arrays) -> "Perceptron":
+    def from_weights(cls, weights: Arrays) -> Perceptron:
         shapes = [weights[f"layer{number}"].shape for number in range(len(weights))]
         network = cls((shapes[0][-2] - 1, *(shape[-1] for shape in shapes)), shapes[0][:-2])
         load_module(network, weights)

@@ -53,7 +53,7 @@ class DecisionPolicy(TorchMethod[DecisionPolicyConfig], Agent[DecisionPolicyConf
         self.trainer = Trainer(lambda: Perceptron((len(FEATURES), *config.hidden, len(ACTIONS))), config, self.seed)
         self.stored = {}
 
-    def _loss(self, network: "nn.Module", rows: "Rows", rng: np.random.Generator) -> "Tensor":
+    def _loss(self, network: nn.Module, rows: Rows, rng: np.random.Generator) -> Tensor:
         """The cost that the model expects of the policy's answers, less the entropy bonus."""
         log_chances: Tensor = network(self._features[rows]).log_softmax(-1)
         chances = log_chances.exp()

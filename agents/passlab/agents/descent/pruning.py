@@ -32,7 +32,7 @@ class Evidence(NamedTuple):
     earning: frozenset[str] = frozenset()
     idle: frozenset[str] = frozenset()
 
-    def after(self, tested: Choices, pruned: Pruned) -> "Evidence":
+    def after(self, tested: Choices, pruned: Pruned) -> Evidence:
         earning = self.earning | pruned.earned.keys()
         return Evidence(earning, self.idle.union(set(tested) - set(pruned.choices)) - earning)
 

@@ -78,8 +78,8 @@ class Model:
         ids = codes + np.arange(len(centroids)) * (centroids.shape[1] + 1)
         present = spectra.present
         hidden = network.encode(network.embeddings("word")[ids].sum(2), present)
-        mean: Matrix = (hidden * present[..., None]).sum(1) / np.maximum(present.sum(1, keepdims=True), 1)
-        return mean
+        mean = (hidden * present[..., None]).sum(1) / np.maximum(present.sum(1, keepdims=True), 1)
+        return mean.astype(np.float32)
 
     def _part(self, name: str, spectra: Spectra, inst2vec: Matrix | None) -> Matrix:
         match name:

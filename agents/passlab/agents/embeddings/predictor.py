@@ -69,7 +69,7 @@ class _Examples(NamedTuple):
     inst2vec: Matrix | None
 
     @classmethod
-    def read(cls, measured: Arrays, split: str, config: PredictorConfig) -> "_Examples":
+    def read(cls, measured: Arrays, split: str, config: PredictorConfig) -> _Examples:
         rows = slice(config.modules if split == "train" else None)
         counts = measured[f"{split}/{COUNTS}"][rows]
         if config.probes:

@@ -76,7 +76,7 @@ def measure(probes: Sequence[ActionSequence], programs: Sequence[Program], pool:
         try:
             cached = zlib.decompress((cache / program.digest).read_bytes())
             counts[row] = np.frombuffer(cached, np.int32).reshape(-1, SIZE)
-        except (FileNotFoundError, zlib.error):
+        except FileNotFoundError, zlib.error:
             missing.append(row)
 
     # A program that is larger than one sandbox's fair share of the work has its probes divided among several jobs.
@@ -86,7 +86,7 @@ def measure(probes: Sequence[ActionSequence], programs: Sequence[Program], pool:
     for row in missing:
         parts = min(math.ceil(programs[row].instructions / fair_share), len(probes)) or 1
         for numbers in np.array_split(np.arange(len(probes)), parts):
-            task = partial(run_probes, [probes[n] for n in numbers])
+            task = partial(run_probes, [probes[n] for n in numbers.tolist()])
             jobs.append(Job(task, programs[row], _EVERY_STEP, work=1 / parts))
             places.append((row, [0, *(1 + numbers)]))
     for place, outcome in zip(places, pool.run(jobs), strict=True):

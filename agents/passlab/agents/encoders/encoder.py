@@ -22,7 +22,7 @@ class Encoder(nn.Module):
         self.width = int(model.config.hidden_size)
 
     @classmethod
-    def new(cls, config: EncoderConfig, vocabulary: int, length: int) -> "Encoder":
+    def new(cls, config: EncoderConfig, vocabulary: int, length: int) -> Encoder:
         """An encoder for `vocabulary` kinds of token, which reads up to `length` tokens at once."""
         if config.checkpoint:
             model = load_pretrained(config.checkpoint, length)
@@ -47,12 +47,12 @@ class Encoder(nn.Module):
         )
 
     @classmethod
-    def shaped_like(cls, weights: Arrays) -> "Encoder":
+    def shaped_like(cls, weights: Arrays) -> Encoder:
         """An untrained encoder with the architecture that is stored in the weights. It needs no checkpoint."""
         return cls._untrained(**json.loads(weights[ARCHITECTURE].tobytes()))
 
     @classmethod
-    def _untrained(cls, **architecture: Any) -> "Encoder":
+    def _untrained(cls, **architecture: Any) -> Encoder:
         auto_model: Any = transformers.AutoModel
         model = auto_model.from_config(transformers.AutoConfig.for_model(**architecture))
         model.get_input_embeddings().padding_idx = None  # A checkpoint's padding token means nothing here.

@@ -1,6 +1,6 @@
 """The base class of the agents and steps that train one torch module."""
 
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from passlab.agents.agent import Arrays, Method
 from passlab.agents.encoders.config import TrainingConfig
@@ -8,17 +8,15 @@ from passlab.agents.encoders.config import TrainingConfig
 if TYPE_CHECKING:
     from passlab.agents.encoders.trainer import Trainer
 
-C = TypeVar("C", bound=TrainingConfig)
 
-
-class TorchMethod(Method[C]):
+class TorchMethod[C: TrainingConfig](Method[C]):
     """A subclass sets `trainer` and `stored` in `begin`."""
 
     learns = True
     ends = True
     uses_gpu = True
 
-    trainer: "Trainer[Any] | None" = None
+    trainer: Trainer[Any] | None = None
     """None where there is nothing to train, such as in an agent that was only given weights. It then needs no torch."""
     stored: Arrays
     """What the weights hold beside the module's tensors, such as a tokenizer."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +13,6 @@ from passlab.agents.agent import Arrays
 from passlab.agents.encoders.config import TrainingConfig
 from passlab.agents.tensors import arrays_of, load_module, load_moments, moments_of
 
-M = TypeVar("M", bound=nn.Module)
 Rows = NDArray[np.intp]
 """The numbers of the examples in a batch."""
 _WARM_UP_SHARE = 0.05
@@ -32,7 +31,7 @@ def perceptron(inputs: int, hidden: int, outputs: int, dropout: float = 0.0) -> 
     return nn.Sequential(nn.Linear(inputs, hidden), nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, outputs))
 
 
-class Trainer(Generic[M]):
+class Trainer[M: nn.Module]:
     def __init__(self, make_module: Callable[[], M], config: TrainingConfig, seed: int) -> None:
         """Calls `make_module` once torch is seeded, so that the seed decides the first weights too."""
         torch.set_num_threads(config.threads)

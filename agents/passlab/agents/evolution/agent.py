@@ -59,7 +59,7 @@ class EvolutionConfig(PolicyConfig):
             )
         return self
 
-    def new_strategy(self, seed: int, dimensions: int) -> "Strategy":
+    def new_strategy(self, seed: int, dimensions: int) -> Strategy:
         from passlab.agents.evolution.strategy import Strategy
 
         return Strategy(self.population, dimensions, self.sigma, seed)
@@ -71,7 +71,7 @@ class AnyStrategyConfig(EvolutionConfig):
     options: dict[str, bool | int | float] = Field(default_factory=dict)
     """Arguments of the strategy's class, fields of its `Params`, or the `learning_rate` of Adam as its optimiser."""
 
-    def new_strategy(self, seed: int, dimensions: int) -> "Strategy":
+    def new_strategy(self, seed: int, dimensions: int) -> Strategy:
         from passlab.agents.evolution.strategy import Strategy
 
         return Strategy(self.population, dimensions, self.sigma, seed, self.strategy, self.options)
@@ -102,7 +102,7 @@ class Evolution(Agent[EvolutionConfig]):
             self._parameters = correction.no_correction(self._start)
 
     @cached_property
-    def _strategy(self) -> "Strategy":
+    def _strategy(self) -> Strategy:
         with starting_up():
             rehearsal = self.config.new_strategy(self.seed, len(self._parameters))
             rehearsal.tell(np.zeros(len(rehearsal.ask())))  # This has JAX compile the strategy's steps.

@@ -30,7 +30,7 @@ class InputFormat(NamedTuple):
     """The macros, if they are the actions. A macro has the token of the pass with its number."""
 
     @classmethod
-    def from_weights(cls, weights: Arrays) -> "InputFormat":
+    def from_weights(cls, weights: Arrays) -> InputFormat:
         """Raises InputError unless the network in the weights was made for the tokenizer that they hold."""
         try:
             tokenizer = IrTokenizer.from_weights(weights)

@@ -34,7 +34,7 @@ class Batch(NamedTuple):
     @classmethod
     def of(
         cls, samples: Samples, rows: Rows, inputs: InputFormat, windows: int, rng: np.random.Generator | None = None
-    ) -> "Batch":
+    ) -> Batch:
         parts = [inputs.windows(samples.tokens[row], windows, rng) for row in rows]
         modules = np.repeat(np.arange(len(parts)), [len(part.ids) for part in parts])
         padded = np.zeros((2, len(modules), max(part.ids.shape[1] for part in parts)), np.int64)
@@ -91,7 +91,7 @@ class CostNetwork(_ModuleReader):
         self.head = perceptron(_HIDDEN, _HIDDEN, 3)
 
     @classmethod
-    def from_weights(cls, weights: Arrays) -> "CostNetwork":
+    def from_weights(cls, weights: Arrays) -> CostNetwork:
         network = cls(Encoder.shaped_like(weights), InputFormat.from_weights(weights))
         load_module(network, weights)
         return network.to(device()).eval()

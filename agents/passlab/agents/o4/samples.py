@@ -86,7 +86,7 @@ class Samples:
     def as_gains(self, rewards: Matrix) -> Matrix:
         return _log_ratio(self.before, self.before - rewards * self.oz_saving)
 
-    def subset(self, actions: Sequence[int], count: int | None, seed: int) -> "Samples":
+    def subset(self, actions: Sequence[int], count: int | None, seed: int) -> Samples:
         """A random `count` of the samples of these passes, or all of them if `count` is None."""
         candidates = np.argwhere(np.isfinite(self.counts) & np.isin(np.arange(len(PASSES)), actions))
         if not len(candidates):
@@ -108,7 +108,7 @@ class Samples:
     @classmethod
     def read(
         cls, tables: Iterable[bytes], split: str, tokenizer: IrTokenizer, programs: Container[str] | None = None
-    ) -> "Samples":
+    ) -> Samples:
         """The samples of the named programs, or of all programs."""
         tokens = []
         features = []
@@ -131,7 +131,7 @@ class Samples:
         return cls(tokens, np.array(features, np.int32), before, counts, later_gains, oz_saving, no_histories)
 
     @classmethod
-    def of_lessons(cls, tables: Iterable[bytes], split: str, tokenizer: IrTokenizer) -> "Samples":
+    def of_lessons(cls, tables: Iterable[bytes], split: str, tokenizer: IrTokenizer) -> Samples:
         """The samples of macros that the step `teacher` made."""
         tokens = []
         modules = []

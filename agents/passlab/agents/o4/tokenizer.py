@@ -40,7 +40,7 @@ class IrTokenizer:
         self.encode_statement = lru_cache(50_000)(lambda line: word_piece.encode(line).ids)
 
     @classmethod
-    def train(cls, modules: Iterable[str], size: int) -> "IrTokenizer":
+    def train(cls, modules: Iterable[str], size: int) -> IrTokenizer:
         # A module counts once for each kind of statement, so that no table or unrolled loop takes the vocabulary.
         counts = Counter(chain.from_iterable(set(statements(ir).lines) for ir in modules))
         # The trainer would number the letters in a hash table's order, and it breaks ties by number.
@@ -58,7 +58,7 @@ class IrTokenizer:
         return cls(_word_piece(vocabulary[: max(size, len(fixed))]))
 
     @classmethod
-    def from_weights(cls, weights: Arrays) -> "IrTokenizer":
+    def from_weights(cls, weights: Arrays) -> IrTokenizer:
         return _from_json(weights[TOKENIZER].tobytes())
 
     def to_weights(self) -> Arrays:

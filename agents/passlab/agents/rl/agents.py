@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
@@ -43,10 +43,7 @@ class PolicyGradientConfig(RlConfig, MacroOption):
         return (*super().without_effect_on_macros(), "lstm", "module")
 
 
-C = TypeVar("C", bound=PolicyGradientConfig)
-
-
-class PolicyGradient(RlAgent[C], Synthesizer):
+class PolicyGradient[C: PolicyGradientConfig](RlAgent[C], Synthesizer):
     """All three algorithms sample, update and synchronise as RLlib's PPO does. `specialise` gives each its own part."""
 
     adjustable = ("learning_rate", "gamma", "entropy", "floor", "batch", "gae_lambda", "value_weight", "clip")
@@ -75,7 +72,7 @@ class PolicyGradient(RlAgent[C], Synthesizer):
             weights = {name: weights[name] for name in weights.keys() - self._library.to_weights().keys()}
         super().load_weights(weights)
 
-    def _phase_ordering(self, programs_of_each: Sequence[Sequence[Program]]) -> "PooledVectorEnv":
+    def _phase_ordering(self, programs_of_each: Sequence[Sequence[Program]]) -> PooledVectorEnv:
         if not self._library:
             return super()._phase_ordering(programs_of_each)
         from passlab.agents.macros.env import MacroEnv
@@ -88,7 +85,7 @@ class PolicyGradient(RlAgent[C], Synthesizer):
             return self.propose(partial(macro_policy.solve, self.weights()), programs)
         return super().solve(programs)
 
-    def _network_arguments(self, envs: "PooledVectorEnv") -> dict[str, Any]:
+    def _network_arguments(self, envs: PooledVectorEnv) -> dict[str, Any]:
         from passlab.envs.phase_ordering import PhaseOrderingEnv
 
         env: Any = envs.envs[0]
@@ -106,14 +103,14 @@ class PolicyGradient(RlAgent[C], Synthesizer):
             arguments |= {"module": self.config.module, "store": self._graph_store if is_phase_ordering else None}
         return arguments
 
-    def _new_policy(self, envs: "PooledVectorEnv") -> "Network":
+    def _new_policy(self, envs: PooledVectorEnv) -> Network:
         from passlab.agents.network import Network
         from passlab.agents.rl.extended_network import ExtendedNetwork
 
         network_class = ExtendedNetwork if self.config.module else Network
         return network_class(**self._network_arguments(envs))
 
-    def _algorithm_config(self, envs: "PooledVectorEnv") -> Any:
+    def _algorithm_config(self, envs: PooledVectorEnv) -> Any:
         from ray.rllib.algorithms.ppo import PPOConfig
         from ray.rllib.core.rl_module.rl_module import RLModuleSpec
 
@@ -137,24 +134,24 @@ class PolicyGradient(RlAgent[C], Synthesizer):
         self.specialise(config)
         return config
 
-    def _policy_of(self, trainer: "Trainer") -> "Network":
+    def _policy_of(self, trainer: Trainer) -> Network:
         network: Network = trainer.module.network
         return network
 
-    def _before_iteration(self, trainer: "Trainer") -> None:
+    def _before_iteration(self, trainer: Trainer) -> None:
         trainer.set_learning_rate(self.config.learning_rate * self.config.decay**self._iteration)
 
-    def _play_greedily(self, policy: "Network", envs: "PooledVectorEnv") -> "list[Info]":
+    def _play_greedily(self, policy: Network, envs: PooledVectorEnv) -> list[Info]:
         from passlab.agents.rl.rollout import play
 
         return play(policy, self.seed, envs, greedy=True)
 
-    def practise(self, task: "SynthesisTask", memory: "Memory") -> Mapping[str, float]:
+    def practise(self, task: SynthesisTask, memory: Memory) -> Mapping[str, float]:
         from passlab.envs.synthesis.assessment import make_envs
 
         return self._iterate((task, id(memory)), partial(make_envs, task, self.config.envs, self.pool, memory))
 
-    def assess(self, task: "SynthesisTask", thorough: bool) -> "Assessment":
+    def assess(self, task: SynthesisTask, thorough: bool) -> Assessment:
         from passlab.agents.rl.rollout import play
         from passlab.envs.synthesis.assessment import assess
 

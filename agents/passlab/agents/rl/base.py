@@ -4,7 +4,7 @@ import time
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
 from pydantic import AfterValidator, Field, PositiveInt, model_validator
@@ -77,10 +77,7 @@ class RlConfig(Rules):
             build_checked(self.module, None if self.observes_graph else self.observation_size)
 
 
-C = TypeVar("C", bound=RlConfig)
-
-
-class RlAgent(Agent[C]):
+class RlAgent[C: RlConfig](Agent[C]):
     """A subclass says how to build its policy, how RLlib is to train that, and how the policy plays."""
 
     learns = True
@@ -97,31 +94,31 @@ class RlAgent(Agent[C]):
         """This and the weights are only kept here while there is no trainer."""
 
     @abstractmethod
-    def _new_policy(self, envs: "PooledVectorEnv") -> "nn.Module":
+    def _new_policy(self, envs: PooledVectorEnv) -> nn.Module:
         """The torch module whose parameters are the agent's weights."""
 
     @abstractmethod
-    def _algorithm_config(self, envs: "PooledVectorEnv") -> Any:
+    def _algorithm_config(self, envs: PooledVectorEnv) -> Any:
         """RLlib's config, after `trainer.in_this_process`."""
 
     @abstractmethod
-    def _policy_of(self, trainer: "Trainer") -> "nn.Module":
+    def _policy_of(self, trainer: Trainer) -> nn.Module:
         """The trainer's counterpart of `_new_policy`."""
 
     @abstractmethod
-    def _play_greedily(self, policy: Any, envs: "PooledVectorEnv") -> "list[Info]":
+    def _play_greedily(self, policy: Any, envs: PooledVectorEnv) -> list[Info]:
         """One episode in each environment, and each one's last info. An episode that cannot start has an `error`."""
 
-    def _before_iteration(self, trainer: "Trainer") -> None:
+    def _before_iteration(self, trainer: Trainer) -> None:
         """Lets a subclass follow a schedule."""
 
     @cached_property
-    def _graph_store(self) -> "GraphStore | None":
+    def _graph_store(self) -> GraphStore | None:
         from passlab.agents.rl.graph_store import GraphStore
 
         return GraphStore(self.pool) if self.config.observes_graph else None
 
-    def _policy_for(self, envs: "PooledVectorEnv") -> Any:
+    def _policy_for(self, envs: PooledVectorEnv) -> Any:
         """A policy that fits the environments, with the weights that the agent has so far."""
         import torch
 
@@ -141,7 +138,7 @@ class RlAgent(Agent[C]):
                 raise InputError("the agent was trained on another kind of task: give this stage an agent of its own")
         return policy.eval()
 
-    def _start_trainer(self, envs: "PooledVectorEnv") -> "Trainer":
+    def _start_trainer(self, envs: PooledVectorEnv) -> Trainer:
         from passlab.agents.rl.trainer import Trainer
 
         policy = self._policy_for(envs)
@@ -153,7 +150,7 @@ class RlAgent(Agent[C]):
         trainer.load_state(self._trainer_state)
         return trainer
 
-    def _iterate(self, subject: Hashable, make_envs: Callable[[], "PooledVectorEnv"]) -> Mapping[str, float]:
+    def _iterate(self, subject: Hashable, make_envs: Callable[[], PooledVectorEnv]) -> Mapping[str, float]:
         """One iteration of training. Its metrics include the shares of its time in RLlib, the pool and LLVM."""
         if self._trainer is None or subject != self._subject:
             with starting_up():
@@ -175,7 +172,7 @@ class RlAgent(Agent[C]):
             "steps_per_second": metrics.get("steps", 0) / seconds,
         }
 
-    def _phase_ordering(self, programs_of_each: Sequence[Sequence[Program]]) -> "PooledVectorEnv":
+    def _phase_ordering(self, programs_of_each: Sequence[Sequence[Program]]) -> PooledVectorEnv:
         from passlab.agents.rl.graph_store import NumberedGraphEnv
         from passlab.envs.phase_ordering import PhaseOrderingEnv
         from passlab.envs.pooled import PooledVectorEnv

@@ -26,10 +26,10 @@ _NUMBERS = 1 << 20
 """A number is used again after this many other states, by when a replay buffer has forgotten the first."""
 _CACHE_BYTES = 512 << 20
 
-_stores: "WeakValueDictionary[int, GraphStore]" = WeakValueDictionary()
+_stores: WeakValueDictionary[int, GraphStore] = WeakValueDictionary()
 
 
-def _find_store(identity: int) -> "GraphStore":
+def _find_store(identity: int) -> GraphStore:
     return _stores[identity]
 
 

@@ -103,7 +103,7 @@ class BatchedRunner(SingleAgentEnvRunner):
         actions, logits, log_chances = self._act()
         self._observations, rewards, terminated, truncated, _ = self._envs.step(np.array(actions))
         memories = [None] * self.num_envs if self._memory is None else self._memory.copy()
-        steps = map(_Step, before, actions, rewards.tolist(), logits, log_chances, memories)
+        steps = map(_Step, before, actions, rewards.tolist(), logits, log_chances, memories, strict=True)
         taken = 0
         for index, (step, ended) in enumerate(zip(steps, (terminated | truncated).tolist(), strict=True)):
             progress = self._progress[index]

@@ -54,23 +54,23 @@ class Stock(RlAgent[StockConfig]):
     Config = StockConfig
     adjustable = ("gamma", "batch")
 
-    def _algorithm_config(self, envs: "PooledVectorEnv") -> Any:
+    def _algorithm_config(self, envs: PooledVectorEnv) -> Any:
         from passlab.agents.rl.stock_algorithms import algorithm_config, with_network
 
         ours = self.config
         config = algorithm_config(ours.algorithm, ours.batch, envs.num_envs, {"gamma": ours.gamma} | ours.options)
         return with_network(config, ours.hidden, ours.module, self._graph_store)
 
-    def _new_policy(self, envs: "PooledVectorEnv") -> "nn.Module":
+    def _new_policy(self, envs: PooledVectorEnv) -> nn.Module:
         from passlab.agents.rl.stock_algorithms import build_module
 
         return build_module(self._algorithm_config(envs), envs)
 
-    def _policy_of(self, trainer: "Trainer") -> "nn.Module":
+    def _policy_of(self, trainer: Trainer) -> nn.Module:
         module: nn.Module = trainer.module
         return module
 
-    def _play_greedily(self, policy: Any, envs: "PooledVectorEnv") -> "list[Info]":
+    def _play_greedily(self, policy: Any, envs: PooledVectorEnv) -> list[Info]:
         from passlab.agents.rl.stock_algorithms import play_greedily
 
         return play_greedily(self._algorithm_config(envs), policy, envs, self.seed)

@@ -66,7 +66,7 @@ def check_options(algorithm: str, batch: int, env_count: int, options: Mapping[s
 class _UserEncoder(TorchModel, Encoder):
     """The user's module, and then RLlib's hidden layers."""
 
-    def __init__(self, config: "_UserEncoderConfig") -> None:
+    def __init__(self, config: _UserEncoderConfig) -> None:
         TorchModel.__init__(self, config)
         Encoder.__init__(self, config)
         self.user_module = UserModule(*config.module_arguments)

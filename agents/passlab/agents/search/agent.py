@@ -15,7 +15,7 @@ from passlab.agents.agent import Agent, Arrays
 from passlab.agents.search.climber import Climber
 from passlab.agents.search.island import SECONDS_PER_INSTRUCTION, SLICE_SECONDS, Allowance, Island, refine
 from passlab.agents.search.knowledge import Knowledge
-from passlab.compilers.jobs import Job, T
+from passlab.compilers.jobs import Job
 from passlab.compilers.rewards import INSTRUCTION_COUNT
 from passlab.compilers.toolchains import Toolchain, find_toolchain
 from passlab.measure.replay import Proposal
@@ -85,7 +85,7 @@ class Search(Agent[SearchConfig]):
                 return knowledge
         return Knowledge.shipped(toolchain, self.pool.setup.reward)
 
-    def _start(self, knowledge: Knowledge, lanes: "SimpleQueue[int]", program: Program) -> Proposal:
+    def _start(self, knowledge: Knowledge, lanes: SimpleQueue[int], program: Program) -> Proposal:
         """What the islands start from: any guide's answer, which a large program climbs from first.
 
         Its seconds include loading the program.
@@ -116,7 +116,7 @@ class Search(Agent[SearchConfig]):
         islands[0].finished = self._is_large(program) and bool(start.sequence) and left < least / 2
         return _ProgramSearch(program, islands, start.cpu_seconds, start.passes, trace=list(start.trace))
 
-    def _run_all(self, calls: Sequence[Callable[[], T]]) -> list[T]:
+    def _run_all[T](self, calls: Sequence[Callable[[], T]]) -> list[T]:
         """Makes the calls in a thread for each sandbox."""
         with ThreadPoolExecutor(self.pool.size) as threads:
             futures = [threads.submit(call) for call in calls]
@@ -128,7 +128,7 @@ class Search(Agent[SearchConfig]):
         return [future.result() for future in futures]
 
     def _run_island(
-        self, knowledge: Knowledge, lanes: "SimpleQueue[int]", search: _ProgramSearch, index: int, seconds: float
+        self, knowledge: Knowledge, lanes: SimpleQueue[int], search: _ProgramSearch, index: int, seconds: float
     ) -> None:
         lane = lanes.get()
         island = search.islands[index]

@@ -31,7 +31,7 @@ class Priors:
         return {"priors": np.frombuffer(json.dumps(asdict(self)).encode(), np.uint8)}
 
     @classmethod
-    def of(cls, arrays: Arrays) -> "Priors":
+    def of(cls, arrays: Arrays) -> Priors:
         data = json.loads(arrays["priors"].tobytes())
         portfolio = (tuple(choice for choice in choices if choice not in RETIRED) for choices in data["portfolio"])
         return cls(tuple(portfolio), data["gains"])

@@ -20,7 +20,7 @@ from passlab.system import clock
 class _Bridge:
     """The confined process. It dies with the sandbox, and takes the service with it."""
 
-    current: "_Bridge | None" = None
+    current: _Bridge | None = None
 
     def __init__(self) -> None:
         command = python_command(Path(__file__).with_name("bridge.py"))
@@ -36,7 +36,7 @@ class _Bridge:
             self._connection.send((released, method, *arguments))
             with clock.waiting():
                 value, error = self._connection.recv()
-        except (EOFError, OSError):
+        except EOFError, OSError:
             value = None
             error = "its process ended"
         if error:

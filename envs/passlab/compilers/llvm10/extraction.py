@@ -26,7 +26,7 @@ class DivisibleModule(LlvmModule):
             if symbols.linkage(function) != Linkage.AVAILABLE_EXTERNALLY
         }
 
-    def extract(self, symbol: str, callees: bool) -> "DivisibleModule":
+    def extract(self, symbol: str, callees: bool) -> DivisibleModule:
         """One function, made external, with its constants and perhaps its static and inline `callees`."""
         whole = self.address
         self.address = llvm.module_clone(self.address)

@@ -146,7 +146,7 @@ class LlvmModule(CApiModule):
             file.seek(0)
             return file.read()
 
-    def snapshot(self) -> "tuple[bytes, LlvmModule] | None":
+    def snapshot(self) -> tuple[bytes, LlvmModule] | None:
         # Bitcode keeps only the constants that are used, so each dead one is written as a variable's first value.
         for number, constant in enumerate(dead_constants(self.address, self._objects)):
             holder = llvm.add_global(self.address, llvm.type_of(constant), f"{_HOLDER}{number}".encode())

@@ -98,7 +98,7 @@ class Llvm22Module(CApiModule):
         for function in filter(llvm.intrinsic_id, self._functions()):
             llvm.attribute_remove(function, _FUNCTION_INDEX, _MUSTPROGRESS)
 
-    def optimized(self, level: Level, to_ship: bool = False) -> "Llvm22Module":
+    def optimized(self, level: Level, to_ship: bool = False) -> Llvm22Module:
         """What clang itself makes of the module. Its -Oz differs from `opt`'s, which has no SLP vectoriser."""
         self.mark_for_size(level == "Oz")
         options = [f"-{level}", f"--target={self.triple or targets.HOST}", "-w", "-fno-crash-diagnostics"]
@@ -125,7 +125,7 @@ class Llvm22Module(CApiModule):
         """A hash of the bitcode, which holds the order of each value's uses as well as all that the text shows."""
         return int.from_bytes(hashlib.sha256(self.bitcode()).digest()[:8], signed=True)
 
-    def snapshot(self) -> "tuple[bytes, Llvm22Module] | None":
+    def snapshot(self) -> tuple[bytes, Llvm22Module] | None:
         copy = Llvm22Module(self.bitcode(), names=False)
         return (self.bitcode(), copy) if copy.bitcode() == self.bitcode() else None
 

@@ -2,10 +2,10 @@
 
 import hashlib
 import os
+import tarfile
 from pathlib import Path
 
 import pypi_simple
-from backports import tarfile
 from requests import RequestException
 
 from passlab.errors import PasslabError

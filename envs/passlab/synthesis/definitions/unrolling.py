@@ -27,7 +27,7 @@ _RETURN = "return"
 
 class _Loop(NamedTuple):
     header: str
-    body: "list[str | _Loop]"
+    body: list[str | _Loop]
     blocks: frozenset[str]
 
 

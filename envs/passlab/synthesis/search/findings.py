@@ -67,7 +67,7 @@ class Findings:
             self.undecided.add(candidate)
         return answer.verdict
 
-    def absorb(self, copies: Sequence["Findings"]) -> None:
+    def absorb(self, copies: Sequence[Findings]) -> None:
         """Takes in what jobs have added to their copies of these findings."""
         known_cases = len(self.cases.inputs)
         for copy in copies:

@@ -1,12 +1,9 @@
 """Finds the changes that break a test, by halving."""
 
 from collections.abc import Callable, Sequence
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
-def passing_subset(suspects: Sequence[T], passes: Callable[[list[T]], bool]) -> list[T]:
+def passing_subset[T](suspects: Sequence[T], passes: Callable[[list[T]], bool]) -> list[T]:
     """As many of the suspects as pass together. It takes for granted that none at all would pass."""
 
     def extend(good: list[T], rest: list[T], is_known_to_fail: bool) -> list[T]:

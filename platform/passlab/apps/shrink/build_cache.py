@@ -47,7 +47,7 @@ def _fingerprint(compile: Compile) -> str:
     try:
         # Debug info has the source's columns, which the preprocessor does not keep.
         text = compile.preprocessed() + Path(compile.runner.folder or ".", compile.source).read_bytes()
-    except (CompileError, OSError):
+    except CompileError, OSError:
         return ""
     if ir.includes_files(text):
         return ""
@@ -63,7 +63,7 @@ class CachedCompile:
     fingerprint: str
 
     @classmethod
-    def of(cls, compile: Compile) -> "CachedCompile":
+    def of(cls, compile: Compile) -> CachedCompile:
         return cls(compile, _fingerprint(compile))
 
     def _path(self, choices: Choices) -> Path:
@@ -75,7 +75,7 @@ class CachedCompile:
             frames, _, content = self._path(choices).read_bytes().partition(b"\n")
             os.utime(self._path(choices))
             return Built(content, json.loads(frames))
-        except (OSError, ValueError):
+        except OSError, ValueError:
             return None
 
     def store(self, choices: Choices, built: Built) -> None:

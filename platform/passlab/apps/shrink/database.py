@@ -35,7 +35,7 @@ class Unit:
     error: str = ""
 
     @classmethod
-    def of(cls, folder: str, file: str, words: Sequence[str]) -> "Unit":
+    def of(cls, folder: str, file: str, words: Sequence[str]) -> Unit:
         wrappers, (compiler, *arguments) = split_wrappers(words)
         compiler = os.path.normpath(Path(folder, compiler)) if "/" in compiler else compiler
         variables = [f"{name}={value}" for name, value in assignments(wrappers)]

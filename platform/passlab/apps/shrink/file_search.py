@@ -18,7 +18,7 @@ from passlab.apps.shrink.files import File, Variant
 from passlab.apps.shrink.objects import build_each, drop_idle_choices, prepare
 from passlab.builds.choices import Choices, combined
 from passlab.cluster.pools import widest_pool
-from passlab.compilers.jobs import Job, Outcome, Pool, T
+from passlab.compilers.jobs import Job, Outcome, Pool
 from passlab.compilers.options.builder import InBuild
 from passlab.compilers.options.toolchain import option_toolchain
 from passlab.compilers.setups import SetupConfig
@@ -51,7 +51,7 @@ class SearchSettings(NamedTuple):
     stop: threading.Event
 
 
-def run_jobs(title: str, pool: Pool, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
+def run_jobs[T](title: str, pool: Pool, jobs: Sequence[Job[T]]) -> list[Outcome[T]]:
     return [outcome for part in progress.in_parts(title, jobs, _FIRST_FILES * pool.size) for outcome in pool.run(part)]
 
 

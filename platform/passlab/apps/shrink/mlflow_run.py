@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def record(
-    client: "MlflowClient",
+    client: MlflowClient,
     project: str,
     results: Sequence[Shrunk | ShrunkImage],
     attachments: Sequence[Path],

@@ -82,11 +82,11 @@ class SweepConfig:
     """A TrialConfig that still holds its search spaces."""
     examples: list[TrialConfig]
     """Trials that between them have every option of the space."""
-    pipeline: tuple["SweepConfig", ...] = ()
+    pipeline: tuple[SweepConfig, ...] = ()
     """Sweeps that run in turn, each building on the best trials of those before."""
 
     @property
-    def steps(self) -> tuple["SweepConfig", ...]:
+    def steps(self) -> tuple[SweepConfig, ...]:
         return self.pipeline or (self,)
 
     @property
@@ -95,7 +95,7 @@ class SweepConfig:
         return Limits(pool.deadline, pool.memory_mb, (self.examples[0].toolchain,))
 
     @classmethod
-    def parse(cls, data: dict[str, Any]) -> "SweepConfig":
+    def parse(cls, data: dict[str, Any]) -> SweepConfig:
         config = cls._parse(data)
         if len({trial.toolchain for trial in config.examples}) > 1:
             raise InputError("toolchain: a sweep has only one, since scores on two cannot be compared")
@@ -104,7 +104,7 @@ class SweepConfig:
         return config
 
     @classmethod
-    def _parse(cls, data: dict[str, Any]) -> "SweepConfig":
+    def _parse(cls, data: dict[str, Any]) -> SweepConfig:
         shared = SweepSettings.model_fields
         _check_keys(data, [*shared, *TrialConfig.model_fields, _PIPELINE])
         settings = SweepSettings.parse({key: value for key, value in data.items() if key in shared})
@@ -130,7 +130,7 @@ class SweepConfig:
         return config
 
     @classmethod
-    def _parse_step(cls, number: int, data: dict[str, Any]) -> "SweepConfig":
+    def _parse_step(cls, number: int, data: dict[str, Any]) -> SweepConfig:
         try:
             return cls._parse(data)
         except InputError as error:

@@ -11,15 +11,13 @@ from functools import cached_property
 from itertools import combinations
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from passlab.errors import InputError
 from passlab.experiments.reports.ranking import Group, rank
 from passlab.redaction import mask_settings
 from passlab.tracking.runs import PARENT, Run, search
 from passlab.tracking.store import connect
-
-T = TypeVar("T")
 
 COSTS = {"passes": "passes run", "cpu_seconds": "CPU seconds"}
 """The metrics that say what a trial has spent, with their titles."""
@@ -103,7 +101,7 @@ class Comparison:
         ranked = {run.info.run_id for ranking in self.rankings for group in ranking.groups for run in group.runs}
         self.unranked = [run for run in self.runs if run.info.run_id not in ranked]
 
-    def _read_leaders(self, read: Callable[[Run], T]) -> dict[Group, list[T]]:
+    def _read_leaders[T](self, read: Callable[[Run], T]) -> dict[Group, list[T]]:
         """What `read` gives for each seed of each leader."""
         seeds = {
             group: [Run(self.parent.client, run.info.run_id) for run in group.runs[:_SEEDS_OF_A_LEADER]]

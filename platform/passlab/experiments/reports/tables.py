@@ -77,7 +77,7 @@ def program_records(comparison: Comparison) -> list[Record]:
     ]
 
 
-def data_frame(records: Sequence[Record]) -> "pd.DataFrame":
+def data_frame(records: Sequence[Record]) -> pd.DataFrame:
     import pandas as pd
 
     return pd.DataFrame.from_records(records)

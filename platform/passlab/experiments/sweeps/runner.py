@@ -58,12 +58,12 @@ class Sweep:
         return Comparison(Run(connect(), self.run_id))
 
     @property
-    def results(self) -> "pd.DataFrame":
+    def results(self) -> pd.DataFrame:
         """A row for each trial, with its latest metrics and its config under their names in MLflow."""
         return tables.data_frame(tables.trial_records(self._comparison()))
 
     @property
-    def ranking(self) -> "pd.DataFrame":
+    def ranking(self) -> pd.DataFrame:
         """A row for each config, best first, with its mean score over the seeds."""
         return tables.data_frame(tables.all_ranking_records(self._comparison()))
 
@@ -79,7 +79,7 @@ def _import_libraries() -> None:
     import_module("passlab.experiments.sweeps.callback")
 
 
-def _start_pool(config: SweepConfig, stack: ExitStack) -> "RayPool":
+def _start_pool(config: SweepConfig, stack: ExitStack) -> RayPool:
     """Ray is imported only here and below, once `ray_session` has set the variables that it reads."""
     stack.enter_context(ray_session(meanwhile=_import_libraries))
     from passlab.cluster.hosts import SandboxConfig
