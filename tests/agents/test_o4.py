@@ -244,14 +244,15 @@ def test_it_starts_from_a_real_checkpoint(pool, data, splits):
         original = AutoModel.from_pretrained(name)
     except OSError:
         pytest.skip(f"cannot get {name}")
-    options = {"name": "o4-cost", "encoder": {"checkpoint": name}, "window": 16, "windows": 1, "learning_rate": 1e-4}
-    agent = begun(options, pool, data, splits)
+    options = {"name": "o4-cost", "encoder": {"checkpoint": name}, "window": 16, "windows": 1, "passes": 4}
+    agent = begun(options | {"learning_rate": 1e-4}, pool, data, splits)
     model = agent.trainer.module.encoder.model
     assert torch.equal(model.encoder.layer[5].output.dense.weight.cpu(), original.encoder.layer[5].output.dense.weight)
     assert len(model.get_input_embeddings().weight) == IrTokenizer.from_weights(agent.weights()).size
     first, *_, last = (agent.train([])["loss"] for _ in range(3))
     assert last < first
-    later = begun({"name": "o4"}, pool, Inheritance({"o4-cost": agent.weights()}, data.tables[:1]), splits)
+    few = trained(SAMPLES | {"episodes": 2}, pool, Inheritance(), splits).tables[0]
+    later = begun({"name": "o4"}, pool, Inheritance({"o4-cost": agent.weights()}, (few,)), splits)
     assert later.solve(splits["train"][:1])[0].error == ""
 
 

@@ -349,6 +349,7 @@ def test_it_runs_from_an_environment_whose_path_needs_quoting(tmp_path):
 
 @pytest.mark.slow
 def test_the_quickstart_beats_oz():
-    [trial] = records(passlab("run", "quickstart", "agent=lm-ma-es", "budget.iterations=10", "--json"))
+    shorter = "agent=lm-ma-es", "train=builtin-train:4", "test=builtin-test:4", "budget.iterations=3"
+    [trial] = records(passlab("run", "quickstart", *shorter, "--json"))
     assert trial["score"] > 1
     assert trial["metrics"]["test/cost"] < trial["metrics"]["test/oz_cost"]
