@@ -1,4 +1,6 @@
 """passlab from Python. docs/python.md is the guide."""
+# Without its quotes, a type that is not imported yet would make `inspect.signature` fail.
+# ruff: noqa: UP037
 
 import logging
 import os
@@ -40,7 +42,9 @@ PathLike = str | os.PathLike[str]
 logger = logging.getLogger(__name__)
 
 
-def run(config: Mapping[str, Any] | PathLike, *overrides: str, name: str | None = None, resume: bool = False) -> Sweep:
+def run(
+    config: Mapping[str, Any] | PathLike, *overrides: str, name: str | None = None, resume: bool = False
+) -> "Sweep":
     """Runs a sweep as `passlab run` does, from a mapping, a YAML file or a preset, with any KEY=VALUE overrides.
 
     The sweep's `results` is a DataFrame with a row for each trial. A trial that fails is logged and keeps its row.
@@ -66,7 +70,7 @@ def run(config: Mapping[str, Any] | PathLike, *overrides: str, name: str | None 
     return sweep
 
 
-def results(name: str | None = None) -> pd.DataFrame:
+def results(name: str | None = None) -> "pd.DataFrame":
     """A row for each trial of a recorded sweep, given by its name or its run's id. By default it is the latest."""
     from passlab.experiments.reports import tables
     from passlab.experiments.reports.comparison import Comparison, find_sweep
@@ -85,7 +89,7 @@ def evaluate(
     flags: Sequence[str] = (),
     invocations: Mapping[str, InvocationConfig] | None = None,
     **setup: Any,
-) -> pd.DataFrame:
+) -> "pd.DataFrame":
     """Scores an agent as `passlab evaluate` does, and gives a row for each agent, seed and program.
 
     `setup` takes a config's `toolchain`, `reward`, `sandbox`, `max_growth` and `no_exceptions`. The frame's `attrs`

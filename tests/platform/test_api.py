@@ -1,5 +1,6 @@
 """Sweeps and evaluations from Python."""
 
+import inspect
 import json
 import re
 from pathlib import Path
@@ -45,6 +46,11 @@ def test_evaluate_gives_a_row_for_each_seed_and_program():
     frame = api.evaluate("random", "builtin-test/lru_cache", budget=0.1, seeds=2, baselines=False)
     assert frame[["agent", "seed", "unoptimized", "oz"]].values.tolist() == [["random", n, 452, 213] for n in (0, 1)]
     assert frame.attrs["scores"]["random"]["M"] == pytest.approx((1 - frame.cost / frame.oz).mean())
+
+
+@pytest.mark.parametrize("name", api.__all__)
+def test_tools_can_read_each_signature(name):
+    assert inspect.signature(getattr(api, name)).parameters
 
 
 @pytest.mark.slow
