@@ -14,9 +14,18 @@ FIRST_POSITION = 2
 """The number that RoBERTa gives to the position of the first token."""
 
 _MODEL_TYPES = ("bert", "camembert", "roberta", "xlm-roberta")
+
+
+def _gelu(x: Matrix) -> Matrix:
+    cubed = x * x * x
+    inner = 0.7978846 * (x + 0.044715 * cubed)
+    activated: Matrix = 0.5 * x * (1 + np.tanh(inner))
+    return activated
+
+
 _ACTIVATIONS: dict[str, Callable[[Matrix], Matrix]] = {
     "relu": lambda x: np.maximum(x, 0),
-    "gelu": lambda x: 0.5 * x * (1 + np.tanh(0.7978846 * (x + 0.044715 * x * x * x))),
+    "gelu": _gelu,
 }
 
 
