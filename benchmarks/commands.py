@@ -10,12 +10,12 @@ import argparse
 import contextlib
 import os
 import re
-import select
 import shutil
 import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 from fnmatch import fnmatch
@@ -155,13 +155,15 @@ def measure(command, limit):
             command = [*command, "--port", port := free.getsockname()[1]]
     began, peak, words = time.perf_counter(), 0, list(map(str, command))
     with tempfile.TemporaryFile("w+") as log, subprocess.Popen(words, stdout=log, stderr=log) as process:
-        root, ended = psutil.Process(process.pid), os.pidfd_open(process.pid)
+        root = psutil.Process(process.pid)
+        waiter = threading.Thread(target=process.wait)
+        waiter.start()
         while (seconds := time.perf_counter() - began) < limit and not (port and serves(port, log)):
-            if select.select([ended], [], [], min(0.2 if port else 2, 0.1 + seconds / 5))[0]:
+            waiter.join(min(0.2 if port else 2, 0.1 + seconds / 5))
+            if not waiter.is_alive():
                 break
             with contextlib.suppress(psutil.Error):
                 peak = max(peak, sum(p.memory_full_info().pss for p in [root, *root.children(recursive=True)]))
-        os.close(ended)
         seconds, status = time.perf_counter() - began, process.poll()
         if status is None:
             process.kill()
