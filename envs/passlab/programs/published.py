@@ -2,7 +2,6 @@
 
 import re
 import sys
-import tarfile
 import tempfile
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +17,8 @@ Arrange = Callable[[Path, Path], object]
 
 
 def _install(name: str, url: str, sha256: str, inner: str, arrange: Arrange, folder: Path) -> None:
+    import tarfile
+
     import pooch
     from requests import RequestException
 
